@@ -1,0 +1,168 @@
+"""The convergence sweep: every family, against a slow search from many random starts.
+
+python -m benchmarks.convergence [--sizes 30 300 3000] [--seed 0] [--match TEXT]
+"""
+
+import argparse
+import itertools
+import json
+import time
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
+
+from models.arrays import spaced_rows
+from models.climbs import Climbs, shape_starts
+from models.families import FAMILIES
+from models.families.quantiles import log_odds, log_quantiles
+from models.formula.resolve import read_formulas
+from models.newton import Stop
+from models.problem import prepare
+from models.records import Refusal
+from models.search import find_maximum
+from models.specification import FitSpec, Limits
+from models.starts import least_squares
+from models.table import Table
+
+WRONG = ("weibull", "lognormal", "gamma", "loglogistic", "inverse_gaussian", "gamma_maxwell")
+RANDOM_STARTS = 40
+
+
+@dataclass(frozen=True)
+class Case:
+    family: str
+    n: int
+    censored: bool
+    wrong: bool
+    seed: int
+
+    def rng(self):
+        return np.random.default_rng(zlib.crc32(repr(self).encode()))
+
+    def data(self):
+        """Two covariates, shapes with links from N(0, 0.7²), and a unit from 1e-9 to 1e12."""
+        rng = self.rng()
+        others = [name for name in WRONG if name != self.family]
+        source = FAMILIES[rng.choice(others) if self.wrong else self.family]
+        while True:
+            x, group = rng.normal(size=self.n), rng.integers(2, size=self.n).astype(float)
+            unit = np.log(10) * rng.uniform(-9, 12)
+            scale = unit + rng.normal(0, 0.5) * x + rng.normal(0, 0.5) * group
+            shapes = [rng.normal(0, 0.7, 1) + s.has_unit * unit for s in source.shapes]
+            odds = log_odds(rng.uniform(size=(2, self.n)))
+            logs, limits = log_quantiles(source, odds, [scale, *shapes])
+            if np.abs(logs - unit).max() < 60:
+                break
+        limits = limits + (np.quantile(logs - limits, 0.6) if self.censored else np.inf)
+        y, event = np.exp(np.minimum(logs, limits)), (logs <= limits).astype(float)
+        return {"y": y, "x": x, "group": group, "event": event}
+
+    def problem(self):
+        censoring = {"type": "right", "event": "event"} if self.censored else None
+        spec = FitSpec(formula="y ~ x + group", family=self.family, censoring=censoring)
+        table = Table.of(self.data())
+        return prepare(read_formulas(spec, table.names, Limits()), table, Limits())
+
+
+def slow_search(problem, rng, found):
+    """The best of 40 random starts, and what SciPy's BFGS reaches from the fit itself.
+
+    Climbs that end on a spike, where the likelihood has no bound, are left out.
+    """
+    likelihood, ones, family = problem.likelihood, problem.ones, problem.family
+    line = least_squares(likelihood)
+    count = RANDOM_STARTS if family.shapes else 3
+    shapes = rng.normal(size=(count, len(family.shapes))) * rng.choice([1, 2, 4], (count, 1))
+    starts = shape_starts(likelihood, ones, line, shapes)
+    starts += np.outer(rng.normal(0, 0.3 * line.spread[0], len(starts)), ones[0])
+    units = np.ones(likelihood.width)
+    units[likelihood.spans[0]] = line.spread[0]
+    climbs = Climbs(ones, units, 0.4, line.spread[0])
+
+    ends = climbs.run(likelihood.take(spaced_rows(len(likelihood), 300)), starts, 50)
+    if len(likelihood) > 300:
+        points = np.concatenate([ends.summit.coefficients[ends.leaders(6, np.inf)], starts[:3]])
+        ends = climbs.run(likelihood, points, 50)
+    if leaders := ends.leaders(6, np.inf):
+        ends = climbs.run(likelihood, ends.summit.coefficients[leaders], 400)
+    best = ends.summit.value[~ends.spiked & (ends.summit.stop != Stop.STUCK)].max(initial=-np.inf)
+    if found is None or not found.converged:
+        return best, -np.inf
+
+    def negative(point):
+        return -np.nan_to_num(likelihood.values(point[None] * units)[0], nan=-np.inf)
+
+    nearby = -minimize(
+        negative, found.coefficients / units, method="BFGS", options={"maxiter": 5}
+    ).fun
+    return max(best, nearby), nearby
+
+
+def run(case):
+    with np.errstate(all="ignore"), threadpool_limits(1):
+        problem, started = case.problem(), time.perf_counter()
+        try:
+            found = find_maximum(problem.likelihood, problem.ones)
+            outcome, value = "converged" if found.converged else "boundary", found.value
+        except Refusal as refusal:
+            found, outcome, value = None, refusal.code, -np.inf
+        seconds = time.perf_counter() - started
+        best, nearby = slow_search(problem, case.rng(), found)
+    jacobian = problem.likelihood.jacobian[0]
+    return vars(case) | {
+        "outcome": outcome,
+        "loglik": value + jacobian,
+        "best": max(best, value) + jacobian,
+        "false_convergence": bool(outcome == "converged" and nearby > value + 1e-4),
+        "seconds": seconds,
+    }
+
+
+def succeeded(line):
+    if line["best"] == -np.inf:
+        return line["outcome"] == "unbounded_likelihood"
+    return line["best"] - line["loglik"] <= (0.05 if line["outcome"] == "boundary" else 0.01)
+
+
+def report(lines):
+    print(
+        "| Rows | Fits | Reached the best | Converged | Boundary | Failed | Falsely converged | Median time |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
+    for n in [*sorted({line["n"] for line in lines}), "All"]:
+        group = [line for line in lines if n in ("All", line["n"])]
+        ends = [sum(line["outcome"] == end for line in group) for end in ("converged", "boundary")]
+        print(
+            f"| {n} | {len(group)} | {np.mean([succeeded(line) for line in group]):.2%} | {ends[0]} | "
+            f"{ends[1]} | {len(group) - sum(ends)} | {sum(line['false_convergence'] for line in group)} | "
+            f"{np.median([line['seconds'] for line in group]) * 1e3:.0f} ms |"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[30, 300, 3000])
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--match", default="", help="only families whose name holds this")
+    parser.add_argument(
+        "--log", type=Path, default=Path("convergence.jsonl"), help="a line for each fit"
+    )
+    options = parser.parse_args()
+    names = [name for name in FAMILIES if options.match in name]
+    grid = itertools.product(options.sizes, (False, True), (False, True), names)
+    cases = [Case(name, n, censored, wrong, options.seed) for n, censored, wrong, name in grid]
+    lines = []
+    with ProcessPoolExecutor() as pool, options.log.open("w") as log:
+        for line in pool.map(run, cases):
+            lines.append(line)
+            print(json.dumps(line), file=log, flush=True)
+    report(lines)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Corrections that make intervals cover in small samples. docs/calibration.md has the evidence."""
+
+import numpy as np
+from scipy import special
+
+from models.arrays import Array, spaced_rows
+from models.problem import Problem
+from models.records import Record
+
+_BIAS_ROWS = 1024
+_BIAS_STEP = 0.02
+
+
+class Student(Record):
+    """A standard error times `inflation`, against Student's t. With no `df` it is normal."""
+
+    df: float | None = None
+    inflation: float = 1
+
+    def critical(self, level: float) -> float:
+        p = (1 + level) / 2
+        return float(
+            self.inflation * (special.ndtri(p) if self.df is None else special.stdtrit(self.df, p))
+        )
+
+    def p_value(self, statistic: Array) -> Array:
+        z = -np.abs(statistic) / self.inflation
+        p: Array = 2 * (special.ndtr(z) if self.df is None else special.stdtr(self.df, z))
+        return p
+
+    def joint_p_value(self, wald: float, columns: int) -> float:
+        wald /= self.inflation**2
+        return float(
+            special.chdtrc(columns, wald)
+            if self.df is None
+            else special.fdtrc(columns, self.df, wald / columns)
+        )
+
+
+def residual_student(problem: Problem) -> Student:
+    """What least squares has exactly: an estimated spread is too small, and is itself uncertain."""
+    if not problem.family.shapes or problem.spec.intervals == "normal":
+        return Student()
+    seen, slopes = problem.likelihood.observations, problem.plans[0].width
+    count = seen.total
+    if seen.upper is not None:  # A row with an open end tells little about the spread.
+        count -= CENSORED_LOSS * float((seen.mass * np.isinf(seen.upper - seen.lower)).sum())
+    df = max(count - slopes, 1)
+    return Student(df=df, inflation=float(np.sqrt((df + slopes) / df)))
+
+
+CENSORED_LOSS = 1.0
+
+
+def coefficient_student(problem: Problem) -> Student:
+    if problem.spec.intervals == "normal" or problem.spec.covariance_type in (
+        "observed",
+        "expected",
+    ):
+        return residual_student(problem)
+    df = max(problem.n - problem.plans[0].width, 1)
+    inflation = float(np.sqrt(problem.n / df))
+    if problem.clusters is not None:
+        return Student(df=min(df, int(problem.clusters.max())), inflation=inflation)
+    return Student(df=df, inflation=inflation)
+
+
+def bias_shift(problem: Problem, coefficients: Array, root: Array) -> Array:
+    """The move that undoes the shapes' bias from fitting the scale's coefficients.
+
+    It is one Newton step on Cox and Reid's adjusted profile likelihood, which subtracts half the
+    log determinant of the scale's information.
+    """
+    likelihood = problem.likelihood
+    scale = likelihood.spans[0]
+    if not problem.family.shapes or problem.spec.intervals == "normal" or not root.shape[1]:
+        return np.zeros(len(coefficients))
+    # Steps of one standard error in the shapes' levels, with the rest following their profile.
+    axes = np.linalg.qr((problem.ones[1:] @ root).T).Q
+    steps = (root @ axes).T
+    points = coefficients + _BIAS_STEP * np.concatenate([steps, -steps])
+    sample = likelihood.take(spaced_rows(len(likelihood), _BIAS_ROWS))
+    up, down = np.log(
+        -np.vecdot(sample.rows(points).second[0, 0], sample.observations.mass)
+    ).reshape(2, -1)
+    pull = np.nan_to_num(-scale.stop * (up - down) / (4 * _BIAS_STEP))
+    shift: Array = pull @ steps
+    return shift

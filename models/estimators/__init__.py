@@ -1,0 +1,1 @@
+"""The estimators. Each takes a problem and gives an `Estimate`."""

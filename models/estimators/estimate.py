@@ -1,0 +1,24 @@
+"""What every estimator gives back."""
+
+from dataclasses import dataclass, field
+
+from models.arrays import Array
+from models.records import Note
+from models.results import Extras
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """All in the problem's whitened coefficients."""
+
+    coefficients: Array
+    root: Array
+    iterations: int
+    value: float | None = None
+    """The log-likelihood of log y there, if the estimator has it already."""
+    runaway: Array | None = None
+    bias: Array | None = None
+    draws: Array | None = None
+    row_weights: Array | None = None
+    extras: Extras = field(default_factory=Extras)
+    notes: list[Note] = field(default_factory=list)

@@ -1,0 +1,18 @@
+"""Maximum likelihood, with each kind of covariance."""
+
+from models.calibration import bias_shift
+from models.covariance import expected_root, sandwich_root
+from models.estimators.estimate import Estimate
+from models.problem import Problem
+from models.search import Progress, find_maximum
+
+
+def maximum_likelihood(problem: Problem, progress: Progress) -> Estimate:
+    top = find_maximum(problem.likelihood, problem.ones, progress)
+    root, kind = top.root, problem.spec.covariance_type
+    if kind == "expected" and top.converged:
+        root = expected_root(problem.likelihood, top.coefficients)
+    elif kind not in ("observed", "expected"):
+        root = sandwich_root(problem, root @ root.T, lambda rows: rows.scores(top.coefficients))
+    bias = bias_shift(problem, top.coefficients, top.root)
+    return Estimate(top.coefficients, root, top.iterations, top.value, top.runaway, bias)

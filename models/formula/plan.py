@@ -1,0 +1,249 @@
+"""A right side with its levels, knots and centres fixed: the recipe for a design, as JSON."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from models.arrays import Array, Integers
+from models.design import Columns, Indicators
+from models.formula.functions import FACTORS, evaluate, learn, options
+from models.formula.syntax import Call, Expression, Name, broken, columns_in, label
+from models.formula.terms import RightSide
+from models.records import Note, Refusal, in_rows, listing, quoted, row_notes
+from models.specification import Limits
+from models.table import Categorical, Table, as_categorical, matching_level
+
+INTERCEPT = "Intercept"
+MOST_DENSE_CELLS = 24
+"""A term with more combinations of levels stays as integer codes."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    expression: Expression
+    levels: tuple[str, ...] = ()
+    """For a categorical variable, with the reference first."""
+    width: int = 1
+    """For a numeric variable, its number of columns."""
+
+    def names(self, all_levels: bool) -> list[str]:
+        text = label(self.expression)
+        if self.levels:
+            return [f"{text}[{level}]" for level in self.levels[0 if all_levels else 1 :]]
+        return [f"{text}[{k + 1}]" for k in range(self.width)] if self.width > 1 else [text]
+
+    def values(self, table: Table) -> Array:
+        return np.atleast_2d(evaluate(self.expression, table))
+
+    def codes(self, table: Table) -> Integers:
+        found = _categories(self.expression, table)
+        position = {level: code for code, level in enumerate(self.levels)}
+        codes = np.array([position.get(level, -1) for level in found.levels], dtype=np.intp)[
+            found.codes
+        ]
+        if (unseen := codes < 0).any():
+            new = [found.levels[code] for code in np.unique(found.codes[unseen])]
+            raise Refusal(
+                "unseen_level",
+                f"{quoted(label(self.expression))} is {listing(new)} in {in_rows(table.rows[unseen])}, "
+                f"which the fit has not seen. Its levels are {listing(self.levels)}.",
+            )
+        return codes
+
+
+@dataclass(frozen=True)
+class Term:
+    variables: tuple[int, ...]
+    all_levels: tuple[bool, ...]
+    """For each variable, whether its reference level has a column too."""
+    width: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    intercept: bool = True
+    variables: tuple[Variable, ...] = ()
+    terms: tuple[Term, ...] = ()
+    offsets: tuple[Expression, ...] = ()
+
+    @cached_property
+    def width(self) -> int:
+        return self.intercept + sum(term.width for term in self.terms)
+
+    @cached_property
+    def is_constant(self) -> bool:
+        return self.intercept and not self.terms and not self.offsets
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        nodes = [variable.expression for variable in self.variables] + list(self.offsets)
+        return list(dict.fromkeys(name for node in nodes for name in columns_in(node)))
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns' names. In an interaction the first variable changes fastest."""
+        names = [INTERCEPT] * self.intercept
+        for term in self.terms:
+            parts = [
+                self.variables[v].names(whole)
+                for v, whole in zip(term.variables, term.all_levels, strict=True)
+            ]
+            names += [":".join(cell[::-1]) for cell in product(*parts[::-1])][: term.width]
+        return names
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """The columns of each term, by the term's label."""
+        ends = np.cumsum([self.intercept, *(term.width for term in self.terms)]).tolist()
+        labels = [
+            ":".join(label(self.variables[v].expression) for v in t.variables) for t in self.terms
+        ]
+        return dict(zip(labels, map(slice, ends, ends[1:]), strict=True))
+
+    def offset(self, table: Table) -> Array | None:
+        return (
+            np.sum([evaluate(node, table) for node in self.offsets], axis=0)
+            if self.offsets
+            else None
+        )
+
+    def columns(self, table: Table) -> Columns:
+        data = [v.codes(table) if v.levels else v.values(table) for v in self.variables]
+        dense: dict[int, Array] = {0: np.broadcast_to(1.0, len(table))} if self.intercept else {}
+        groups: list[Indicators] = []
+        start = int(self.intercept)
+        for term in self.terms:
+            cell, places, products = self._layout(term, data)
+            for shift, values in products:
+                at = [start + shift + place for place in places if shift + place < term.width]
+                if cell is None:
+                    dense[at[0]] = values
+                elif len(places) > MOST_DENSE_CELLS:
+                    codes = np.where(cell < 0, len(at), cell)
+                    groups.append(Indicators(np.array(at), codes, values, np.ones(len(at))))
+                else:
+                    weight = 1.0 if values is None else values
+                    dense |= {where: (cell == code) * weight for code, where in enumerate(at)}
+            start += term.width
+        return Columns(len(table), dense, tuple(groups), self.intercept)
+
+    def _layout(
+        self, term: Term, data: list[Any]
+    ) -> tuple[Integers | None, list[int], list[tuple[int, Any]]]:
+        """Each row's cell of levels (negative for none), each cell's place, and the numeric parts."""
+        cell, places, stride = None, [0], 1
+        products: list[tuple[int, Any]] = [(0, None)]
+        for index, whole in zip(term.variables, term.all_levels, strict=True):
+            if levels := self.variables[index].levels:
+                count, code = (
+                    (len(levels), data[index]) if whole else (len(levels) - 1, data[index] - 1)
+                )
+                cell = code if cell is None else np.where(cell < 0, -1, cell + code * len(places))
+                places = [place + k * stride for k in range(count) for place in places]
+            else:
+                count = len(data[index])
+                products = [
+                    (shift + k * stride, line if values is None else values * line)
+                    for k, line in enumerate(data[index])
+                    for shift, values in products
+                ]
+            stride *= count
+        return cell, places, products
+
+    def notes_beyond_range(self, table: Table) -> list[Note]:
+        notes = []
+        for node in (variable.expression for variable in self.variables):
+            if isinstance(node, Call) and "range" in node.learned:
+                x, (low, high) = evaluate(node.arguments[0], table), node.learned["range"]
+                message = (
+                    f"{quoted(label(node))} was fitted from {low:g} to {high:g}. "
+                    "Beyond that it continues as a straight line."
+                )
+                notes += row_notes("extrapolation", message, table.rows[(x < low) | (x > high)])
+        return notes
+
+
+def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limits) -> Plan:
+    """`weights` are frequencies: knots and centres are those of the repeated rows."""
+    used = sorted(frozenset().union(*side.terms))
+    variables = {index: _learn_variable(side.variables[index], table, weights) for index in used}
+    terms, cells, has_constant = [], 0, side.intercept
+    for position, members in enumerate(side.terms):
+        order = sorted(members)
+        factors = [index for index in order if variables[index].levels]
+        # As in R: a factor loses its reference level if the rest of the term came before.
+        whole = {
+            index
+            for index in factors
+            if len(members) > 1 and not any(members - {index} <= t for t in side.terms[:position])
+        }
+        every_cell = len(whole) == len(order)
+        if factors and not has_constant:
+            whole.add(factors[0])
+        counts = {
+            i: len(variables[i].levels) - (i not in whole) if i in factors else variables[i].width
+            for i in order
+        }
+        # Every cell and an intercept is one column too many. R reports the last as NA.
+        width = prod(counts.values()) - (every_cell and has_constant)
+        has_constant |= bool(factors)
+        combinations = prod(counts[index] for index in factors)
+        cells += len(table) * (
+            width if combinations <= MOST_DENSE_CELLS else width // combinations + 1
+        )
+        terms.append(Term(tuple(map(used.index, order)), tuple(i in whole for i in order), width))
+    offsets = tuple(learn(offset, table, weights) for offset in side.offsets)
+    plan = Plan(side.intercept, tuple(variables.values()), tuple(terms), offsets)
+    if plan.width > limits.max_coefficients or cells > limits.max_design_cells:
+        widest = max(zip(terms, side.terms, strict=True), key=lambda pair: pair[0].width)
+        raise Refusal(
+            "too_large",
+            f"The formula makes {plan.width:,} columns on {len(table):,} rows, {widest[0].width:,} of "
+            f"them for {quoted(side.term_label(widest[1]))}. The limits are {limits.max_coefficients:,} "
+            f"columns and {limits.max_design_cells:,} cells. Merge levels, or drop interactions.",
+        )
+    return plan
+
+
+def _categories(node: Expression, table: Table) -> Categorical:
+    inside = node.arguments[0] if isinstance(node, Call) else node
+    return as_categorical(
+        table[inside.name] if isinstance(inside, Name) else evaluate(inside, table)
+    )
+
+
+def _learn_variable(node: Expression, table: Table, weights: Array | None) -> Variable:
+    node = learn(node, table, weights)
+    reference = None
+    if isinstance(node, Call) and node.function in FACTORS:
+        reference = options(node).get("reference")
+    elif not (isinstance(node, Name) and isinstance(column := table[node.name], Categorical)):
+        return Variable(
+            node,
+            width=len(Variable(node).values(table.take(slice(1)))) if isinstance(node, Call) else 1,
+        )
+    elif column.doubt:
+        raise Refusal(
+            "not_numeric",
+            f"The column {quoted(node.name)} could not be read as numbers or dates. {column.doubt} "
+            f"To use it as categories, write C({label(node, backticks=True)}).",
+        )
+    found = _categories(node, table)
+    levels = [found.levels[code] for code in np.flatnonzero(np.bincount(found.codes))]
+    if len(levels) < 2:
+        raise Refusal(
+            "collinear",
+            f"{quoted(label(node))} has the one level {listing(levels)} in the rows used, so it is "
+            "collinear with the intercept. Take it out of the formula.",
+        )
+    if reference is not None:
+        if isinstance(reference, list) or (first := matching_level(reference, levels)) is None:
+            raise broken(
+                f"The reference in {quoted(label(node))} is not among the levels {listing(levels)}."
+            )
+        levels.insert(0, levels.pop(levels.index(first)))
+    return Variable(node, tuple(levels))

@@ -1,0 +1,194 @@
+"""The quantities that can be predicted, each as a jet on the scale where its interval is made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.special import log_expit
+
+from models.arrays import Array
+from models.families.family import Family
+from models.families.quantiles import log_odds, log_quantiles, standard_quantile, with_derivatives
+from models.jets import Jet, compose, piecewise, variables, where
+from models.prediction.expectations import log_excess_mean, log_variance
+from models.records import Refusal, Request, in_rows, quoted
+from models.special import log, log1mexp, logaddexp
+from models.specification import Level, Probability
+from models.table import Table
+
+
+class FromColumn(Request):
+    column: str
+
+
+Point = Annotated[float, Field(ge=0)] | FromColumn
+
+
+class _Conditional(Request):
+    given: Point | None = None
+    """Condition on having passed this value."""
+
+
+class _OnAxis(_Conditional):
+    remaining: bool = False
+    """Subtract `given` from the result."""
+
+
+class Scale(Request):
+    kind: Literal["scale"]
+
+
+class Summary(_OnAxis):
+    kind: Literal["median", "mean", "variance"]
+
+
+class Quantile(_OnAxis):
+    kind: Literal["quantile"]
+    p: Probability
+
+
+class AtPoint(_OnAxis):
+    """`restricted_mean` is the mean of min(y, at)."""
+
+    kind: Literal["pdf", "cdf", "survival", "hazard", "cumulative_hazard", "restricted_mean"]
+    at: Point
+
+
+class NewObservation(_OnAxis):
+    """The median, with the interval in which a new observation falls."""
+
+    kind: Literal["interval"]
+    level: Level | None = None
+    """By default the fit's."""
+
+
+Quantity = Annotated[
+    Scale | Summary | Quantile | AtPoint | NewObservation, Field(discriminator="kind")
+]
+
+
+def point_columns(quantity: Quantity) -> list[str]:
+    points = (getattr(quantity, name, None) for name in ("at", "given"))
+    return [point.column for point in points if isinstance(point, FromColumn)]
+
+
+def log_point(point: float | FromColumn | None, table: Table) -> Array | None:
+    if point is None:
+        return None
+    if not isinstance(point, FromColumn):
+        return np.log(np.full((1, 1), point))
+    values = table.numbers(point.column)
+    if (wrong := values < 0).any():
+        raise Refusal(
+            "invalid_value", f"{quoted(point.column)} is negative in {in_rows(table.rows[wrong])}."
+        )
+    return np.log(values)[None]
+
+
+def natural(kind: str, working: Array) -> Array:
+    """Probabilities are worked on log(-log S), and everything else on logs."""
+    value = np.exp(working)
+    return np.exp(-value) if kind == "survival" else -np.expm1(-value) if kind == "cdf" else value
+
+
+@lru_cache(maxsize=1024)
+def _constant_quantile(family: Family, odds: float, *shapes: float) -> Jet:
+    """A standard quantile, with its derivatives in the shapes, which all rows share."""
+    values = [np.full((1, 1), shape) for shape in shapes]
+    t = standard_quantile(family, np.full((1, 1), odds), values)
+    return Jet(t, with_derivatives(family, t, Jet(odds), variables(values)).first)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """The fitted distribution of some rows, perhaps given that y has passed a value."""
+
+    family: Family
+    predictors: Sequence[Jet]
+    log_given: Array | None = None
+
+    @cached_property
+    def shapes(self) -> list[Jet]:
+        return self.family.relative_shapes(self.predictors)
+
+    @cached_property
+    def log_passed(self) -> Jet:
+        return Jet(0.0) if self.log_given is None else self.log_survival(self.log_given)
+
+    def log_survival(self, log_y: Array) -> Jet:
+        def beyond(log_y: Jet, *predictors: Jet) -> Jet:
+            return self.family.law(log_y, predictors).log_survival
+
+        return piecewise([(log_y > -np.inf, beyond)], Jet(log_y), *self.predictors)
+
+    def target_odds(self, odds: Array) -> Jet:
+        """The unconditional log odds of a conditional quantile."""
+        if self.log_given is None:
+            return Jet(odds)
+        log_survival = self.log_passed + log_expit(-odds)
+        return log1mexp(log_survival) - log_survival
+
+    def log_quantile(self, p: float) -> Jet:
+        odds = log_odds(p)
+        if self.log_given is None and all(shape.value.size == 1 for shape in self.shapes):
+            shared = _constant_quantile(
+                self.family, float(odds), *(s.value.item() for s in self.shapes)
+            )
+            return self.predictors[0] + compose(shared, self.shapes)
+        target = self.target_odds(np.full((1, 1), odds))
+        t = (
+            log_quantiles(self.family, target.value, [p.value for p in self.predictors])
+            - self.predictors[0].value
+        )
+        exact = self.predictors[0].first
+        return self.predictors[0] + (
+            with_derivatives(self.family, t, target, self.shapes) if exact else t
+        )
+
+    def working(self, quantity: Quantity, log_at: Array | None) -> Jet:
+        match quantity:
+            case Scale():
+                return self.predictors[0]
+            case Summary(kind="variance"):
+                return log_variance(self)
+            case Summary(kind="mean") | AtPoint(kind="restricted_mean"):
+                return self._mean(log_at, quantity.remaining)
+            case AtPoint(kind=kind):
+                assert log_at is not None
+                return self._at_point(kind, log_at)
+        quantile = self.log_quantile(quantity.p if isinstance(quantity, Quantile) else 0.5)
+        if self.log_given is None or not quantity.remaining:
+            return quantile
+        given = self.log_given
+        return where(
+            given > -np.inf, lambda: quantile + log1mexp(given - quantile), lambda: quantile
+        )
+
+    def _mean(self, log_at: Array | None, remaining: bool) -> Jet:
+        excess, given = log_excess_mean(self, log_at), self.log_given
+        if given is None or remaining:
+            return excess
+        total = where(given > -np.inf, lambda: logaddexp(excess, Jet(given)), lambda: excess)
+        return (
+            total if log_at is None else where(log_at <= given, lambda: Jet(log_at), lambda: total)
+        )
+
+    def _at_point(self, kind: str, log_at: Array) -> Jet:
+        law = self.family.law(np.nan_to_num(log_at, neginf=0), self.predictors)
+        given = -np.inf if self.log_given is None else self.log_given
+        if kind in ("pdf", "hazard"):
+            inside = (log_at >= given) & (log_at > -np.inf)
+            found = (
+                law.log_hazard if kind == "hazard" else law.log_density - self.log_passed
+            ) - log_at
+        else:
+            inside = log_at > given
+            found = (
+                law.cumulative_hazard.at
+                if self.log_given is None
+                else log(self.log_passed - law.log_survival)
+            )
+        return where(inside, lambda: found, lambda: Jet(np.full((1, 1), -np.inf)))
