@@ -1,0 +1,1 @@
+"""The service: routes, storage, jobs, file reading, reports and the command line."""

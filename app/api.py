@@ -1,0 +1,95 @@
+"""The application: its routes, its OpenAPI document and its docs page."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
+
+from app.node import Node
+from app.problems import MEDIA_TYPE, ProblemDetails
+from app.routes import datasets, errors, families, fits, jobs, operations, predictions
+from app.routes.guard import OPEN_PATHS, Guard
+from app.routes.model_cache import ModelCache
+
+_DESCRIPTION = """
+Regression for positive, skewed outcomes: rates, counts, lifetimes and costs.
+
+To try it, run **Create Fit** with its example and `wait` set to 10. Paste the `id` of the answer
+into **Predict From Fit** or any other route of a fit: their examples match it.
+
+Errors are problem objects, with a stable `code` and a `detail` that names the cause.
+"""
+_TAGS = {
+    "Datasets": "Tables, from files or JSON.",
+    "Fits": "One model on one table.",
+    "Predictions": "What a fit says about new rows.",
+    "Diagnostics": "Whether to trust a fit.",
+    "Families": "The distributions.",
+    "Jobs": "Everything that is queued.",
+    "Operations": "For load balancers and Prometheus.",
+}
+_ROUTERS = (predictions, fits, datasets, families, jobs, operations)
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            _describe_errors_and_keys(super().openapi())
+        return super().openapi()
+
+
+def _describe_errors_and_keys(document: dict[str, Any]) -> None:
+    components = document["components"]
+    components["securitySchemes"] = {
+        "key": {"type": "http", "scheme": "bearer", "description": "Needed once any key exists."}
+    }
+    components["schemas"]["ProblemDetails"] = ProblemDetails.model_json_schema()
+    for unused in ("HTTPValidationError", "ValidationError"):
+        del components["schemas"][unused]
+    problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
+    for path, operations_by_method in document["paths"].items():
+        for operation in operations_by_method.values():
+            operation["tags"] = operation["tags"][-1:]
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "A problem", "content": problem}
+            if path not in OPEN_PATHS:
+                operation["security"] = [{"key": []}, {}]
+
+
+def create_app(node: Node, on_loopback: bool) -> FastAPI:
+    app = _Api(
+        title="skewfit",
+        version=version("skewfit"),
+        description=_DESCRIPTION,
+        openapi_tags=[{"name": name, "description": text} for name, text in _TAGS.items()],
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.node, app.state.models = node, ModelCache()
+    for module in _ROUTERS:
+        app.include_router(module.router)
+    errors.install(app)
+    app.add_middleware(Guard, node=node, on_loopback=on_loopback)
+    app.mount("/assets", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> RedirectResponse:
+        return RedirectResponse("docs")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="skewfit",
+            swagger_js_url="assets/swagger-ui-bundle.js",
+            swagger_css_url="assets/swagger-ui.css",
+            swagger_favicon_url="assets/favicon-32x32.png",
+            swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+        )
+
+    return app

@@ -1,0 +1,87 @@
+"""Run the service."""
+
+import signal
+import socket
+import threading
+from typing import Annotated
+
+import typer
+
+from app.cli.setup import fail, settings_and_database
+
+commands = typer.Typer()
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs keys.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            min=0, help="Jobs at once; 0 for the API alone. Default: one a core, up to 8."
+        ),
+    ] = None,
+) -> None:
+    """Serve the API, with its workers inside."""
+    import uvicorn
+
+    from app.api import create_app
+    from app.logs import configure_logs
+    from app.node import Node
+    from app.routes.guard import is_loopback
+    from app.storage import keys
+
+    settings, engine = settings_and_database(workers)
+    if not is_loopback(host) and not any(keys.workspaces(engine).values()):
+        fail(
+            f"Serving on {host} needs a key. Run `skewfit keys create`, or set SKEWFIT_BOOTSTRAP_KEY."
+        )
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        fail(f"Cannot listen on {host}:{port}: {error.strerror}.")
+    configure_logs(settings)
+    node = Node.start(settings, engine)
+    app = create_app(node, is_loopback(host))
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3
+    )
+    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    typer.echo(f"skewfit is serving at {address} (its docs page is {address}/docs)")
+    for number in (
+        signal.SIGINT,
+        signal.SIGTERM,
+    ):  # Uvicorn raises the signal again once it has stopped.
+        signal.signal(number, lambda *_: node.exit())
+    uvicorn.Server(config).run([listener])
+    node.exit()
+
+
+@commands.command()
+def worker(
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Jobs at once. Default: one a core, up to 8.")
+    ] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(help="Serve Prometheus metrics on this port.")
+    ] = None,
+    metrics_host: str = "127.0.0.1",
+) -> None:
+    """Take jobs from the database, and serve no API."""
+    from prometheus_client import start_http_server
+
+    from app.logs import configure_logs
+    from app.node import Node
+
+    settings, engine = settings_and_database(workers)
+    configure_logs(settings)
+    node = Node.start(settings, engine)
+    if metrics_port is not None:
+        start_http_server(metrics_port, metrics_host)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: node.exit())
+    typer.echo(f"skewfit is working, on {settings.workers} jobs at once")
+    threading.Event().wait()

@@ -1,0 +1,1 @@
+"""People's files and JSON tables, in and out."""

@@ -1,0 +1,74 @@
+"""The five types of column, and their conversion for the statistics."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from models.records import Note, Record
+from models.table import TRUTH, Categorical, Column
+
+ColumnType = Literal["number", "integer", "boolean", "text", "date"]
+
+DOUBT = b"doubt"
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+class ColumnInfo(Record):
+    name: str
+    type: ColumnType
+    """A date counts as its days since 1970 in a formula."""
+    missing: int
+    doubt: str | None = Field(default=None, exclude_if=lambda doubt: doubt is None)
+    """For text that is mostly numbers or dates: the cell that kept it from being read as such."""
+
+
+@dataclass(frozen=True)
+class Read:
+    table: pa.Table
+    notes: list[Note] = field(default_factory=list)
+
+
+def type_of(arrow: pa.DataType) -> ColumnType:
+    if pa.types.is_temporal(arrow):
+        return "date"
+    names: dict[pa.DataType, ColumnType] = {
+        pa.int64(): "integer",
+        pa.bool_(): "boolean",
+        pa.string(): "text",
+    }
+    return names.get(arrow, "number")
+
+
+def doubt_of(column: pa.Field) -> str | None:
+    return (column.metadata or {}).get(DOUBT, b"").decode() or None
+
+
+def describe(table: pa.Table) -> list[ColumnInfo]:
+    return [
+        ColumnInfo(
+            name=about.name,
+            type=type_of(about.type),
+            missing=values.null_count,
+            doubt=doubt_of(about),
+        )
+        for about, values in zip(table.schema, table.columns, strict=True)
+    ]
+
+
+def to_column(about: pa.Field, values: pa.ChunkedArray) -> Column:
+    match type_of(about.type):
+        case "text":
+            levels = pc.unique(values).drop_null().sort()
+            codes = pc.index_in(values, levels).fill_null(-1).to_numpy().astype(np.intp)
+            return Categorical(codes, tuple(levels.to_pylist()), doubt_of(about))
+        case "boolean":
+            return Categorical(values.cast(pa.int64()).fill_null(-1).to_numpy(), TRUTH)
+        case "date":
+            return np.asarray(
+                values.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / _MICROSECONDS_A_DAY
+            )
+    return np.asarray(values.to_numpy(), dtype=float)

@@ -1,0 +1,85 @@
+"""Find the table in a grid of cells that may have a title above it, and empty rows and columns."""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.files import numbers
+from app.files.columns import Read
+from app.files.inference import typed_table
+from app.files.options import ReadOptions
+from models.records import Note, Refusal, quoted
+
+TOP_ROWS = 200
+"""How many rows are looked at to find the header."""
+
+Grid = Sequence[Sequence[str]]
+
+
+def filled(row: Sequence[str]) -> set[int]:
+    return {index for index, cell in enumerate(row) if cell.strip()}
+
+
+def is_all_numbers(row: Sequence[str]) -> bool:
+    cells = numbers.undressed(pa.array([cell.strip() for cell in row if cell.strip()], pa.string()))
+    return bool(
+        pc.or_(*(numbers.is_number(cells, mark) for mark in numbers.MARKS)).false_count == 0
+    )
+
+
+def find_header(top: Grid, options: ReadOptions) -> int:
+    """The first row that names most of the columns in use. A row index has no name, and need not."""
+    rows = [filled(row) for row in top]
+    if not any(rows) or (options.header_row or 1) > len(top):
+        raise Refusal("empty_table", "The file has no table in it.")
+    if options.header_row:
+        return options.header_row - 1
+    used = sorted(set().union(*rows))
+    widest = max(map(len, rows))
+    header = next(
+        i
+        for i, row in enumerate(rows)
+        if len(row) > 0.7 * widest or (row and row >= set(used[1:]) and len(used) > 1)
+    )
+    if is_all_numbers(top[header]):
+        raise Refusal(
+            "no_header",
+            f"Row {header + 1} should name the columns, but holds only numbers. Add a row of names, "
+            "or point to it with the option `header_row`.",
+        )
+    return header
+
+
+def clean_name(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.replace("\ufeff", "").split()))
+
+
+def table_under(
+    top: Grid, header: int, columns: Sequence[pa.ChunkedArray], options: ReadOptions
+) -> Read:
+    """`columns` are the cells below the header. A blank in a typed one is null."""
+    names = [clean_name(name) for name in top[header]]
+    names += [""] * (len(columns) - len(names))
+    columns = [
+        pc.utf8_trim_whitespace(cells) if cells.type == pa.string() else cells for cells in columns
+    ]
+    present = [
+        pc.not_equal(c, "").fill_null(False) if c.type == pa.string() else c.is_valid()
+        for c in columns
+    ]
+    if columns and not pc.all(any_present := reduce(pc.or_, present), min_count=0).as_py():
+        columns = [cells.filter(any_present) for cells in columns]
+    kept = [
+        index for index in range(len(columns)) if names[index] or pc.any(present[index]).as_py()
+    ]
+    read = typed_table(
+        [names[i] or f"column_{i + 1}" for i in kept], [columns[i] for i in kept], options
+    )
+    skipped = [" ".join(row).strip() for row in top[:header] if filled(row)]
+    if skipped:
+        message = f"The header is row {header + 1}. What stands above it was skipped, from {quoted(skipped[0])}."
+        read.notes.insert(0, Note(code="title_skipped", message=message, count=len(skipped)))
+    return read

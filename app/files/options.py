@@ -1,0 +1,28 @@
+"""What a request can say about its file, where the file alone leaves doubt."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from models.records import Request
+
+
+class ReadOptions(Request):
+    name: Annotated[str, Field(max_length=200)] | None = None
+    """A name for the dataset. By default the uploaded file's."""
+    encoding: str = "utf-8"
+    """The text's encoding, such as `windows-1252` or `utf-16`."""
+    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
+    """By default whichever of tab, semicolon, bar and comma splits the lines evenly."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where a number such as `1,234` can be read both ways."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Needed only where a date such as `03/04/2020` can be read both ways."""
+    header_row: Annotated[int, Field(ge=1, le=100)] | None = None
+    """The row of the column names, counting blank ones. By default the first that fills the table."""
+    sheet: str | None = None
+    """A workbook's sheet, by name or by number from 1. By default the first with a table."""
+    missing: list[str] | None = None
+    """The only spellings of a missing value, beside a blank. By default the usual ones."""
+    text: list[str] = Field(default_factory=list)
+    """Columns to keep as text, whatever they look like."""

@@ -1,0 +1,1 @@
+"""Durable jobs: queued by DBOS, computed in child processes."""

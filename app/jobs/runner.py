@@ -1,0 +1,93 @@
+"""See one job to its end in a child: watch its limits, heed a cancel, and try again after a crash."""
+
+import time
+from collections.abc import Callable
+
+import sqlalchemy as sa
+import structlog
+
+from app import metrics
+from app.jobs.children import Child, Pool
+from app.logs import log_failure
+from app.problems import too_large
+from app.settings import Settings
+from app.storage import jobs
+from models.records import Refusal
+
+MAX_CRASHES = 4
+_WATCH_SECONDS = 0.2
+log = structlog.get_logger()
+
+
+class Runner:
+    def __init__(
+        self, engine: sa.Engine, settings: Settings, on_end: Callable[[str], None]
+    ) -> None:
+        self.engine, self.settings, self.on_end = engine, settings, on_end
+        # Requests come before small jobs, and small jobs before long ones.
+        self.pools = {"quick": Pool(settings, niceness=5), "long": Pool(settings, niceness=15)}
+
+    def run(self, job_id: str, lane: str) -> None:
+        """Returns only when the job has ended. While the database is away, it waits."""
+        crashes, pause, started = 0, 0.25, time.monotonic()
+        while True:
+            try:
+                if crashes == MAX_CRASHES:
+                    detail = f"The job's process died {crashes} times. It may need more memory than there is."
+                    self._fail(job_id, Refusal("worker_crashed", detail))
+                    break
+                with self.pools[lane].borrow() as child:
+                    if self._watch(child, job_id):
+                        break
+            except (EOFError, OSError):
+                crashes += 1
+                log.warning("child_died", job_id=job_id)
+                continue
+            except sa.exc.SQLAlchemyError as error:
+                log_failure("database_unavailable", error, job_id=job_id)
+            time.sleep(pause)
+            pause = min(2 * pause, 10)
+        self.on_end(job_id)
+        metrics.JOB_SECONDS.labels(lane).observe(time.monotonic() - started)
+
+    def _watch(self, child: Child, job_id: str) -> bool:
+        """Whether the job has ended. A child is never left busy."""
+        settings, deadline = self.settings, time.monotonic() + self.settings.max_job_seconds
+        try:
+            child.pipe.send(job_id)
+            while not child.pipe.poll(_WATCH_SECONDS):
+                refusal = None
+                if time.monotonic() > deadline:
+                    refusal = too_large(
+                        "seconds for a job",
+                        settings.max_job_seconds,
+                        "max_job_seconds",
+                        "time_limit",
+                    )
+                elif child.memory() > settings.max_job_bytes:
+                    refusal = too_large(
+                        "bytes of memory for a job",
+                        settings.max_job_bytes,
+                        "max_job_bytes",
+                        "memory_limit",
+                    )
+                if refusal or not self._is_open(job_id):
+                    child.kill()
+                    if refusal:
+                        self._fail(job_id, refusal)
+                    return True
+            return bool(child.pipe.recv())
+        except BaseException:
+            child.kill()
+            raise
+
+    def _is_open(self, job_id: str) -> bool:
+        try:
+            with self.engine.connect() as connection:
+                return jobs.is_open(connection, job_id)
+        except sa.exc.SQLAlchemyError:
+            return True  # The database may be back before the child needs it.
+
+    def _fail(self, job_id: str, refusal: Refusal) -> None:
+        with self.engine.begin() as connection:
+            jobs.fail(connection, job_id, refusal)

@@ -1,0 +1,1 @@
+"""The HTTP interface. Handlers are thin: they check, hand over and answer."""

@@ -1,0 +1,97 @@
+"""What the routes share: their context, their parameters, and the forms of an answer."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+import orjson
+import pyarrow as pa
+from fastapi import Depends, Header, Query, Request, Response
+from pydantic import BaseModel
+
+from app.files.writing import TABLE_WRITERS
+from app.node import Node
+from app.storage.database import Workspace, new_id
+from models.records import Record
+
+Item = TypeVar("Item")
+PAGE_ROWS = 10_000
+
+
+class Page(Record, Generic[Item]):
+    items: list[Item]
+    total: int
+
+
+@dataclass(frozen=True)
+class Caller:
+    request: Request
+
+    @property
+    def node(self) -> Node:
+        node: Node = self.request.app.state.node
+        return node
+
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.node.engine, self.request.scope["workspace"])
+
+    @property
+    def table_format(self) -> str | None:
+        """The media type of a file, if the client asks for one before JSON."""
+        asked = [
+            kind.partition(";")[0].strip()
+            for kind in self.request.headers.get("accept", "").split(",")
+        ]
+        first = next((kind for kind in asked if kind in (*TABLE_WRITERS, "application/json")), None)
+        return first if first in TABLE_WRITERS else None
+
+    def row_limit(self, limit: int | None) -> int | None:
+        return PAGE_ROWS if limit is None and self.table_format is None else limit
+
+    def new_id(self, idempotency_key: str | None) -> str:
+        """A repeated key gives the same id, and so finds the first request's resource."""
+        return (
+            new_id(self.workspace.name, self.request.url.path, idempotency_key)
+            if idempotency_key
+            else new_id()
+        )
+
+    def table(self, table: pa.Table, **others: Any) -> Response:
+        if self.table_format is None:
+            return answer(others | {"columns": table.to_pydict()})
+        return Response(TABLE_WRITERS[self.table_format](table), media_type=self.table_format)
+
+
+async def _caller(request: Request) -> Caller:
+    return Caller(request)
+
+
+def answer(content: Any, status: int = 200, location: str | None = None) -> Response:
+    """orjson writes NaN and the infinities as null."""
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_UTC_Z
+    body = orjson.dumps(content, default=BaseModel.model_dump, option=options)
+    return Response(body, status, {"Location": location} if location else None, "application/json")
+
+
+Call = Annotated[Caller, Depends(_caller)]
+Offset = Annotated[int, Query(ge=0, le=10**12, description="How many to skip.")]
+Limit = Annotated[int, Query(ge=1, le=1_000, description="How many to give.")]
+RowLimit = Annotated[
+    int | None,
+    Query(
+        ge=1,
+        le=1_000_000,
+        description="How many rows to give: by default 10,000 as JSON, and all as a file.",
+    ),
+]
+Wait = Annotated[
+    float, Query(ge=0, le=60, description="Answer when the job ends, or after this many seconds.")
+]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        max_length=255,
+        description="A POST repeated with the same key returns the first one's resource.",
+    ),
+]
+AS_FILES: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in TABLE_WRITERS}}}

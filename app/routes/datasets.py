@@ -1,0 +1,147 @@
+"""Upload tables, and look at them."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from app.files.options import ReadOptions
+from app.files.reading import JsonDataset, read_file
+from app.routes import examples
+from app.routes.common import (
+    AS_FILES,
+    Call,
+    Caller,
+    IdempotencyKey,
+    Limit,
+    Offset,
+    Page,
+    RowLimit,
+    answer,
+)
+from app.storage import datasets
+from app.storage.chunks import page_of
+from app.storage.datasets import Dataset
+from models.records import Record, Refusal, validated
+
+router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
+
+_FILE = {"type": "string", "format": "binary"}
+_BODIES = {
+    "application/json": {
+        "schema": JsonDataset.model_json_schema(),
+        "example": {"name": "engel", "columns": examples.ENGEL},
+    },
+    "multipart/form-data": {
+        "schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
+    },
+    "text/csv": {
+        "schema": {"type": "string"},
+        "example": "income,food\n420,256\n541,311\n901,486\n",
+    },
+    "application/octet-stream": {"schema": _FILE},
+}
+
+
+class DatasetList(Page[Dataset]):
+    """Newest first."""
+
+
+class DatasetRows(Record):
+    total: int
+    columns: dict[str, list[float | bool | str | None]]
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=Dataset,
+    openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
+)
+async def upload_dataset(
+    call: Call, options: Annotated[ReadOptions, Query()], idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Store a table: CSV, TSV, xlsx, Parquet, JSON or JSON Lines, gzipped or not.
+
+    Send it as the body, or as the multipart field `file`. The content tells the format.
+    The options are needed only when an error asks for one.
+    """
+    with TemporaryDirectory(prefix="skewfit-") as folder:
+        path = Path(folder, "upload")
+        options = await _receive(call.request, path, options)
+        dataset = await run_in_threadpool(_store, call, call.new_id(idempotency_key), path, options)
+    return answer(dataset, 201, f"/v1/datasets/{dataset.id}")
+
+
+async def _receive(request: Request, path: Path, options: ReadOptions) -> ReadOptions:
+    """Write the file to `path`. A form's other fields are options too."""
+    with path.open("wb") as target:
+        if not request.headers.get("content-type", "").startswith("multipart/"):
+            async for piece in request.stream():
+                target.write(piece)
+            return options
+        async with request.form(max_files=1) as form:
+            if not isinstance(file := form.get("file"), UploadFile):
+                raise Refusal("invalid_request", "Send the table as a file, in the field `file`.")
+            await run_in_threadpool(shutil.copyfileobj, file.file, target)
+            fields: dict[str, Any] = {
+                name: form.getlist(name) if name in ("missing", "text") else form[name]
+                for name in form
+                if name != "file"
+            }
+    return validated(
+        ReadOptions,
+        {"name": (file.filename or "")[:200] or None}
+        | options.model_dump(exclude_defaults=True)
+        | fields,
+    )
+
+
+def _store(call: Caller, dataset_id: str, path: Path, options: ReadOptions) -> Dataset:
+    read, name = read_file(path, options, call.node.settings)
+    try:
+        with call.workspace.begin() as scope:
+            return datasets.add(scope, dataset_id, name or options.name, read)
+    except sa.exc.IntegrityError:  # A repeat of an idempotency key.
+        with call.workspace.begin() as scope:
+            return datasets.get(scope, dataset_id)
+
+
+@router.get("", response_model=DatasetList)
+def list_datasets(
+    call: Call, name: str | None = None, offset: Offset = 0, limit: Limit = 100
+) -> Response:
+    """Newest first."""
+    with call.workspace.begin() as scope:
+        return answer(datasets.page(scope, name, offset, limit))
+
+
+@router.get("/{id}", response_model=Dataset)
+def get_dataset(call: Call, id: str) -> Response:
+    """Its size, and each column's type."""
+    with call.workspace.begin() as scope:
+        return answer(datasets.get(scope, id))
+
+
+@router.get("/{id}/rows", response_model=DatasetRows, responses=AS_FILES)
+def get_dataset_rows(call: Call, id: str, offset: Offset = 0, limit: RowLimit = None) -> Response:
+    """The cells as they were read."""
+    with call.workspace.begin() as scope:
+        dataset = datasets.get(scope, id)
+        table = datasets.read(
+            scope, dataset, rows=page_of(dataset.n_rows, offset, call.row_limit(limit))
+        )
+    return call.table(table, total=dataset.n_rows)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_dataset(call: Call, id: str) -> None:
+    """Refused while fits use it."""
+    with call.workspace.begin() as scope:
+        datasets.delete(scope, id)
+    call.workspace.flush_deleted()

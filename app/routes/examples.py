@@ -1,0 +1,21 @@
+"""The examples on the docs page. They work as they are, and with one another."""
+
+from typing import Any
+
+from fastapi import Body
+
+# Every sixteenth household of Engel's 1857 survey, in Belgian francs (public domain).
+ENGEL = {
+    "income": [420, 535, 714, 2051, 1197, 1264, 989, 976, 697, 875, 953, 1025, 725, 829, 1020],
+    "food": [256, 393, 497, 1068, 775, 712, 680, 631, 484, 638, 621, 708, 384, 589, 775],
+}
+MODEL = {"data": {"columns": ENGEL}, "formula": "food ~ log(income)"}
+NEW_ROWS = [{"income": 600}, {"income": 1500}]
+
+
+def body(**examples: Any) -> Any:
+    named: Any = {
+        name: {"summary": name.replace("_", " ").capitalize(), "value": value}
+        for name, value in examples.items()
+    }
+    return Body(openapi_examples=named)

@@ -1,0 +1,88 @@
+"""The catalogue of families, and each distribution by itself."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Response
+
+from app.routes import examples
+from app.routes.common import Limit, Offset, Page, answer
+from models.families import FAMILIES, family_named
+from models.families.evaluation import Evaluated, EvaluationSpec, evaluate
+from models.families.family import Family
+from models.records import Record, Refusal
+
+router = APIRouter(prefix="/v1/families", tags=["Families"])
+
+Name = Annotated[str, Path(openapi_examples={"gamma_maxwell": {"value": "gamma_maxwell"}})]
+
+
+class FamilyInfo(Record):
+    name: str
+    parameters: list[str]
+    links: dict[str, str]
+    formula: str
+    """The cdf, with z = y / scale. P and Q are the regularised incomplete gamma functions."""
+    scale_is: str
+    baseline: str | None
+    generator: str | None
+
+    @classmethod
+    def of(cls, family: Family) -> "FamilyInfo":
+        return cls(
+            name=family.name,
+            parameters=list(family.parameters),
+            links={
+                name: link.name for name, link in zip(family.parameters, family.links, strict=True)
+            },
+            formula=family.cdf,
+            scale_is=family.scale_is,
+            baseline=family.baseline,
+            generator=family.generator,
+        )
+
+
+class FamilyList(Page[FamilyInfo]):
+    """The baselines, then each generator's families."""
+
+
+def family_in_path(name: str) -> Family:
+    try:
+        return family_named(name)
+    except Refusal as refusal:
+        raise Refusal("not_found", refusal.detail) from None
+
+
+@router.get("", response_model=FamilyList)
+def list_families(offset: Offset = 0, limit: Limit = 1_000) -> Response:
+    """Every family that can be fitted."""
+    return answer(
+        {
+            "items": [FamilyInfo.of(f) for f in list(FAMILIES.values())[offset:][:limit]],
+            "total": len(FAMILIES),
+        }
+    )
+
+
+@router.get("/{name}", response_model=FamilyInfo)
+def get_family(name: Name) -> Response:
+    """Its parameters, their links and its cdf."""
+    return answer(FamilyInfo.of(family_in_path(name)))
+
+
+@router.post("/{name}/evaluate", response_model=Evaluated)
+def evaluate_family(
+    name: Name,
+    spec: Annotated[
+        EvaluationSpec,
+        examples.body(
+            gamma_maxwell={
+                "parameters": {"scale": 2.75, "alpha": 2},
+                "at": [1, 5],
+                "p": [0.5],
+                "moments": [1, 2],
+            }
+        ),
+    ],
+) -> Response:
+    """The density, cdf, survival, hazard, quantiles, moments, generating function and samples."""
+    return answer(evaluate(family_in_path(name), spec).model_dump(exclude_none=True))

@@ -1,0 +1,48 @@
+"""Liveness, readiness and metrics."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from app import metrics
+from app.routes.common import Call
+from app.storage import jobs, nodes
+from models.records import Record, Refusal
+
+router = APIRouter(tags=["Operations"])
+
+
+class Health(Record):
+    status: Literal["ok"] = "ok"
+
+
+class Readiness(Health):
+    workers: int
+    """On all nodes. With none, jobs are accepted and wait."""
+
+
+@router.get("/health")
+async def health() -> Health:
+    """The process answers."""
+    return Health()
+
+
+@router.get("/ready")
+def ready(call: Call) -> Readiness:
+    """The database answers, and this node's last write to it succeeded. Otherwise 503."""
+    with call.node.engine.connect() as connection:
+        workers = nodes.count_workers(connection)
+    if not call.node.queue.is_well:
+        raise Refusal("not_ready", "This node cannot write to the database, or is stopping.")
+    return Readiness(workers=workers)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def get_metrics(call: Call) -> Response:
+    """Requests, queue depth and job times, for Prometheus."""
+    with call.node.engine.connect() as connection:
+        metrics.WORKERS.set(nodes.count_workers(connection))
+        for status in jobs.UNFINISHED:
+            metrics.JOBS.labels(status).set(jobs.count(connection, status))
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

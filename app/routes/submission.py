@@ -1,0 +1,196 @@
+"""The way of every job through HTTP: accept it, wait for it, and show it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+import sqlalchemy as sa
+from fastapi import Response
+from starlette.concurrency import run_in_threadpool
+
+from app.problems import ProblemDetails, too_large
+from app.routes.common import Caller, answer
+from app.routes.errors import problem_response
+from app.storage import jobs
+from app.storage.database import Scope, new_id
+from models.records import Record, Refusal
+
+Spec = TypeVar("Spec")
+Result = TypeVar("Result")
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+QUICK_CELLS = 1_000_000
+"""A job that reads or simulates more numbers than this goes in the long lane."""
+
+
+class JobSummary(Record, Generic[Spec]):
+    id: str
+    kind: str
+    status: Status
+    progress: float
+    """From 0 to 1."""
+    spec: Spec
+    error: ProblemDetails | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class Job(JobSummary[Spec], Generic[Spec, Result]):
+    result: Result | None
+
+
+class WithRows(Record):
+    total: int | None = None
+    """The number of rows in the whole of `columns`."""
+    columns: dict[str, list[float | bool | None]] | None = None
+    """A page of the part that has a line for each row."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job that has passed every check that can be made at once."""
+
+    kind: str
+    spec: dict[str, Any]
+    cells: float
+    dataset_id: str | None = None
+    parent_id: str | None = None
+    pieces: list[dict[str, Any]] = field(default_factory=list)
+    """The parts of a job that fans out. The job itself runs when they are all done."""
+
+
+Check = Callable[[Scope], Order]
+
+
+def _accept(call: Caller, job_id: str, check: Check, may_exist: bool) -> None:
+    queue, limit = call.node.queue, call.node.settings.max_queued_jobs
+    try:
+        with call.workspace.begin() as scope:
+            if may_exist and jobs.exists(scope, job_id):
+                return
+            if jobs.count_waiting(scope) >= limit:
+                raise too_large(
+                    "queued jobs in a workspace", limit, "max_queued_jobs", "queue_full"
+                )
+            order = check(scope)
+            lane = "quick" if order.cells <= QUICK_CELLS else "long"
+            jobs.add(scope, job_id, order.kind, order.spec, order.dataset_id, order.parent_id)
+            pieces = {new_id(): piece for piece in order.pieces}
+            for piece_id, piece in pieces.items():
+                jobs.add(scope, piece_id, "piece", piece, parent_id=job_id)
+            for queued in pieces or [job_id]:
+                queue.enqueue(scope.connection, queued, lane)
+    except sa.exc.IntegrityError:
+        with call.workspace.begin() as scope:
+            if not jobs.exists(scope, job_id):  # Otherwise a twin of this request got there first.
+                raise
+    else:
+        queue.wake(lane)
+
+
+def _read(call: Caller, job_id: str, kind: str | None) -> sa.RowMapping:
+    with call.workspace.begin() as scope:
+        return jobs.get(scope, job_id, kind)
+
+
+async def finished(
+    call: Caller,
+    job_id: str,
+    kind: str | None,
+    wait: float,
+    check: Check | None = None,
+    *,
+    may_exist: bool = True,
+) -> sa.RowMapping:
+    """The job once it has ended, or as it is after `wait` seconds. With a `check`, it is made first."""
+    deadline, pause = time.monotonic() + wait, 0.02
+    with call.node.queue.waiters.watch(job_id) as ended:
+        if check is not None:
+            await run_in_threadpool(_accept, call, job_id, check, may_exist)
+        is_new = not may_exist
+        while True:
+            if not (is_new and wait):
+                job = await run_in_threadpool(_read, call, job_id, kind)
+                if job["finished_at"] or time.monotonic() >= deadline:
+                    return job
+            # Another node may be the one that ends it, and says nothing.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(pause, deadline - time.monotonic())):
+                    await ended.wait()
+            ended.clear()
+            is_new, pause = False, min(1.3 * pause, 0.25)
+
+
+async def submit(
+    call: Caller, check: Check, wait: float, idempotency_key: str | None, collection: str = "jobs"
+) -> Response:
+    job = await finished(
+        call, call.new_id(idempotency_key), None, wait, check, may_exist=bool(idempotency_key)
+    )
+    location = f"/v1/{collection}/{job['id']}"
+    if wait and job["error"]:
+        response = problem_response(ProblemDetails(**job["error"]))
+        response.headers["Location"] = location
+        return response
+    response = await shown(call, job)
+    response.status_code, response.headers["Location"] = (
+        201 if wait and job["finished_at"] else 202,
+        location,
+    )
+    return response
+
+
+async def shown(
+    call: Caller, job: sa.RowMapping, offset: int = 0, limit: int | None = None
+) -> Response:
+    envelope = {name: job[name] for name in (*jobs.ENVELOPE, "result")}
+    if job["table_rows"] is None:
+        return answer(envelope)
+
+    def with_rows() -> Response:
+        with call.workspace.begin() as scope:
+            table = jobs.table(scope, job, offset, call.row_limit(limit))
+        if call.table_format:
+            return call.table(table)
+        return answer(
+            envelope
+            | {"result": job["result"] | {"total": job["table_rows"], "columns": table.to_pydict()}}
+        )
+
+    return await run_in_threadpool(with_rows)
+
+
+async def required(call: Caller, origin: tuple[str, ...], check: Check) -> sa.RowMapping:
+    """A job that a GET needs. It is made once for its `origin`, and its result is kept."""
+    job_id = new_id(*origin)
+    job = await finished(call, job_id, None, 60, check)
+    if job["status"] in jobs.UNFINISHED:
+        raise Refusal("not_ready", "This is still being computed. Ask again shortly.")
+    if job["status"] != "succeeded":
+
+        def forget() -> None:  # So that asking again tries again.
+            with call.workspace.begin() as scope:
+                jobs.delete(scope, job_id, job["kind"])
+
+        await run_in_threadpool(forget)
+        error = job["error"] or {
+            "code": "not_succeeded",
+            "detail": "The job that this needs was cancelled.",
+        }
+        raise Refusal(error["code"], error["detail"])
+    return job
+
+
+def job_responses(model: Any) -> dict[str, Any]:
+    """The arguments that describe a route that submits a job."""
+    return {
+        "status_code": 202,
+        "response_model": model,
+        "response_description": "The job, which has not ended yet",
+        "responses": {201: {"model": model, "description": "The job, which ended within `wait`"}},
+    }

@@ -1,0 +1,61 @@
+"""Tables in the database, by column and in runs of rows, so that a reader takes only what it uses."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+CHUNK_ROWS = 131_072
+"""Part of the stored format."""
+
+
+def write_table(
+    connection: sa.Connection, chunks: sa.Table, owner_id: str, table: pa.Table
+) -> None:
+    for number, start in enumerate(range(0, max(len(table), 1), CHUNK_ROWS)):
+        run = table.slice(start, CHUNK_ROWS)
+        rows = [
+            {
+                "owner_id": owner_id,
+                "position": position,
+                "number": number,
+                "data": _bytes(run.select([position])),
+            }
+            for position in range(table.num_columns)
+        ]
+        connection.execute(chunks.insert(), rows)
+
+
+def _bytes(column: pa.Table) -> memoryview:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, column.schema) as writer:
+        writer.write_table(column.combine_chunks())
+    return memoryview(sink.getvalue()).cast("B")
+
+
+def read_table(
+    connection: sa.Connection,
+    chunks: sa.Table,
+    owner_id: str,
+    positions: Sequence[int] | None = None,
+    rows: range | None = None,
+) -> pa.Table:
+    """`rows` must start within the table, or at 0."""
+    query = sa.select(chunks.c.position, chunks.c.data).where(chunks.c.owner_id == owner_id)
+    if positions is not None:
+        query = query.where(chunks.c.position.in_(positions))
+    if rows is not None:
+        first, last = rows.start // CHUNK_ROWS, max(rows.start, rows.stop - 1) // CHUNK_ROWS
+        query = query.where(chunks.c.number.between(first, last))
+    found = connection.execute(query.order_by(chunks.c.position, chunks.c.number))
+    columns = [
+        pa.concat_tables(pa.ipc.open_stream(run.data).read_all() for run in runs)
+        for _, runs in groupby(found, lambda run: run.position)
+    ]
+    table = pa.table([c.column(0) for c in columns], pa.schema(c.field(0) for c in columns))
+    return table if rows is None else table.slice(rows.start % CHUNK_ROWS, len(rows))
+
+
+def page_of(total: int, offset: int, limit: int | None) -> range:
+    return range(total)[offset:][:limit] or range(0)

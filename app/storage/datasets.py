@@ -1,0 +1,122 @@
+"""Stored datasets."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from app.files.columns import ColumnInfo, ColumnType, Read, describe, to_column
+from app.storage.chunks import read_table, write_table
+from app.storage.database import Scope, now
+from app.storage.tables import dataset_chunks, datasets, jobs
+from models.records import Note, Record, Refusal, quoted
+from models.table import Table, require_columns
+
+_FIELDS = [column for column in datasets.c if column.name != "workspace"]
+_BY_ID = sa.select(*_FIELDS).where(
+    datasets.c.id == sa.bindparam("id"), datasets.c.workspace == sa.bindparam("workspace")
+)
+
+
+class Dataset(Record):
+    id: str
+    name: str | None
+    n_rows: int
+    columns: list[ColumnInfo]
+    notes: list[Note]
+    """What was skipped or assumed in reading it."""
+    created_at: datetime
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        return {column.name: column.type for column in self.columns}
+
+
+def add(scope: Scope, dataset_id: str, name: str | None, read: Read) -> Dataset:
+    table = read.table
+    dataset = Dataset(
+        id=dataset_id,
+        name=name,
+        n_rows=len(table),
+        columns=describe(table),
+        notes=read.notes,
+        created_at=now(),
+    )
+    scope.connection.execute(
+        datasets.insert(), dataset.model_dump() | {"workspace": scope.workspace}
+    )
+    write_table(scope.connection, dataset_chunks, dataset_id, table)
+    return dataset
+
+
+def get(scope: Scope, dataset_id: str) -> Dataset:
+    return Dataset(
+        **scope.one(_BY_ID, "dataset", dataset_id, id=dataset_id, workspace=scope.workspace)
+    )
+
+
+def page(scope: Scope, name: str | None, offset: int, limit: int) -> dict[str, Any]:
+    query = scope.select(datasets, *_FIELDS).order_by(datasets.c.created_at.desc(), datasets.c.id)
+    return scope.page(
+        query if name is None else query.where(datasets.c.name == name), offset, limit
+    )
+
+
+def read(
+    scope: Scope, dataset: Dataset, names: Sequence[str] | None = None, rows: range | None = None
+) -> pa.Table:
+    positions = None
+    if names is not None:
+        require_columns(names, dataset.types)
+        wanted = set(names)
+        positions = [index for index, name in enumerate(dataset.types) if name in wanted]
+    return read_table(scope.connection, dataset_chunks, dataset.id, positions, rows)
+
+
+def load(scope: Scope, dataset: Dataset, names: Sequence[str]) -> Table:
+    """Some columns for the statistics. A large table comes a column at a time, to save memory."""
+    columns = {}
+    for group in [names] if dataset.n_rows < 100_000 else [[name] for name in names]:
+        table = read(scope, dataset, group)
+        columns |= {
+            field.name: to_column(field, column)
+            for field, column in zip(table.schema, table.columns, strict=True)
+        }
+    return Table.numbered(columns, dataset.n_rows, tuple(dataset.types))
+
+
+def load_like(
+    scope: Scope, dataset: Dataset, names: Sequence[str], types: Mapping[str, ColumnType]
+) -> Table:
+    """New rows for a model whose columns had these types."""
+    table = load(scope, dataset, names)
+    for column in (
+        column
+        for column in dataset.columns
+        if column.name in names and column.missing < dataset.n_rows
+    ):
+        expected = types.get(column.name, column.type)
+        if (expected == "date") != (column.type == "date"):
+            raise Refusal(
+                "invalid_value",
+                f"{quoted(column.name)} was of type {expected} in the fit, and is {column.type} here.",
+            )
+    return table
+
+
+def delete(scope: Scope, dataset_id: str) -> None:
+    # Taking the row's lock first keeps a fit from being added between the check and the deletion.
+    mine = (datasets.c.id == dataset_id) & (datasets.c.workspace == scope.workspace)
+    scope.connection.execute(datasets.update().where(mine).values(name=datasets.c.name))
+    scope.one(sa.select(datasets.c.id).where(mine).with_for_update(), "dataset", dataset_id)
+    users = sa.select(jobs.c.id).where(
+        jobs.c.dataset_id == dataset_id, (jobs.c.kind == "fit") | jobs.c.finished_at.is_(None)
+    )
+    if ids := scope.connection.scalars(users.limit(5)).all():
+        raise Refusal(
+            "in_use",
+            f"Fits or running jobs use this dataset, such as {', '.join(ids)}. Delete them first.",
+        )
+    scope.connection.execute(datasets.delete().where(mine))

@@ -1,0 +1,190 @@
+"""Stored jobs. A job ends by one guarded update, so it ends once however often it is run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from app.problems import ProblemDetails
+from app.storage.chunks import page_of, read_table
+from app.storage.database import Scope, now
+from app.storage.tables import jobs, model_names, result_chunks
+from models.records import Refusal, listing
+
+UNFINISHED = ("queued", "running")
+INTERNAL_KINDS = ("residuals", "piece")
+"""Jobs that the service makes for itself, which no list shows."""
+
+ENVELOPE = (
+    "id",
+    "kind",
+    "status",
+    "progress",
+    "spec",
+    "error",
+    "created_at",
+    "started_at",
+    "finished_at",
+)
+
+_is_open = jobs.c.finished_at.is_(None)
+_OPEN_JOB = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), _is_open)
+_BY_ID = sa.select(jobs).where(
+    jobs.c.id == sa.bindparam("id"), jobs.c.workspace == sa.bindparam("workspace")
+)
+_START = _OPEN_JOB.values(
+    status="running",
+    attempts=jobs.c.attempts + 1,
+    started_at=sa.func.coalesce(
+        jobs.c.started_at, sa.bindparam("now", type_=jobs.c.started_at.type)
+    ),
+).returning(jobs)
+_WAITING = sa.select(sa.func.count()).where(
+    jobs.c.status == "queued", jobs.c.workspace == sa.bindparam("workspace"), jobs.c.kind != "piece"
+)
+
+
+def add(
+    scope: Scope,
+    job_id: str,
+    kind: str,
+    spec: Any,
+    dataset_id: str | None = None,
+    parent_id: str | None = None,
+) -> None:
+    row = {
+        "id": job_id,
+        "workspace": scope.workspace,
+        "kind": kind,
+        "spec": spec,
+        "created_at": now(),
+    }
+    links = {"dataset_id": dataset_id, "parent_id": parent_id}
+    scope.connection.execute(
+        jobs.insert(), row | links | {"status": "queued", "progress": 0, "attempts": 0}
+    )
+
+
+def get(scope: Scope, job_id: str, kind: str | None = None) -> sa.RowMapping:
+    """`kind` may be `job`, for any that a user made."""
+    job = scope.one(_BY_ID, kind or "job", job_id, id=job_id, workspace=scope.workspace)
+    if kind not in (None, job["kind"]) and (kind != "job" or job["kind"] in INTERNAL_KINDS):
+        raise Refusal("not_found", f"The job {job_id} is not a {kind}.")
+    return job
+
+
+def exists(scope: Scope, job_id: str) -> bool:
+    return (
+        scope.connection.scalar(scope.select(jobs, jobs.c.id).where(jobs.c.id == job_id))
+        is not None
+    )
+
+
+def succeeded(scope: Scope, job_id: str, kind: str) -> sa.RowMapping:
+    job = get(scope, job_id, kind)
+    if job["status"] != "succeeded":
+        advice = (
+            job["error"]["detail"]
+            if job["error"]
+            else "Wait for it with ?wait=60." * (job["status"] in UNFINISHED)
+        )
+        raise Refusal(
+            "not_succeeded",
+            f"The {kind} {job_id} has no result: its status is {job['status']}. {advice}".strip(),
+        )
+    return job
+
+
+def page(scope: Scope, filters: dict[str, str | None], offset: int, limit: int) -> dict[str, Any]:
+    query = scope.select(jobs, *(jobs.c[name] for name in ENVELOPE)).where(
+        jobs.c.kind.not_in(INTERNAL_KINDS)
+    )
+    query = query.where(
+        *(jobs.c[name] == value for name, value in filters.items() if value is not None)
+    )
+    return scope.page(query.order_by(jobs.c.created_at.desc(), jobs.c.id), offset, limit)
+
+
+def children(scope: Scope, parent_id: str, kind: str) -> Sequence[sa.RowMapping]:
+    query = scope.select(jobs).where(jobs.c.parent_id == parent_id, jobs.c.kind == kind)
+    return scope.connection.execute(query.order_by(jobs.c.created_at, jobs.c.id)).mappings().all()
+
+
+def table(scope: Scope, job: sa.RowMapping, offset: int = 0, limit: int | None = None) -> pa.Table:
+    return read_table(
+        scope.connection, result_chunks, job["id"], rows=page_of(job["table_rows"], offset, limit)
+    )
+
+
+def count_waiting(scope: Scope) -> int:
+    return int(scope.connection.execute(_WAITING, {"workspace": scope.workspace}).scalar_one())
+
+
+def count(connection: sa.Connection, status: str) -> int:
+    return int(
+        connection.execute(sa.select(sa.func.count()).where(jobs.c.status == status)).scalar_one()
+    )
+
+
+def start(connection: sa.Connection, job_id: str) -> sa.RowMapping | None:
+    """The job, unless it has ended."""
+    return connection.execute(_START, {"job_id": job_id, "now": now()}).mappings().first()
+
+
+def is_open(connection: sa.Connection, job_id: str) -> bool:
+    return connection.scalar(sa.select(jobs.c.id).where(jobs.c.id == job_id, _is_open)) is not None
+
+
+def set_progress(connection: sa.Connection, job_id: str, progress: float) -> None:
+    connection.execute(_OPEN_JOB, {"job_id": job_id, "progress": progress})
+
+
+def end(connection: sa.Connection, job_id: str, status: str, **values: Any) -> bool:
+    """False if the job had ended already, in which case nothing has changed."""
+    ending = {"job_id": job_id, "status": status, "finished_at": now(), **values}
+    return connection.execute(_OPEN_JOB, ending).rowcount == 1
+
+
+def fail(connection: sa.Connection, job_id: str, refusal: Refusal) -> None:
+    """A piece that fails takes its study with it."""
+    study = connection.scalar(
+        sa.select(jobs.c.parent_id).where(jobs.c.id == job_id, jobs.c.kind == "piece", _is_open)
+    )
+    _stop(
+        connection,
+        study or job_id,
+        "failed",
+        error=ProblemDetails.of(refusal, study or job_id).model_dump(mode="json"),
+    )
+
+
+def cancel(scope: Scope, job_id: str) -> None:
+    status = get(scope, job_id, "job")["status"]
+    if not _stop(scope.connection, job_id, "cancelled") and status != "cancelled":
+        raise Refusal(
+            "already_finished", f"The job {job_id} has finished, and cannot be cancelled."
+        )
+
+
+def _stop(connection: sa.Connection, job_id: str, status: str, **values: Any) -> bool:
+    stopped = end(connection, job_id, status, **values)
+    delete_pieces(connection, job_id)
+    return stopped
+
+
+def delete_pieces(connection: sa.Connection, job_id: str) -> None:
+    connection.execute(jobs.delete().where(jobs.c.parent_id == job_id, jobs.c.kind == "piece"))
+
+
+def delete(scope: Scope, job_id: str, kind: str) -> None:
+    get(scope, job_id, kind)
+    names = scope.connection.scalars(
+        sa.select(model_names.c.name).where(model_names.c.fit_id == job_id)
+    ).all()
+    if names:
+        raise Refusal(
+            "in_use",
+            f"The model name {listing(names)} points to this fit. Move or delete the name first.",
+        )
+    scope.connection.execute(jobs.delete().where(jobs.c.id == job_id))
