@@ -10,7 +10,18 @@ from fastapi.staticfiles import StaticFiles
 
 from app.node import Node
 from app.problems import MEDIA_TYPE, ProblemDetails
-from app.routes import datasets, errors, families, fits, jobs, operations, predictions
+from app.routes import (
+    analyses,
+    choosing,
+    datasets,
+    errors,
+    families,
+    fits,
+    jobs,
+    operations,
+    predictions,
+    serving,
+)
 from app.routes.guard import OPEN_PATHS, Guard
 from app.routes.model_cache import ModelCache
 
@@ -27,11 +38,13 @@ _TAGS = {
     "Fits": "One model on one table.",
     "Predictions": "What a fit says about new rows.",
     "Diagnostics": "Whether to trust a fit.",
+    "Choosing": "Rank models, select terms, and study estimators by simulation.",
+    "Serving": "Stable names for fits, and models as files.",
     "Families": "The distributions.",
     "Jobs": "Everything that is queued.",
     "Operations": "For load balancers and Prometheus.",
 }
-_ROUTERS = (predictions, fits, datasets, families, jobs, operations)
+_ROUTERS = (predictions, serving, fits, analyses, choosing, datasets, families, jobs, operations)
 
 
 class _Api(FastAPI):

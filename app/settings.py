@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     max_coefficients: int = Field(default=Limits().max_coefficients, gt=0)
     max_design_cells: int = Field(default=Limits().max_design_cells, gt=0)
     max_replicates: int = Field(default=100_000, gt=0)
+    max_simulated_rows: int = Field(default=10**10, gt=0)
     max_queued_jobs: int = Field(default=5_000, gt=0)
     max_job_seconds: float = Field(default=3_600, gt=0)
     max_job_bytes: int = Field(default=psutil.virtual_memory().total * 3 // 4, gt=0)

@@ -11,27 +11,34 @@ from models.arrays import Array, Integers
 from models.families.quantiles import log_odds, standard_quantile, with_derivatives
 from models.jets import Jet, compose, variables
 from models.likelihood import Likelihood
-from models.newton import Evaluation
+from models.newton import Evaluation, Objective
 from models.starts import mean_shape_offsets
 
-_FARTHEST = 1e9
-"""With the scale this many spreads away from the data, rounding begins to show."""
+_FARTHEST_SCALE, _FARTHEST_SHAPE = 1e9, 1e6
+"""Past this many spreads from the data, or this far out on a link, a climb would follow rounding error."""
 
 
 class Anchored:
     """`ones` holds, for each parameter, the coefficients that add 1 to its predictor."""
 
     def __init__(
-        self, likelihood: Likelihood, ones: Array, anchor: float, spread: float, members: int
+        self,
+        likelihood: Likelihood,
+        ones: Array,
+        anchor: float,
+        spread: float,
+        members: int,
+        objective: Objective | None = None,
     ) -> None:
-        self.likelihood, self.ones, self.odds, self.spread = (
-            likelihood,
-            ones,
-            log_odds(anchor),
-            spread,
-        )
+        """`objective` is the likelihood with something added, if it is not the likelihood itself."""
+        self.likelihood, self.ones, self.odds = likelihood, ones, log_odds(anchor)
+        self.objective = likelihood if objective is None else objective
         self.readers = ones / np.maximum(np.vecdot(ones, ones), 1e-300)[:, None]
         self.offsets = mean_shape_offsets(likelihood)
+        self.farthest = np.array([_FARTHEST_SCALE * spread] + [_FARTHEST_SHAPE] * (len(ones) - 1))[
+            :, None
+        ]
+        self.farthest[1:][[shape.has_unit for shape in likelihood.family.shapes]] = np.inf
         self.last_quantile = np.zeros(members)
 
     @property
@@ -50,8 +57,7 @@ class Anchored:
         t = standard_quantile(
             family, np.full(len(members), self.odds), values, self.last_quantile[members]
         )
-        t[np.abs(t) > _FARTHEST * self.spread] = np.nan
-        self.last_quantile[members] = np.nan_to_num(t)
+        self.last_quantile[members[np.isfinite(t)]] = t[np.isfinite(t)]
         own = with_derivatives(family, t, Jet(self.odds), variables(values))
         quantile = compose(own, shapes)
         changes = [-quantile]
@@ -72,9 +78,27 @@ class Anchored:
         plain = anchored + np.column_stack([change.value for change in changes]) @ self.ones
         return plain, np.eye(anchored.shape[1]) + self.ones.T @ slopes @ self.readers, changes
 
+    def anchored(self, plain: Array) -> Array:
+        """The inverse of `plain`."""
+        family, (centre, *levels) = self.likelihood.family, self.readers @ plain.T
+        shapes = [
+            level + offset - shape.has_unit * centre
+            for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
+        ]
+        self.last_quantile = standard_quantile(family, np.full(len(plain), self.odds), shapes)
+        changes = [
+            compressed(value, shape.link.straight_to) - offset - level
+            for value, shape, offset, level in zip(
+                shapes, family.shapes, self.offsets, levels, strict=True
+            )
+        ]
+        return plain + np.column_stack([self.last_quantile, *changes]) @ self.ones
+
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
         plain, jacobian, changes = self.plain(coefficients, members)
-        value, gradient, information = self.likelihood(plain, members)
+        value, gradient, information = self.objective(plain, members)
+        farthest = np.abs([change.value for change in changes]) / self.farthest
+        value[farthest.max(axis=0) > 1] = np.nan
         bend = np.zeros((len(plain), len(changes), len(changes)))
         for pull, change in zip(self.ones @ gradient.T, changes, strict=True):
             for (i, j), curvature in change.second.items():

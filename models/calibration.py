@@ -65,24 +65,29 @@ def coefficient_student(problem: Problem) -> Student:
     return Student(df=df, inflation=inflation)
 
 
-def bias_shift(problem: Problem, coefficients: Array, root: Array) -> Array:
-    """The move that undoes the shapes' bias from fitting the scale's coefficients.
+def bias_shift(
+    problem: Problem, coefficients: Array, roots: Array, rows: int = _BIAS_ROWS
+) -> Array:
+    """For each member of a batch, the move that undoes the shapes' bias from fitting the scale's coefficients.
 
     It is one Newton step on Cox and Reid's adjusted profile likelihood, which subtracts half the
-    log determinant of the scale's information.
+    log determinant of the scale's information. How that changes is read from at most `rows` rows.
     """
-    likelihood = problem.likelihood
-    scale = likelihood.spans[0]
-    if not problem.family.shapes or problem.spec.intervals == "normal" or not root.shape[1]:
-        return np.zeros(len(coefficients))
+    likelihood, shift = problem.likelihood, np.zeros(coefficients.shape)
+    if not problem.family.shapes or problem.spec.intervals == "normal" or not roots.shape[2]:
+        return shift
+    sample = likelihood.take(spaced_rows(len(likelihood), rows))
     # Steps of one standard error in the shapes' levels, with the rest following their profile.
-    axes = np.linalg.qr((problem.ones[1:] @ root).T).Q
-    steps = (root @ axes).T
-    points = coefficients + _BIAS_STEP * np.concatenate([steps, -steps])
-    sample = likelihood.take(spaced_rows(len(likelihood), _BIAS_ROWS))
-    up, down = np.log(
-        -np.vecdot(sample.rows(points).second[0, 0], sample.observations.mass)
-    ).reshape(2, -1)
-    pull = np.nan_to_num(-scale.stop * (up - down) / (4 * _BIAS_STEP))
-    shift: Array = pull @ steps
+    for step in np.moveaxis(roots @ np.linalg.qr((problem.ones[1:] @ roots).mT).Q, 2, 0):
+        up, down = (
+            np.log(
+                -np.vecdot(
+                    sample.rows(coefficients + by * step).second[0, 0], sample.observations.mass
+                )
+            )
+            for by in (_BIAS_STEP, -_BIAS_STEP)
+        )
+        shift -= (
+            np.nan_to_num(problem.plans[0].width * (up - down) / (4 * _BIAS_STEP))[:, None] * step
+        )
     return shift

@@ -9,42 +9,26 @@ from models.anchoring import Anchored, compressed
 from models.arrays import Array, Mask
 from models.families.family import Family
 from models.jets import constants
-from models.likelihood import Likelihood, log_probability
+from models.likelihood import Likelihood
 from models.newton import Objective, Penalised, Summit, maximise
 from models.starts import Line, assemble, with_spread
 
-_GRIDS = ([], [-7, -3, -1, 0.3, 1.5, 3.5, 8], [-5, -1.5, 0.3, 2, 6], [-4, 0.3, 4])
+_GRIDS = ((), (-7, -3, -1, 0.3, 1.5, 3.5, 8), (-5, -1.5, 0.3, 2, 6), (-4, 0.3, 4))
 """Values on each link, by the number of shapes that the spread of the data leaves free."""
 
 
-def shape_grid(family: Family) -> Array:
+def shape_grid(family: Family, rows: int) -> Array:
+    """A grid, and where few rows leave room for many maxima, scattered points as well."""
     spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
     free = [k for k in range(len(family.shapes)) if k != spread]
-    corners = list(product(_GRIDS[min(len(free), 3)], repeat=len(free)))
-    shapes = np.zeros((len(corners), len(family.shapes)))
-    shapes[:, free] = corners
-    return shapes
-
-
-def shape_starts(likelihood: Likelihood, ones: Array, line: Line, shapes: Array) -> Array:
-    """Anchored starting points with these shapes."""
-    family = likelihood.family
-    if not family.shapes:  # A light tail overflows on a far outlier, unless the start is beside it.
-        return assemble(
-            likelihood, ones, line, np.quantile(line.residuals, [0, 0.5, 1]), np.zeros((3, 0))
-        )
-    shapes = with_spread(family, shapes, float(line.spread[0]))
-    levels = [
-        compressed(value, s.link.straight_to)
-        for value, s in zip(shapes.T, family.shapes, strict=True)
-    ]
-    return assemble(
-        likelihood,
-        ones,
-        line,
-        np.full(len(shapes), np.median(line.residuals)),
-        np.column_stack(levels),
+    points = np.array(list(product(_GRIDS[min(len(free), 3)], repeat=len(free))))
+    scattered = min(10 * len(free) ** 2, 2000 // rows) if len(family.shapes) > 1 else 0
+    points = np.concatenate(
+        [points, np.random.default_rng(0).laplace(0, 2.5, (scattered, len(free)))]
     )
+    shapes = np.zeros((len(points), len(family.shapes)))
+    shapes[:, free] = points
+    return shapes
 
 
 @dataclass(frozen=True)
@@ -55,14 +39,23 @@ class Ends:
     jacobian: Array
     spiked: Mask
 
-    def leaders(self, most: int, margin: float) -> list[int]:
-        """The highest climbs that differ. The best that has converged is always among them."""
-        value = np.where(self.spiked, -np.inf, self.summit.value)
-        kept: list[int] = []
+    @property
+    def heights(self) -> Array:
+        """Of the climbs that have reached a true top. One that converged beats one that crept as high."""
+        summit = self.summit
+        return np.where(
+            summit.reached & ~self.spiked, summit.value + 1e-6 * summit.converged, -np.inf
+        )
+
+    def leaders(self, among: Mask, most: int, floor: float) -> list[int]:
+        """The highest climbs above `floor` that are not the same one."""
+        value, kept = np.where(among & ~self.spiked, self.summit.value, -np.inf), list[int]()
         for index in np.argsort(-value).tolist():
-            wanted = len(kept) < most and value[index] > value.max() - margin
-            fallback = self.summit.converged[index] and not self.summit.converged[kept].any()
-            if fallback or (wanted and not (np.abs(value[kept] - value[index]) < 1e-3).any()):
+            if (
+                len(kept) < most
+                and value[index] > floor
+                and not (np.abs(value[kept] - value[index]) < 1e-3).any()
+            ):
                 kept.append(index)
         return kept
 
@@ -72,13 +65,36 @@ class Climbs:
     ones: Array
     units: Array
     anchor: float
-    spread: float
+    line: Line
+
+    def anchored(
+        self, likelihood: Likelihood, members: int, objective: Objective | None = None
+    ) -> Anchored:
+        return Anchored(
+            likelihood, self.ones, self.anchor, float(self.line.spread[0]), members, objective
+        )
+
+    def starts(self, likelihood: Likelihood, shapes: Array) -> Array:
+        """Anchored points with these shapes, each placed where it suits the residuals best.
+
+        A light tail overflows on a far row unless the start is beside that row.
+        """
+        family, line = likelihood.family, self.line
+        shapes = with_spread(family, shapes, float(line.spread[0])).copy()
+        for column, shape in zip(shapes.T, family.shapes, strict=True):
+            column[:] = compressed(column, shape.link.straight_to)
+        shifts = np.repeat(np.quantile(line.residuals, [0.5, 0, 1]), len(shapes))
+        points = assemble(likelihood, self.ones, line, shifts, np.tile(shapes, (3, 1)))
+        plain = self.anchored(likelihood, len(points)).plain(points, np.arange(len(points)))[0]
+        values = np.nan_to_num(likelihood.values(plain), nan=-np.inf).reshape(3, -1)
+        values[0] += 3 * likelihood.size  # The middle, unless it is hopeless.
+        return points[values.argmax(axis=0) * len(shapes) + np.arange(len(shapes))]
 
     def run(
         self, likelihood: Likelihood, points: Array, steps: int, centre: Array | None = None
     ) -> Ends:
         """With a `centre`, a weak ridge pulls towards it."""
-        anchored = Anchored(likelihood, self.ones, self.anchor, self.spread, len(points))
+        anchored = self.anchored(likelihood, len(points))
         objective: Objective = anchored
         if centre is not None:
             objective = Penalised(anchored, centre, np.diag(0.003 / self.units**2))
@@ -86,28 +102,32 @@ class Climbs:
         plain, jacobian, _ = anchored.plain(summit.coefficients, np.arange(len(points)))
         spiked = ~summit.converged
         if spiked.any():
-            spiked[spiked] = _spiked(likelihood, plain[spiked], self.spread)
+            spiked[spiked] = _spiked(likelihood, plain[spiked], float(self.line.spread[0]))
         return Ends(summit, plain, jacobian, spiked)
 
 
 def _spiked(likelihood: Likelihood, points: Array, spread: float) -> Mask:
     """Whether the density is piling up on single rows, where the likelihood has no bound.
 
-    An ordinary density f has most of its mass within 1 / f of any point, and a spike has little.
+    An ordinary density f has most of its mass within 1 / f of any row, and no row towers over the rest.
     """
     found = np.zeros(len(points), dtype=bool)
     for _, part in likelihood.parts:
         exact = part.take(np.flatnonzero(part.observations.exact[0]))
-        if len(exact):
-            logs, predictors = exact.observations.lower, constants(exact.predictors(points))
-            reach = np.exp(-part.family.law(logs, predictors).log_density.value)
-            tallest = reach.argmin(axis=1)[:, None]
-            logs, reach, *at = (
-                np.take_along_axis(np.broadcast_to(line, reach.shape), tallest, axis=1)
-                for line in (logs, reach, *(predictor.value for predictor in predictors))
-            )
-            mass = np.exp(
-                log_probability(part.family, logs - reach, logs + reach, constants(at)).value
-            )
-            found |= ((mass < 0.3) | (reach < 1e-6 * spread))[:, 0]
+        if not len(exact):
+            continue
+        logs, predictors = exact.observations.lower, exact.predictors(points)
+        heights = part.family.law(logs, constants(predictors)).log_density.value
+        tallest = heights.argmax(axis=1)[:, None]
+        log_y, height, *at = (
+            np.take_along_axis(np.broadcast_to(line, heights.shape), tallest, axis=1)
+            for line in (logs, heights, *predictors)
+        )
+        ends = log_y + np.exp(-height) * [-1, 1]
+        below, above = np.exp(part.family.law(ends, constants(at)).log_cdf.value).T
+        mass = np.nan_to_num(above, nan=1) - np.nan_to_num(below)
+        towering = height[:, 0] > np.clip(
+            np.median(heights, axis=1) + 5, 3 - np.log(spread), 14 - np.log(spread)
+        )
+        found |= (mass < 0.3) | towering
     return found

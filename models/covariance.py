@@ -14,7 +14,7 @@ from models.problem import Problem
 from models.records import Refusal
 from models.specification import SerialCovariance
 
-Scores = Callable[[Likelihood], Array]
+Scores = Callable[[slice, Likelihood], Array]
 """The unweighted estimating function of some rows, one line for each coefficient."""
 
 _MOST_SCORES = 500_000_000
@@ -74,9 +74,9 @@ def _independent_scores(problem: Problem, scores: Scores) -> Iterator[Array]:
         running = np.pad(series, ((0, 0), (lags + 1, lags))).cumsum(axis=1)
         yield (running[:, lags + 1 :] - running[:, : -lags - 1]) / np.sqrt(lags + 1)
     else:
-        for _, part in problem.likelihood.parts:
+        for rows, part in problem.likelihood.parts:
             mass = part.observations.mass
-            yield scores(part) * (np.sqrt(mass) if problem.has_frequencies else mass)
+            yield scores(rows, part) * (np.sqrt(mass) if problem.has_frequencies else mass)
 
 
 def newey_west_lags(covariance: SerialCovariance, steps: int) -> int:
@@ -111,7 +111,7 @@ def _summed_by(problem: Problem, scores: Scores, codes: Integers) -> Array:
     for rows, part in problem.likelihood.parts:
         present, local = np.unique(codes[rows], return_inverse=True)
         total[:, present] += sums_by_code(
-            local, len(present), scores(part) * part.observations.mass
+            local, len(present), scores(rows, part) * part.observations.mass
         )
     return total
 

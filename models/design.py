@@ -65,6 +65,10 @@ class Design:
     constant: float | None = None
     """The value of the only column, if it is the same in every row."""
 
+    @classmethod
+    def intercept(cls, rows: int) -> "Design":
+        return cls(np.ones((1, rows)), np.zeros(1, dtype=np.intp), constant=1.0)
+
     @cached_property
     def width(self) -> int:
         return len(self.dense) + sum(len(group.at) for group in self.groups)

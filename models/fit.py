@@ -1,6 +1,6 @@
 """Fit a model to a table, and report it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,17 @@ from numpy.typing import NDArray
 
 from models.arrays import Array, quietly
 from models.calibration import Student, coefficient_student, residual_student
+from models.estimators.catalogue import ESTIMATORS
 from models.estimators.estimate import Estimate
-from models.estimators.maximum_likelihood import maximum_likelihood
+from models.fitted import Fitted
 from models.model import Model
 from models.problem import Problem
 from models.records import Note, Refusal, listing
+from models.residual_report import fit_measures
 from models.residuals import serial_correlation_notes
 from models.results import Coefficient, Criteria, Estimated, FitResult, TermTest, coefficient_table
 from models.search import Progress, runs_away, unreported
-
-ESTIMATORS = {"mle": maximum_likelihood}
+from models.specification import MaximumLikelihood
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,12 @@ class Fit:
 
 @quietly()
 def fit(problem: Problem, progress: Progress = unreported) -> Fit:
-    estimate = ESTIMATORS[problem.spec.estimator.method](problem, progress)
+    estimate = ESTIMATORS[problem.spec.estimator.method].estimate(problem, progress)
     model = _model(problem, estimate)
+    if problem.spec.estimator.method == "two_stage":
+        plain = fit(problem.asking(estimator=MaximumLikelihood())).result.coefficients
+        extras = {"maximum_likelihood": plain, "measures": fit_measures(Fitted(problem, model))}
+        estimate = replace(estimate, extras=estimate.extras.model_copy(update=extras))
     weights = (
         None
         if estimate.row_weights is None
@@ -84,7 +89,7 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
         if model.firm.size
         else np.full((len(loose), 1), np.nan)
     )
-    coefficients = _coefficients(model, np.sqrt(np.vecdot(root, root)))
+    coefficients = _coefficients(model, np.sqrt(np.vecdot(root, root)), estimate.interval)
     notes = (
         problem.notes + estimate.notes + serial_correlation_notes(problem, estimate.coefficients)
     )
@@ -110,13 +115,10 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
     )
 
 
-def _coefficients(model: Model, se: Array) -> list[Coefficient]:
-    if model.draws:
-        lower, upper = np.quantile(
-            model.posterior, (1 + np.array([-1, 1]) * model.spec.level) / 2, axis=0
-        )
+def _coefficients(model: Model, se: Array, interval: Array | None) -> list[Coefficient]:
+    if interval is not None:
         return coefficient_table(
-            model.labels, model.estimate, se, np.full(len(se), np.nan), lower, upper
+            model.labels, model.estimate, se, np.full(len(se), np.nan), *interval
         )
     centre = model.estimate.copy()
     centre[model.spans[0].stop :] += model.bias[model.spans[0].stop :]

@@ -135,21 +135,29 @@ class Likelihood:
             total[batch] += rows.value.sum(axis=1)
         return total
 
-    def __call__(self, coefficients: Array, members: Integers | None = None) -> Evaluation:
-        count, width, spans = len(coefficients), self.width, self.spans
-        value, gradient, hessian = (
-            np.zeros(count),
-            np.zeros((count, width)),
-            np.zeros((count, width, width)),
+    def slopes(
+        self, coefficients: Array, members: Integers | None = None, hessian: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The values and gradients. The upper blocks of the Hessians are added to `hessian`, if it is given."""
+        value, gradient, spans = (
+            np.zeros(len(coefficients)),
+            np.zeros(coefficients.shape),
+            self.spans,
         )
         for batch, part, rows in self._weighted_rows(coefficients, members, derivatives=True):
             value[batch] += rows.value.sum(axis=1)
             for i, slope in rows.first.items():
                 gradient[batch, spans[i]] += part.designs[i].sums(slope)
-            for (i, j), curvature in rows.second.items():
-                part.designs[i].add_cross(
-                    part.designs[j], curvature, hessian[batch, spans[i], spans[j]]
-                )
+            if hessian is not None:
+                for (i, j), curvature in rows.second.items():
+                    part.designs[i].add_cross(
+                        part.designs[j], curvature, hessian[batch, spans[i], spans[j]]
+                    )
+        return value, gradient
+
+    def __call__(self, coefficients: Array, members: Integers | None = None) -> Evaluation:
+        hessian, spans = np.zeros((len(coefficients), self.width, self.width)), self.spans
+        value, gradient = self.slopes(coefficients, members, hessian)
         for span in spans[1:]:
             hessian[:, span, : span.start] = hessian[:, : span.start, span].mT
         return Evaluation(value, gradient, -hessian)

@@ -10,9 +10,9 @@ from models.arrays import Array
 from models.calibration import Student
 from models.families import family_named
 from models.families.family import Family
-from models.formula.plan import Plan
+from models.formula.plan import Plan, coefficient_labels
 from models.records import Record
-from models.specification import FitSpec
+from models.specification import FitSpec, Selected
 
 
 class Model(Record):
@@ -38,6 +38,8 @@ class Model(Record):
     draws: list[list[float]] = Field(default_factory=list)
     """For a Bayes fit, equally weighted draws from the posterior."""
 
+    selection: Selected | None = None
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         width = sum(plan.width for plan in self.plans)
@@ -55,9 +57,7 @@ class Model(Record):
 
     @cached_property
     def labels(self) -> list[tuple[str, str]]:
-        """Each coefficient's parameter and term."""
-        pairs = zip(self.family.parameters, self.plans, strict=True)
-        return [(parameter, name) for parameter, plan in pairs for name in plan.names]
+        return coefficient_labels(self.family.parameters, self.plans)
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -10,7 +10,7 @@ import numpy as np
 from models.arrays import Array, Integers, Mask, Rows
 from models.records import Refusal, in_rows, listing, quoted
 from models.specification import IntervalCensoring, ModelOptions, OneSidedCensoring, Rounding
-from models.table import SPELLINGS_OF_TRUTH, Table, as_categorical, level_name, matching_level
+from models.table import SPELLINGS_OF_TRUTH, Table, as_categorical, matching_level
 
 
 @dataclass(frozen=True)
@@ -107,14 +107,7 @@ def read_observations(
     if upper is not None and (lower == upper).all():
         upper = None
     optional = (None if part is None else logs(part) for part in (upper, floor, ceiling))
-    observations = Observations(logs(lower), *optional, weights=weights)  # type: ignore[misc]
-    if upper is not None and (np.isinf(upper).all() or not lower.any()):
-        raise Refusal(
-            "all_censored",
-            "Every row is censored on the same side, so the data put no bound on the scale. "
-            "Check the censoring column and `event_value`.",
-        )
-    return observations
+    return Observations(logs(lower), *optional, weights=weights)  # type: ignore[misc]
 
 
 def _ends(
@@ -189,13 +182,8 @@ def _events(censoring: OneSidedCensoring, table: Table) -> Mask:
             "Set `event_value` to the value that marks an exact row.",
         )
     value = True if censoring.event_value is None else censoring.event_value
-    if (wanted := matching_level(value, seen)) is None:
-        raise Refusal(
-            "all_censored",
-            f"Every row is censored: {name} holds {listing(seen)}, and never {quoted(level_name(value))}. "
-            "Check the column and `event_value`.",
-        )
-    return np.equal(found.codes, found.levels.index(wanted))
+    wanted = matching_level(value, seen)
+    return np.equal(found.codes, -1 if wanted is None else found.levels.index(wanted))
 
 
 def _refuse(wrong: Mask, table: Table, code: str, message: str) -> None:

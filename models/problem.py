@@ -3,23 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from models.arrays import Array, Integers, quietly
 from models.checks import check_columns, too_few_rows
 from models.families.family import Family
-from models.formula.plan import Plan, make_plan
+from models.formula.plan import Plan, coefficient_labels, make_plan
 from models.formula.resolve import Formulas
 from models.formula.syntax import Name, label
 from models.likelihood import Likelihood
-from models.observations import read_observations
+from models.observations import Observations, read_observations
 from models.records import Note, Refusal, in_rows, listing, quoted, row_notes
 from models.specification import (
     ClusterCovariance,
     FitSpec,
     IntervalCensoring,
     Limits,
+    OneSidedCensoring,
     SerialCovariance,
 )
 from models.table import Categorical, Table, as_categorical
@@ -32,6 +34,7 @@ class Problem:
     table: Table
     """The rows in use."""
     plans: tuple[Plan, ...]
+    designs: tuple[Whitened, ...]
     likelihood: Likelihood
     """Its designs are whitened, and so are its coefficients."""
     transform: Array
@@ -57,6 +60,25 @@ class Problem:
     def has_frequencies(self) -> bool:
         return self.spec.weights is not None and self.spec.weights.kind == "frequency"
 
+    @cached_property
+    def labels(self) -> list[tuple[str, str]]:
+        return coefficient_labels(self.family.parameters, self.plans)
+
+    def member(self, index: int) -> "Problem":
+        """One of a batch of responses or weights."""
+        return replace(
+            self,
+            likelihood=self.likelihood.given(
+                self.likelihood.observations.members(np.array([index]))
+            ),
+        )
+
+    def asking(self, **changes: Any) -> "Problem":
+        """The same rows and designs under other options, such as another estimator."""
+        return replace(
+            self, formulas=replace(self.formulas, spec=self.spec.model_copy(update=changes))
+        )
+
     def whitened(self, coefficients: Array) -> Array:
         """The user's coefficients, or columns of them, in the likelihood's terms."""
         sizes = np.abs(self.transform).max(axis=1)
@@ -79,15 +101,20 @@ class Problem:
 
 @quietly()
 def prepare(
-    formulas: Formulas, table: Table, limits: Limits, plans: Sequence[Plan] | None = None
+    formulas: Formulas,
+    table: Table,
+    limits: Limits,
+    plans: Sequence[Plan] | None = None,
+    like: Problem | None = None,
 ) -> Problem:
-    """`plans` are those of an earlier fit to the same rows."""
+    """`plans` are those of an earlier fit to the same rows. `like` is a problem on those rows whose designs may serve."""
     check_columns(formulas, len(table), {})
     used, n_dropped, notes = usable_rows(formulas, table)
     spec = formulas.spec
     if not len(used):
         raise too_few_rows(0, 1, n_dropped)
     observations = read_observations(spec, formulas.response, divisor(formulas, used), used)
+    _require_a_bound(observations, spec, used)
     if plans is None:
         frequencies = (
             used.numbers(spec.weights.column)
@@ -97,14 +124,34 @@ def prepare(
         plans = [make_plan(side, used, frequencies, limits) for side in formulas.sides]
     if (count := round(observations.total)) <= (width := sum(plan.width for plan in plans)):
         raise too_few_rows(count, width, n_dropped)
-    whitened = [whiten(plan.columns(used), plan.names) for plan in plans]
+    known = list(zip(like.plans, like.designs, strict=True)) if like else []
+    whitened = [
+        next((ready for own, ready in known if own == plan), None)
+        or whiten(plan.columns(used), plan.names)
+        for plan in plans
+    ]
     designs = tuple(part.design for part in whitened)
     likelihood = Likelihood(
         formulas.family, observations, designs, tuple(plan.offset(used) for plan in plans)
     )
     transform, ones = _side_by_side(whitened, likelihood)
     notes += _coded_integers(plans, used)
-    return Problem(formulas, used, tuple(plans), likelihood, transform, ones, n_dropped, notes)
+    return Problem(
+        formulas, used, tuple(plans), tuple(whitened), likelihood, transform, ones, n_dropped, notes
+    )
+
+
+def _require_a_bound(seen: Observations, spec: FitSpec, table: Table) -> None:
+    lower, upper = seen.ends
+    if seen.upper is not None and (np.isposinf(upper).all() or np.isneginf(lower).all()):
+        cause = ""
+        if isinstance(spec.censoring, OneSidedCensoring):
+            values = listing(as_categorical(table[spec.censoring.event]).levels)
+            cause = f" {quoted(spec.censoring.event)} holds {values}, and none marks an exact row: check it, and `event_value`."
+        raise Refusal(
+            "all_censored",
+            f"Every row is censored on the same side, so the data put no bound on the scale.{cause}",
+        )
 
 
 def _side_by_side(parts: Sequence[Whitened], likelihood: Likelihood) -> tuple[Array, Array]:

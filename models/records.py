@@ -53,6 +53,21 @@ class Refusal(Exception):  # noqa: N818
         self.detail = detail
 
 
+def not_applicable(detail: str) -> Refusal:
+    return Refusal("not_applicable", detail)
+
+
+class Failure(Record):
+    """Why one part of a larger job could not be done."""
+
+    code: str
+    detail: str
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> "Failure":
+        return cls(code=refusal.code, detail=refusal.detail)
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Items for a message: text in quotes, and an ellipsis past the first few."""
     shown = [

@@ -5,12 +5,11 @@ from typing import get_args
 import numpy as np
 
 from models.arrays import Array, quietly
-from models.fitted import Fitted
+from models.fitted import MOST_REPEATED_ROWS, Fitted
 from models.records import Note, Number, Record, row_notes
 from models.residuals import ResidualKind, Residuals
+from models.results import Criteria
 from models.serial import SerialTest, Test, cox_stuart, ljung_box
-
-_MOST_REPEATED = 20_000_000
 
 
 class Accuracy(Record):
@@ -71,7 +70,7 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Array]]:
     observed, median = columns["observed"], columns["median"]
     deviance, df = mass @ columns["unit_deviance"] ** 2, problem.n - problem.plans[0].width
     order = problem.time_order
-    if problem.has_frequencies and problem.n <= _MOST_REPEATED:
+    if problem.has_frequencies and problem.n <= MOST_REPEATED_ROWS:
         order = np.repeat(order, mass[order].astype(int))
     summary = ResidualSummary(
         **dict(accuracy(observed, median, mass)),
@@ -91,6 +90,24 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Array]]:
     columns["observed"] = np.where(np.isnan(observed), np.exp(seen.lower[0]), observed)
     table: dict[str, Array] = {"row": problem.table.rows, **columns, "censored": ~exact}  # type: ignore[dict-item]
     return ResidualReport(summary=summary, notes=notes), table
+
+
+def fit_measures(fitted: Fitted) -> dict[str, Number]:
+    """The figures of the inverted exponential paper's tables."""
+    problem, likelihood, mass = (
+        fitted.problem,
+        fitted.likelihood,
+        fitted.likelihood.observations.mass[0],
+    )
+    columns = residual_columns(fitted, ("observed", "median", "unit_deviance"))
+    deviance = float(mass @ columns["unit_deviance"] ** 2)
+    loglik = float(likelihood.values(fitted.coefficients[None])[0] + likelihood.jacobian[0])
+    return {
+        "loglik": loglik,
+        "aic": Criteria.of(loglik, likelihood.width, problem.n).aic,
+        "deviance": deviance,
+        "deviance_per_df": deviance / (problem.n - problem.plans[0].width),
+    } | dict(accuracy(columns["observed"], columns["median"], mass))
 
 
 def _glm_deviance(fitted: Fitted, y: Array) -> float | None:

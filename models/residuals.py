@@ -53,7 +53,7 @@ class Residuals:
         )
 
     @cached_property
-    def _ends(self) -> tuple[Array, Array]:
+    def ends(self) -> tuple[Array, Array]:
         """The log odds of the cdf at each end of a row, given its limits of truncation."""
         lower = self._odds(self.seen.lower)
         return lower, lower if self.seen.upper is None else self._odds(self.seen.upper)
@@ -72,12 +72,12 @@ class Residuals:
 
     @cached_property
     def _open_above(self) -> Array:
-        return np.isposinf(self._ends[1]) & ~self.seen.exact  # type: ignore[return-value]
+        return np.isposinf(self.ends[1]) & ~self.seen.exact  # type: ignore[return-value]
 
     @cached_property
     def odds(self) -> Array:
         """The log odds of F(y), drawn at random within a censored row's interval."""
-        lower, upper = self._ends
+        lower, upper = self.ends
         if self.seen.upper is None:
             return lower
         share = self.rng.logistic(size=np.broadcast_shapes(lower.shape, upper.shape))
@@ -89,7 +89,7 @@ class Residuals:
 
     @cached_property
     def cox_snell(self) -> Array:
-        low, high = (-log_expit(-end) for end in self._ends)
+        low, high = (-log_expit(-end) for end in self.ends)
         gap = high - low
         further = np.where(gap < 1e-6, gap / 2, 1 - gap / np.expm1(np.minimum(gap, 700)))
         return np.where(self.seen.exact | self._open_above, low, low + further)
@@ -101,7 +101,7 @@ class Residuals:
     @cached_property
     def deviance(self) -> Array:
         log_hazard = np.where(
-            self.seen.exact, log_softplus(Jet(self._ends[0])).value, np.log(self.cox_snell)
+            self.seen.exact, log_softplus(Jet(self.ends[0])).value, np.log(self.cox_snell)
         )
         half = -self.martingale - np.where(self._open_above, 0, log_hazard)
         return np.copysign(np.sqrt(2 * np.maximum(half, 0)), self.martingale)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from models.arrays import Array
 from models.records import Note, Number, Record
@@ -89,6 +90,16 @@ class Sampler(Record):
     r_hat: Number = None
 
 
+class WithRows(Record):
+    """A result with a line for each row is stored as a table, and comes back a page at a time."""
+
+    total: int | None = Field(default=None, exclude_if=lambda total: total is None)
+    """The number of rows in the whole of `columns`."""
+    columns: dict[str, list[float | bool | None]] | None = Field(
+        default=None, exclude_if=lambda page: page is None
+    )
+
+
 class Extras(Record):
     """What only some estimators report."""
 
@@ -101,7 +112,9 @@ class Extras(Record):
     """For `two_stage`: D, D/df, MSE and Theil's coefficient."""
 
 
-class FitResult(Extras):
+class FitResult(Extras, WithRows):
+    """For the robust and two-stage estimators, `columns` has each row's weight."""
+
     outcome: Literal["converged", "boundary"]
     """At a `boundary` the maximum lies at a limit, and a note names the coefficients that run away."""
     n: int

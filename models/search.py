@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from models.arrays import Array, Mask, spaced_rows
-from models.climbs import Climbs, shape_grid, shape_starts
+from models.climbs import Climbs, shape_grid
 from models.families.family import Family
 from models.likelihood import Likelihood
 from models.newton import Penalised, Stop, Summit, maximise
 from models.observations import Observations
 from models.records import Refusal, quoted
-from models.starts import Line, least_squares, matched_start
+from models.starts import Line, assemble, least_squares, matched_start
 
 Progress = Callable[[float], None]
 
@@ -57,7 +57,7 @@ def _stages(likelihood: Likelihood, fewest: int, growth: int) -> list[Likelihood
     return stages
 
 
-def _line_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[Line, Array]:
+def line_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[Line, Array]:
     line, units = least_squares(pilot), np.ones(likelihood.width)
     if not likelihood.family.shapes:
         return line, units
@@ -74,7 +74,7 @@ def _line_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[Line, Ar
 
 def _climb_once(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum | None:
     *pilots, _ = _stages(likelihood, 600, 16)
-    line, units = _line_and_units([*pilots, likelihood][0], likelihood)
+    line, units = line_and_units([*pilots, likelihood][0], likelihood)
     start = matched_start(likelihood, ones, line)
     for pilot in pilots:
         # The ridge holds a rare level that the subsample lacks.
@@ -90,47 +90,49 @@ def _climb_once(likelihood: Likelihood, ones: Array, progress: Progress) -> Maxi
 
 
 def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
-    """Climb from many shapes on a few rows, and carry the best summits to ever more rows."""
-    stages = _stages(likelihood, _EXPLORED_ROWS, 6)
-    line, units = _line_and_units(stages[0], likelihood)
-    climbs = Climbs(ones, units, _anchor(stages[0].observations), float(line.spread[0]))
-    points = shape_starts(likelihood, ones, line, shape_grid(likelihood.family))
-    # On a subsample a ridge keeps climbs off the plateaus, from which more rows could not draw them.
-    centre, iterations, spiked = points[len(points) // 2], 0, False
-    rounds = [
-        (stages[0], 12, 16, 20.0),
-        (stages[0], 25, 6, 8.0),
-        *((stage, 25, 4, 8.0) for stage in stages[1:]),
-    ]
-    for number, (stage, steps, most, margin) in enumerate([*rounds, (likelihood, 250, 1, np.inf)]):
-        found = climbs.run(stage, points, steps, None if stage is likelihood else centre)
-        iterations += int(found.summit.iterations.max())
-        spiked |= found.spiked.any()
-        points = found.summit.coefficients[found.leaders(most, margin)]
-        progress((number + 1) / (len(rounds) + 2))
-        if not len(points) or (
-            stage is likelihood and found.summit.converged[found.leaders(most, margin)].all()
-        ):
+    """Climb from many shapes on a few rows, and carry the best climbs on to ever more rows."""
+    first, *later = _stages(likelihood, _EXPLORED_ROWS, 6)
+    line, units = line_and_units(first, likelihood)
+    climbs = Climbs(ones, units, anchor(first.observations), line)
+    points = climbs.starts(first, shape_grid(likelihood.family, len(first)))
+    # On a subsample, a ridge keeps climbs off the plateaus from which more rows could not draw them.
+    centre = assemble(likelihood, ones, line, np.zeros(1), np.zeros((1, len(ones) - 1)))[0]
+    rounds = [(first, 12, 24, 20), (first, 25, 10, 8), *((stage, 25, 4, 8) for stage in later)]
+    rounds += [(likelihood, 40, 4, 3), (likelihood, 200, 0, 0)]
+    best, height, iterations, spiked = None, -np.inf, 0, False
+    for number, (stage, steps, most, margin) in enumerate(rounds):
+        ends = climbs.run(stage, points, steps, None if stage is likelihood else centre)
+        iterations += int(ends.summit.iterations.max())
+        spiked |= bool(ends.spiked.any())
+        if stage is likelihood:
+            if ends.heights.max() > height:
+                best, height = ends, ends.heights.max()
+            # Until one climb has a top, the highest may all be on their way up spikes.
+            most = len(points) if most and best is None else most
+            going_on = ends.leaders(ends.summit.stop == Stop.EXHAUSTED, most, height - margin)
+        else:
+            going_on = ends.leaders(
+                ~ends.spiked, most, ends.summit.value[~ends.spiked].max(initial=-np.inf) - margin
+            )
+        if not going_on:
             break
-    # A converged climb is preferred to one that crept to the same height.
-    ranks = np.where(
-        found.summit.reached & ~found.spiked,
-        found.summit.value + 1e-6 * found.summit.converged,
-        -np.inf,
-    )
-    if np.isinf(ranks[best := int(np.argmax(ranks))]):
-        raise (
-            _unbounded(likelihood.family)
-            if spiked
-            else _no_convergence(likelihood.family, found.summit)
-        )
-    top, jacobian = describe(found.summit, best, units), found.jacobian[best]
+        points = ends.summit.coefficients[going_on]
+        progress((number + 1) / len(rounds))
+    if best is None:
+        raise _no_maximum(likelihood.family, spiked)
+    member = int(best.heights.argmax())
+    top, jacobian = describe(best.summit, member, units), best.jacobian[member]
     return Maximum(
-        found.plain[best], top.value, jacobian @ top.root, jacobian @ top.runaway, units, iterations
+        best.plain[member],
+        top.value,
+        jacobian @ top.root,
+        jacobian @ top.runaway,
+        units,
+        iterations,
     )
 
 
-def _anchor(seen: Observations) -> float:
+def anchor(seen: Observations) -> float:
     """The probability in the middle of the rows that are not censored away."""
     lower, upper = seen.ends
     return float(
@@ -169,24 +171,16 @@ def _perfect_fit(family: Family) -> Refusal:
     )
 
 
-def _unbounded(family: Family) -> Refusal:
-    return Refusal(
-        "unbounded_likelihood",
-        f"The likelihood of {quoted(family.name)} has no maximum on these rows: it grows without bound "
-        "as the density piles up on a few of them. Try a family with fewer shapes, or fewer terms. "
-        "If values are rounded, `rounded` censoring bounds it.",
-    )
-
-
-def _no_convergence(family: Family, summit: Summit) -> Refusal:
-    cause = (
-        "was still rising at the last step"
-        if (summit.stop == Stop.EXHAUSTED).any()
-        else "could not be followed further"
-    )
+def _no_maximum(family: Family, spiked: bool) -> Refusal:
     simpler = quoted(family.baseline) if family.baseline else "'lognormal' or 'loglogistic'"
+    advice = f"Try a simpler family such as {simpler}, or fewer terms"
+    if spiked:
+        return Refusal(
+            "unbounded_likelihood",
+            f"The likelihood of {quoted(family.name)} has no maximum on these rows: it grows without bound as the "
+            f"density piles up on a few of them. {advice}. If values are rounded, `rounded` censoring bounds it.",
+        )
     return Refusal(
         "no_convergence",
-        f"The fit did not converge: the likelihood of {quoted(family.name)} {cause}. Try a simpler "
-        f"family such as {simpler}, or fewer terms, and look for wild values in the data.",
+        f"The fit of {quoted(family.name)} did not converge from any start. {advice}, and look for wild values.",
     )

@@ -204,3 +204,25 @@ class ModelOptions(Request):
 class FitSpec(ModelOptions):
     family: str
     """A name from the family list, such as `gamma_maxwell` or `weibull`."""
+
+
+InformationCriterion = Literal["aic", "aicc", "bic", "hqic"]
+
+
+class SelectionRule(Request):
+    direction: Literal["backward", "forward", "both"] = "backward"
+    """`both` starts from the full model, and may take a dropped term back."""
+    criterion: InformationCriterion | Literal["p_value"] = "aic"
+    alpha: Probability = 0.05
+    """For `p_value`: a term stays, or enters, if its Wald test's p-value is below this."""
+    keep: list[str] = Field(default_factory=list)
+    """Terms that always stay in."""
+
+
+class Selected(Record):
+    """How a fit's terms were chosen, so that a bootstrap can choose them again."""
+
+    selection_id: str
+    rule: SelectionRule
+    formula: str
+    candidates: list[str]

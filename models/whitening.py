@@ -28,8 +28,7 @@ def whiten(columns: Columns, names: Sequence[str]) -> Whitened:
     """Refuses collinear columns, by name."""
     count, width = columns.count, len(names)
     if columns.intercept and width == 1:
-        only = Design(np.ones((1, count)), np.zeros(1, dtype=np.intp), constant=1.0)
-        return Whitened(only, np.ones((1, 1)), np.ones(1))
+        return Whitened(Design.intercept(count), np.ones((1, 1)), np.ones(1))
     pilot_rows = spaced_rows(count, max(PILOT_ROWS, 20 * len(columns.dense)))
     centres = np.array(
         [columns.intercept * column[pilot_rows].mean() for column in columns.dense.values()]

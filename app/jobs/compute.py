@@ -23,6 +23,7 @@ from app.storage.tables import result_chunks
 from models.records import Refusal
 from models.results import FitResult
 from models.search import Progress
+from models.studies.specification import StudyResult
 
 MAX_STARTS = 25
 """A job that has been started this often is what keeps bringing its service down."""
@@ -57,15 +58,20 @@ def _attempt(engine: sa.Engine, settings: Settings, job_id: str) -> bool:
         if (refusal := _compute(engine, settings, job_id)) is not None:
             with engine.begin() as connection:
                 jobs.fail(connection, job_id, refusal)
+        # Whoever finds every piece done puts the study together. Two may, and one of them counts.
+        with engine.begin() as connection:
+            study = jobs.advance_study(connection, job_id)
+        return study is None or _attempt(engine, settings, study)
     except sa.exc.SQLAlchemyError as error:
         log_failure("database_unavailable", error, job_id=job_id)
         return False
-    return True
 
 
 def _compute(engine: sa.Engine, settings: Settings, job_id: str) -> Refusal | None:
     with engine.begin() as connection:
         job = jobs.start(connection, job_id)
+        if job is not None and job["kind"] == "piece":
+            jobs.advance_study(connection, job_id)
     if job is None:
         return None
     if job["attempts"] > MAX_STARTS:
@@ -127,6 +133,8 @@ def store(
         scope.connection, job_id, "succeeded", progress=1, result=result, table_rows=rows
     ):
         return
+    if isinstance(outcome.result, StudyResult):
+        jobs.delete_pieces(scope.connection, job_id)
     if table is not None:
         write_table(scope.connection, result_chunks, job_id, table)
     if outcome.model is not None and isinstance(outcome.result, FitResult):

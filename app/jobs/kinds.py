@@ -1,26 +1,38 @@
 """The kinds of job. Each is one function, and gets the queue, progress and storage for nothing."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from app.jobs.work import Outcome, Work
+from app.storage import jobs
+from app.storage.database import new_id
 from app.storage.datasets import Dataset
 from app.storage.fits import StoredModel
+from models.analyses.catalogue import AnalysisSpec
+from models.arrays import quietly
+from models.comparison import ComparisonSpec, compare, read_candidates
 from models.fit import Fit, fit
 from models.formula.resolve import read_formulas
+from models.likelihood_ratio import likelihood_ratio
 from models.problem import prepare
-from models.records import Record
 from models.residual_report import residual_report
+from models.selection import SelectionSpec, select
 from models.specification import FitSpec
+from models.studies.specification import StudySpec
+from models.studies.study import Share, Study, Tally
 
-Spec = TypeVar("Spec", bound=Record)
+_ANALYSIS: TypeAdapter[AnalysisSpec] = TypeAdapter(AnalysisSpec)
 
 
-def _spec(work: Work, kind: type[Spec]) -> Spec:
-    stored: dict[str, Any] = work.job["spec"]
-    return kind.model_validate(
-        {name: value for name, value in stored.items() if name != "dataset_id"}
-    )
+def _fields(work: Work) -> dict[str, Any]:
+    """The stored specification, without the ids of what it is about."""
+    return {
+        name: value
+        for name, value in work.job["spec"].items()
+        if name not in ("dataset_id", "fit_id")
+    }
 
 
 def _fit_outcome(done: Fit, dataset: Dataset) -> Outcome:
@@ -30,7 +42,7 @@ def _fit_outcome(done: Fit, dataset: Dataset) -> Outcome:
 
 def _fit(work: Work) -> Outcome:
     dataset, limits = work.dataset(), work.settings.limits
-    formulas = read_formulas(_spec(work, FitSpec), list(dataset.types), limits)
+    formulas = read_formulas(FitSpec(**_fields(work)), list(dataset.types), limits)
     problem = prepare(formulas, work.load(dataset, formulas.columns), limits)
     work.progress(0.1)
     return _fit_outcome(fit(problem, work.progress), dataset)
@@ -40,4 +52,67 @@ def _residuals(work: Work) -> Outcome:
     return Outcome(*residual_report(work.fitted()))
 
 
-KINDS: dict[str, Callable[[Work], Outcome]] = {"fit": _fit, "residuals": _residuals}
+def _analysis(work: Work) -> Outcome:
+    with quietly():
+        return Outcome(*_ANALYSIS.validate_python(_fields(work)).run(work.fitted(), work.progress))
+
+
+def _likelihood_ratio(work: Work) -> Outcome:
+    return Outcome(likelihood_ratio(work.fitted(), work.fitted(work.job["spec"]["against"])))
+
+
+def _comparison(work: Work) -> Outcome:
+    spec, dataset, limits = ComparisonSpec(**_fields(work)), work.dataset(), work.settings.limits
+    candidates = read_candidates(spec, list(dataset.types), limits)
+    table = work.load(
+        dataset, list(dict.fromkeys(name for each in candidates for name in each.columns))
+    )
+    result, fits = compare(
+        spec, {new_id(): each for each in candidates}, table, limits, work.progress
+    )
+    return Outcome(
+        result, fits={fit_id: _fit_outcome(done, dataset) for fit_id, done in fits.items()}
+    )
+
+
+def _selection(work: Work) -> Outcome:
+    (spec, rule), dataset, limits = (
+        SelectionSpec(**_fields(work)).parts(),
+        work.dataset(),
+        work.settings.limits,
+    )
+    formulas = read_formulas(spec, list(dataset.types), limits)
+    ids = work.job["id"], new_id()
+    result, chosen = select(
+        formulas, rule, work.load(dataset, formulas.columns), limits, ids, work.progress
+    )
+    return Outcome(result, fits={result.fit_id: _fit_outcome(chosen, dataset)})
+
+
+def _piece(work: Work) -> Outcome:
+    study = Study(StudySpec(**work.job["spec"]["study"]))
+    return Outcome(study.run(Share(**work.job["spec"]["share"]), work.progress))
+
+
+def _simulation(work: Work) -> Outcome:
+    study = Study(StudySpec(**_fields(work)))
+    with work.workspace.begin() as scope:
+        pieces = sorted(
+            jobs.children(scope, work.job["id"], "piece"), key=lambda piece: piece["spec"]["number"]
+        )
+    tallies = [Tally(**piece["result"]) for piece in pieces] or [
+        study.run(share, work.progress) for share in study.shares()
+    ]
+    return Outcome(study.report(tallies))
+
+
+KINDS: dict[str, Callable[[Work], Outcome]] = {
+    "fit": _fit,
+    "residuals": _residuals,
+    "analysis": _analysis,
+    "likelihood_ratio": _likelihood_ratio,
+    "comparison": _comparison,
+    "selection": _selection,
+    "simulation": _simulation,
+    "piece": _piece,
+}

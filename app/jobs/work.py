@@ -42,6 +42,7 @@ class Work:
         with self.workspace.begin() as scope:
             return datasets.load(scope, dataset, names)
 
-    def fitted(self) -> Fitted:
+    def fitted(self, fit_id: str | None = None) -> Fitted:
+        """By default, the fit that the job is about."""
         with self.workspace.begin() as scope:
-            return fits.restore(scope, self.job["parent_id"], self.settings.limits)
+            return fits.restore(scope, fit_id or self.job["parent_id"], self.settings.limits)

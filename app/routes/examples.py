@@ -1,5 +1,7 @@
 """The examples on the docs page. They work as they are, and with one another."""
 
+import json
+from importlib.resources import files
 from typing import Any
 
 from fastapi import Body
@@ -11,6 +13,12 @@ ENGEL = {
 }
 MODEL = {"data": {"columns": ENGEL}, "formula": "food ~ log(income)"}
 NEW_ROWS = [{"income": 600}, {"income": 1500}]
+SCORED_ROWS = [{"income": 541, "food": 311}, {"income": 901, "food": 486}]
+
+
+def exported() -> Any:
+    """The export of a Weibull fit to the rows above."""
+    return json.loads(files("app.routes").joinpath("example_export.json").read_bytes())
 
 
 def body(**examples: Any) -> Any:

@@ -12,12 +12,12 @@ from app.files.options import ReadOptions
 from app.routes import examples
 from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Offset, RowLimit, Wait
 from app.routes.jobs import add_collection
-from app.routes.submission import Job, Order, WithRows, job_responses, required, submit
+from app.routes.submission import Job, Order, job_responses, required, submit
 from app.storage import datasets, fits, jobs
 from app.storage.database import Scope, new_id
 from app.storage.datasets import Dataset
 from models.checks import check_columns
-from models.formula.resolve import read_formulas
+from models.formula.resolve import Formulas, read_formulas
 from models.records import Number, Record, Request
 from models.residual_report import ResidualReport
 from models.results import FitResult
@@ -61,11 +61,7 @@ class StoredFitSpec(FitSpec, OnDataset):
     """`dataset_id` is null for an imported model."""
 
 
-class FitJobResult(FitResult, WithRows):
-    """For the robust and two-stage estimators, `columns` has each row's weight."""
-
-
-class FitJob(Job[StoredFitSpec, FitJobResult]):
+class FitJob(Job[StoredFitSpec, FitResult]):
     """A fit, with its result once it has succeeded."""
 
 
@@ -88,19 +84,20 @@ class ResidualPage(ResidualReport):
     columns: ResidualColumns
 
 
-def checked_cells(spec: FitSpec, dataset: Dataset, call: Caller) -> float:
-    """Refuse what the dataset's columns already show to be wrong, and guess at the work."""
-    formulas = read_formulas(spec, list(dataset.types), call.node.settings.limits)
+def fit_cells(formulas: Formulas, dataset: Dataset) -> float:
+    """A guess at a fit's work."""
+    effort = (1 if formulas.family.one_peak else 30) * (
+        1 if formulas.spec.estimator.method == "mle" else 300
+    )
+    return dataset.n_rows * len(formulas.columns) * effort
+
+
+def checked_cells(formulas: Formulas, dataset: Dataset) -> float:
+    """Refuse what the dataset's columns already show to be wrong."""
     check_columns(
         formulas, dataset.n_rows, {c.name: c.doubt for c in dataset.columns if c.type == "text"}
     )
-    effort = 1 if formulas.family.one_peak else 30
-    return (
-        dataset.n_rows
-        * len(formulas.columns)
-        * effort
-        * (1 if spec.estimator.method == "mle" else 300)
-    )
+    return fit_cells(formulas, dataset)
 
 
 @router.post("", **job_responses(FitJob))
@@ -121,7 +118,8 @@ async def create_fit(
 
     def check(scope: Scope) -> Order:
         dataset = request.dataset(call, scope)
-        return request.order("fit", dataset, checked_cells(request, dataset, call))
+        formulas = read_formulas(request, list(dataset.types), call.node.settings.limits)
+        return request.order("fit", dataset, checked_cells(formulas, dataset))
 
     return await submit(call, check, wait, idempotency_key, "fits")
 

@@ -12,13 +12,28 @@ from starlette.concurrency import run_in_threadpool
 from app.files.json_tables import JsonTable
 from app.files.limits import check_size
 from app.routes import examples
-from app.routes.common import AS_FILES, Caller, Offset, RowLimit, answer
-from app.storage import datasets
+from app.routes.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
+from app.storage import datasets, fits, jobs
 from app.storage.chunks import page_of
+from app.storage.database import Scope
 from app.storage.fits import StoredModel
+from models.formula.resolve import read_formulas
+from models.prediction.effects import Effects, EffectsSpec, averaged_effects
 from models.prediction.predict import is_instant, needed_columns, predict
-from models.prediction.quantities import FromColumn, NewObservation, Point, Quantity, Summary
+from models.prediction.quantities import (
+    FromColumn,
+    NewObservation,
+    Point,
+    Quantity,
+    Summary,
+    point_columns,
+)
+from models.prediction.ratios import ratios
+from models.prediction.score import Score, score, scoring_formulas
+from models.problem import usable_rows
 from models.records import Note, Number, Record
+from models.results import Coefficient
+from models.specification import Limits
 from models.table import Table
 
 router = APIRouter(prefix="/v1/fits", tags=["Predictions"])
@@ -32,6 +47,12 @@ class NewRows(JsonTable):
 
     sources: ClassVar[tuple[str, ...]] = ("rows", "columns", "dataset_id")
     dataset_id: str | None = None
+
+    def column_names(self, call: Caller) -> list[str]:
+        if self.dataset_id is None:
+            return self.names
+        with call.workspace.begin() as scope:
+            return list(datasets.get(scope, self.dataset_id).types)
 
     def table(self, call: Caller, stored: StoredModel, names: Sequence[str]) -> Table:
         if self.dataset_id is None:
@@ -154,3 +175,56 @@ async def predict_from_fit(
     A stored dataset's rows are paged as JSON, and come whole as CSV or Parquet.
     """
     return await predictions(Caller(http), id, request, offset, limit)
+
+
+@router.post("/{id}/score", response_model=Score)
+async def score_fit(
+    call: Call,
+    id: str,
+    request: Annotated[NewRows, examples.body(rows={"rows": examples.SCORED_ROWS})],
+) -> Response:
+    """The log score, CRPS, coverage and errors on rows whose responses are known."""
+    stored = await stored_model(call, id)
+
+    def respond() -> Response:
+        formulas = scoring_formulas(stored.model, request.column_names(call))
+        return answer(score(stored.model, formulas, request.table(call, stored, formulas.columns)))
+
+    return await run_in_threadpool(respond)
+
+
+@router.post("/{id}/effects", response_model=Effects)
+def get_effects(
+    call: Call,
+    id: str,
+    spec: Annotated[
+        EffectsSpec | None,
+        examples.body(
+            all={
+                "along": {"column": "income"},
+                "contrasts": [{"column": "income", "from": 600, "to": 1200}],
+            }
+        ),
+    ] = None,
+) -> Response:
+    """Each term as a ratio, and on request a curve and contrasts averaged over the fit's rows."""
+    with call.workspace.begin() as scope:
+        return answer(effects_of(scope, id, spec or EffectsSpec()))
+
+
+def effects_of(scope: Scope, fit_id: str, spec: EffectsSpec) -> Effects:
+    job, model = jobs.succeeded(scope, fit_id, "fit"), fits.get(scope, fit_id).model
+    table, curve, contrasts, notes = None, None, [], []
+    if job["dataset_id"] or spec.along or spec.contrasts:
+        dataset = fits.dataset_of(scope, fit_id)
+        own = model.spec.model_copy(
+            update={"complete_in": [*model.spec.complete_in, *point_columns(spec.quantity)]}
+        )
+        formulas = read_formulas(own, list(dataset.types), Limits())
+        table = usable_rows(formulas, datasets.load(scope, dataset, formulas.columns))[0]
+        mass = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
+        curve, contrasts, notes = averaged_effects(model, table, mass, spec)
+    coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]
+    return Effects(
+        ratios=ratios(model, coefficients, table), curve=curve, contrasts=contrasts, notes=notes
+    )

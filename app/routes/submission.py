@@ -44,13 +44,6 @@ class Job(JobSummary[Spec], Generic[Spec, Result]):
     result: Result | None
 
 
-class WithRows(Record):
-    total: int | None = None
-    """The number of rows in the whole of `columns`."""
-    columns: dict[str, list[float | bool | None]] | None = None
-    """A page of the part that has a line for each row."""
-
-
 @dataclass(frozen=True)
 class Order:
     """A job that has passed every check that can be made at once."""

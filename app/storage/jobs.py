@@ -13,7 +13,7 @@ from app.storage.tables import jobs, model_names, result_chunks
 from models.records import Refusal, listing
 
 UNFINISHED = ("queued", "running")
-INTERNAL_KINDS = ("residuals", "piece")
+INTERNAL_KINDS = ("residuals", "likelihood_ratio", "piece")
 """Jobs that the service makes for itself, which no list shows."""
 
 ENVELOPE = (
@@ -40,6 +40,9 @@ _START = _OPEN_JOB.values(
         jobs.c.started_at, sa.bindparam("now", type_=jobs.c.started_at.type)
     ),
 ).returning(jobs)
+_STUDY_OF = sa.select(jobs.c.parent_id).where(
+    jobs.c.id == sa.bindparam("id"), jobs.c.kind == "piece"
+)
 _WAITING = sa.select(sa.func.count()).where(
     jobs.c.status == "queued", jobs.c.workspace == sa.bindparam("workspace"), jobs.c.kind != "piece"
 )
@@ -130,6 +133,24 @@ def count(connection: sa.Connection, status: str) -> int:
 def start(connection: sa.Connection, job_id: str) -> sa.RowMapping | None:
     """The job, unless it has ended."""
     return connection.execute(_START, {"job_id": job_id, "now": now()}).mappings().first()
+
+
+def advance_study(connection: sa.Connection, piece_id: str) -> str | None:
+    """Show a piece's progress on its study. Gives the study's id once all its pieces are done."""
+    study = connection.scalar(_STUDY_OF, {"id": piece_id})
+    if study is None:
+        return None
+    tally = sa.select(sa.func.count(), sa.func.count(jobs.c.finished_at)).where(
+        jobs.c.parent_id == study
+    )
+    count, done = connection.execute(tally).one()
+    progress = min(done / max(count, 1), 0.99)
+    begun = sa.func.coalesce(jobs.c.started_at, sa.literal(now(), jobs.c.started_at.type))
+    connection.execute(
+        _OPEN_JOB.values(started_at=begun),
+        {"job_id": study, "status": "running", "progress": progress},
+    )
+    return str(study) if done == count else None
 
 
 def is_open(connection: sa.Connection, job_id: str) -> bool:

@@ -19,6 +19,8 @@ class Estimate:
     runaway: Array | None = None
     bias: Array | None = None
     draws: Array | None = None
+    interval: Array | None = None
+    """The lower and upper ends for the user's coefficients, if the draws decide them."""
     row_weights: Array | None = None
     extras: Extras = field(default_factory=Extras)
     notes: list[Note] = field(default_factory=list)

@@ -13,6 +13,6 @@ def maximum_likelihood(problem: Problem, progress: Progress) -> Estimate:
     if kind == "expected" and top.converged:
         root = expected_root(problem.likelihood, top.coefficients)
     elif kind not in ("observed", "expected"):
-        root = sandwich_root(problem, root @ root.T, lambda rows: rows.scores(top.coefficients))
-    bias = bias_shift(problem, top.coefficients, top.root)
+        root = sandwich_root(problem, root @ root.T, lambda _, part: part.scores(top.coefficients))
+    bias = bias_shift(problem, top.coefficients[None], top.root[None])[0]
     return Estimate(top.coefficients, root, top.iterations, top.value, top.runaway, bias)

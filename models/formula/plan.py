@@ -1,5 +1,6 @@
 """A right side with its levels, knots and centres fixed: the recipe for a design, as JSON."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -165,6 +166,15 @@ class Plan:
                 )
                 notes += row_notes("extrapolation", message, table.rows[(x < low) | (x > high)])
         return notes
+
+
+def coefficient_labels(parameters: Sequence[str], plans: Sequence[Plan]) -> list[tuple[str, str]]:
+    """Each coefficient's parameter and term."""
+    return [
+        (parameter, name)
+        for parameter, plan in zip(parameters, plans, strict=True)
+        for name in plan.names
+    ]
 
 
 def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limits) -> Plan:

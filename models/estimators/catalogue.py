@@ -1,0 +1,47 @@
+"""The estimators by name, each in full and as a bare point for refits."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from models.arrays import Array
+from models.estimators.bayes import bayes
+from models.estimators.estimate import Estimate
+from models.estimators.maximum_likelihood import maximum_likelihood
+from models.estimators.robust import robust, robust_point
+from models.estimators.two_stage import two_stage, two_stage_point
+from models.problem import Problem
+from models.records import Refusal
+from models.search import Progress, find_maximum, unreported
+
+
+@dataclass(frozen=True)
+class Estimator:
+    estimate: Callable[[Problem, Progress], Estimate]
+    point: Callable[[Problem], Array]
+
+    def points(self, problem: Problem) -> Array:
+        """One by one, for each member of a batch of responses or weights. NaN for a member that fails."""
+        seen = problem.likelihood.observations
+        found = np.full((seen.size, problem.likelihood.width), np.nan)
+        for member in range(seen.size):
+            own = problem.member(member).likelihood
+            rows = np.flatnonzero(own.observations.mass[0])
+            with suppress(Refusal):
+                found[member] = self.point(
+                    replace(problem, likelihood=own.take(rows), table=problem.table.take(rows))
+                )
+        return found
+
+
+ESTIMATORS = {
+    "mle": Estimator(
+        maximum_likelihood,
+        lambda problem: find_maximum(problem.likelihood, problem.ones).coefficients,
+    ),
+    "robust": Estimator(robust, robust_point),
+    "bayes": Estimator(bayes, lambda problem: bayes(problem, unreported).coefficients),
+    "two_stage": Estimator(two_stage, two_stage_point),
+}

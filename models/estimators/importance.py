@@ -1,0 +1,134 @@
+"""Pareto-smoothed importance sampling, from a mixture of Student laws that adapts to the target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, softmax
+
+from models.arrays import Array
+
+LogDensity = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Mixture:
+    shares: Array
+    centres: Array
+    roots: Array
+    df: float
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        stretch = np.sqrt(self.df / rng.chisquare(self.df, (count, 1)))
+        points = rng.standard_normal((count, self.centres.shape[1])) * stretch
+        which = rng.choice(len(self.shares), count, p=self.shares)
+        for k, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
+            points[which == k] = centre + points[which == k] @ root.T
+        return points
+
+    @cached_property
+    def _inverses(self) -> Array:
+        return np.linalg.inv(self.roots)
+
+    def _log_parts(self, points: Array) -> Array:
+        size, df = points.shape[1], self.df
+        constant = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df * np.pi)
+        standard = (points - self.centres[:, None]) @ self._inverses.mT
+        heights = constant + np.log(self.shares) - np.linalg.slogdet(self.roots).logabsdet
+        parts: Array = heights[:, None] - (df + size) / 2 * np.log1p(
+            np.vecdot(standard, standard) / df
+        )
+        return parts
+
+    def log_density(self, points: Array) -> Array:
+        parts = self._log_parts(points)
+        return parts[0] if len(parts) == 1 else logsumexp(parts, axis=0)  # type: ignore[no-any-return]
+
+    def adapted(self, points: Array, weights: Array, steps: int = 8) -> "Mixture":
+        """Expectation-maximisation on weighted draws. Each part leans on its old shape, as if on a few draws."""
+        mixture, size, count = self, points.shape[1], 1 / (weights @ weights)
+        for _ in range(steps if len(self.shares) > 1 else 1):
+            mass = softmax(mixture._log_parts(points), axis=0) * weights + 1e-300
+            shares = mass.sum(axis=1)
+            centres = mass @ points / shares[:, None]
+            gaps = points - centres[:, None]
+            scatter = count * (gaps * mass[..., None]).mT @ gaps + size * self.roots @ self.roots.mT
+            roots = np.linalg.cholesky(scatter / (count * shares + size)[:, None, None])
+            mixture = Mixture((shares + 0.01) / (shares + 0.01).sum(), centres, roots, self.df)
+        return mixture
+
+    def split(
+        self, points: Array, weights: Array, rng: np.random.Generator, count: int
+    ) -> "Mixture":
+        """With more parts, centred on draws, for a target that is curved or skewed."""
+        centres = np.concatenate([self.centres, points[rng.choice(len(points), count, p=weights)]])
+        roots = np.concatenate(
+            [self.roots, np.repeat(self.roots[[self.shares.argmax()]], count, axis=0)]
+        )
+        return Mixture(np.full(len(centres), 1 / len(centres)), centres, roots, min(self.df, 8))
+
+
+@dataclass(frozen=True)
+class Weighted:
+    points: Array
+    log_ratios: Array
+
+    @classmethod
+    def drawn(
+        cls, target: LogDensity, proposal: Mixture, rng: np.random.Generator, count: int
+    ) -> "Weighted":
+        points = proposal.draw(rng, count)
+        return cls(
+            points,
+            np.nan_to_num(
+                target(points) - proposal.log_density(points), nan=-np.inf, neginf=-np.inf
+            ),
+        )
+
+    def __add__(self, more: "Weighted") -> "Weighted":
+        return Weighted(
+            np.concatenate([self.points, more.points]),
+            np.concatenate([self.log_ratios, more.log_ratios]),
+        )
+
+    @cached_property
+    def _smoothed(self) -> tuple[Array, float]:
+        """The largest ratios replaced by the quantiles of a generalised Pareto law, and that law's k."""
+        ratios = np.exp(self.log_ratios - self.log_ratios.max())
+        count = int(min(len(ratios) / 5, 3 * np.sqrt(len(ratios))))
+        edge, *tail = np.argsort(ratios)[-count - 1 :]
+        k, scale = _pareto(ratios[tail] - ratios[edge])
+        if not np.isfinite(k + scale):
+            return ratios, np.inf
+        p = (np.arange(count) + 0.5) / count
+        ratios[tail] = np.minimum(ratios[edge] + scale * np.expm1(-k * np.log1p(-p)) / k, 1)
+        return ratios, k
+
+    @cached_property
+    def weights(self) -> Array:
+        return self._smoothed[0] / self._smoothed[0].sum()  # type: ignore[no-any-return]
+
+    @property
+    def pareto_k(self) -> float:
+        return self._smoothed[1]
+
+    @property
+    def effective_size(self) -> float:
+        return float(1 / (self.weights @ self.weights))
+
+    @property
+    def log_evidence(self) -> float:
+        return float(self.log_ratios.max() + np.log(self._smoothed[0].mean()))
+
+
+def _pareto(excesses: Array) -> tuple[float, float]:
+    """Zhang and Stephens' estimate from sorted excesses, with Vehtari's weak pull of k towards 1/2."""
+    count, grid = len(excesses), 30 + int(np.sqrt(len(excesses)))
+    rates = 1 / excesses[-1] + (1 - np.sqrt(grid / (np.arange(grid) + 0.5))) / (
+        3 * excesses[count // 4]
+    )
+    shapes = np.log1p(-rates[:, None] * excesses).mean(axis=1)
+    rate = softmax(count * (np.log(-rates / shapes) - shapes - 1)) @ rates
+    k = np.log1p(-rate * excesses).mean()
+    return float((count * k + 5) / (count + 10)), float(-k / rate)

@@ -1,0 +1,221 @@
+"""The consistent M-estimator: solve Σ (w(r) s - E[w s]) = 0, for the score s and quantile residual r."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from models.arrays import BLOCK, Array, blocks, spaced_rows
+from models.covariance import sandwich_root
+from models.estimators.estimate import Estimate
+from models.estimators.robust_start import covariate_weights, robust_start
+from models.estimators.weighting import Weighting
+from models.families.family import Family
+from models.families.quantiles import normal_log_odds, normal_score, quantiles_between
+from models.jets import variables
+from models.likelihood import Likelihood, row_logliks
+from models.observations import Observations
+from models.problem import Problem
+from models.records import Refusal, row_notes
+from models.residuals import Residuals
+from models.search import Progress
+from models.specification import Robust
+
+_REACH = 6.5
+"""Expectations run over quantile residuals within this: the rest has a probability of 1e-10."""
+_NODES = _REACH * chebyshev.chebpts1(28)
+_CELLS = 2600
+_PILOT_ROWS = 2000
+_MOST_STEPS = 80
+_NUDGE = 1e-6
+
+
+@cache
+def _cumulative_rule(weighting: Weighting) -> Array:
+    """Along a grid of r, the integrals up to r of φ, of w φ, and of w φ times each node's Lagrange polynomial.
+
+    A score is smooth in r, so its values at the nodes give E[w s] over any interval, for any family.
+    """
+    middles = _REACH * ((np.arange(_CELLS) + 0.5) * 2 / _CELLS - 1)
+    degree = len(_NODES) - 1
+    lagrange = chebyshev.chebvander(middles / _REACH, degree) @ np.linalg.inv(
+        chebyshev.chebvander(_NODES / _REACH, degree)
+    )
+    density, weights = np.exp(-(middles**2) / 2), weighting(middles)
+    cells = (
+        np.column_stack([np.ones(_CELLS), weights, weights[:, None] * lagrange])
+        * (density / density.sum())[:, None]
+    )
+    return np.pad(np.cumsum(cells, axis=0), ((1, 0), (0, 0)))
+
+
+def _rule_between(weighting: Weighting, lower: Array, upper: Array) -> Array:
+    """For each interval of r, along a last axis: E[w], and the nodes' weights in E[w s]."""
+    rule = _cumulative_rule(weighting)
+
+    def at(score: Array) -> Array:
+        if np.isposinf(score).all():
+            return rule[-1]  # type: ignore[no-any-return]
+        place = (np.clip(np.nan_to_num(score), -_REACH, _REACH) / _REACH + 1) * (_CELLS / 2)
+        cell = np.minimum(place.astype(int), _CELLS - 1)
+        below = rule.take(cell, axis=0)
+        return below + (place - cell)[..., None] * (rule.take(cell + 1, axis=0) - below)  # type: ignore[no-any-return]
+
+    inside = at(upper) - at(lower)
+    return inside[..., 1:] / np.maximum(inside[..., :1], 1e-14)
+
+
+@dataclass(frozen=True)
+class _Equation:
+    family: Family
+    weighting: Weighting
+
+    def _scores(self, seen: Observations, predictors: list[Array]) -> Array:
+        """Of exact rows, along a first axis for the predictors."""
+        rows = row_logliks(self.family, seen, variables(predictors))
+        return np.array(
+            [np.broadcast_to(rows.first[i], rows.value.shape) for i in range(len(predictors))]
+        )
+
+    def _node_scores(self, seen: Observations, predictors: list[Array]) -> Array:
+        """The score at each node's residual, along a last axis."""
+        if seen.floor is None and not any(shape.has_unit for shape in self.family.shapes):
+            predictors = [np.zeros((1, 1)), *predictors[1:]]  # It is then the same at every scale.
+        logs = quantiles_between(
+            self.family,
+            normal_log_odds(_NODES)[:, None, None],
+            predictors,
+            seen.floor,
+            seen.ceiling,
+        )
+        return np.moveaxis(
+            np.nan_to_num(
+                self._scores(Observations(logs, None, seen.floor, seen.ceiling), predictors)
+            ),
+            1,
+            -1,
+        )
+
+    def terms(self, seen: Observations, predictors: list[Array]) -> tuple[Array, Array]:
+        """Each row's term for each predictor, and its weight."""
+        lower, upper = (
+            normal_score(end)
+            for end in Residuals(self.family, seen, predictors, np.random.default_rng(0)).ends
+        )
+        nodes, weights = self._node_scores(seen, predictors), self.weighting(lower)
+        own = self._scores(replace(seen, upper=None), predictors)
+        terms = np.where(weights > 0, weights * own, 0)
+        if len(censored := np.flatnonzero(~seen.exact[0])):
+            rule = _rule_between(self.weighting, lower[:, censored], upper[:, censored])
+            weights[:, censored] = rule[..., 0]
+            terms[..., censored] = np.vecdot(
+                nodes if nodes.shape[2] == 1 else nodes[:, :, censored], rule[..., 1:]
+            )
+        return terms - nodes @ _cumulative_rule(self.weighting)[-1, 2:], np.nan_to_num(weights)
+
+    def with_slope(
+        self, likelihood: Likelihood, coefficients: Array, units: Array
+    ) -> tuple[Array, Array]:
+        """The equation's value, and minus its Jacobian. Each row depends on its few predictors alone."""
+        spans, total, slope = (
+            likelihood.spans,
+            np.zeros(likelihood.width),
+            np.zeros((1, likelihood.width, likelihood.width)),
+        )
+        nudges = _NUDGE * np.array([units[0]] + [1] * (len(spans) - 1))
+        moves = np.concatenate([np.zeros((1, len(spans))), np.diag(nudges)])
+        for rows in blocks(len(likelihood), BLOCK // 2):
+            part = likelihood.take(rows)
+            predictors = [
+                line + move[:, None]
+                for line, move in zip(part.predictors(coefficients[None]), moves.T, strict=True)
+            ]
+            terms = self.terms(part.observations, predictors)[0] * part.observations.mass
+            for i, design in enumerate(part.designs):
+                total[spans[i]] += design.sums(terms[i, :1])[0]
+                for j, other in enumerate(part.designs):
+                    design.add_cross(
+                        other,
+                        (terms[i, :1] - terms[i, j + 1]) / nudges[j],
+                        slope[:, spans[i], spans[j]],
+                    )
+        return total, slope[0]
+
+    def solve(
+        self, likelihood: Likelihood, start: Array, units: Array, tolerance: float
+    ) -> tuple[Array, Array, int]:
+        """Newton's method with short steps, which keeps it at the root nearest to the start."""
+        found, longest, last = start, 0.3, np.zeros(len(start))
+        for steps in range(1, _MOST_STEPS + 1):
+            total, slope = self.with_slope(likelihood, found, units)
+            if not np.isfinite(slope).all():
+                break
+            total, scaled = total * units, slope * np.outer(units, units)
+            sizes = np.sqrt(np.abs(scaled.diagonal())) + 1e-300
+            weakest = np.linalg.eigvalsh((scaled + scaled.T) / np.outer(sizes, sizes))[0] / 2
+            firm = weakest > 1e-9
+            step = np.linalg.solve(
+                scaled + (0 if firm else 0.2 - weakest) * np.diag(sizes**2 + 1e-12), total
+            )
+            # In units of the rows that count: a wild covariate distorts the whitened ones.
+            length = max(
+                np.sqrt(abs(step @ total) / likelihood.size),
+                np.abs(step * sizes).max() / np.sqrt(likelihood.size) / 10,
+            )
+            if firm and length < tolerance:
+                return found + step * units, slope, steps
+            longest *= 0.7 if step @ last < 0 and length > longest else 1
+            found, last = found + step * units * min(1, longest / length), step
+        raise Refusal(
+            "no_convergence",
+            "The robust equations have no stable solution near the robust start. A level may have lost all its rows, "
+            "or a shape may be at a limit. Try a simpler family, a larger `tuning`, or Huber's weights.",
+        )
+
+
+def _solved(problem: Problem) -> tuple[_Equation, Array, Array, Array, int]:
+    assert isinstance(spec := problem.spec.estimator, Robust)
+    equation, trust = (
+        _Equation(problem.family, Weighting.of(spec.weight_function, spec.tuning)),
+        covariate_weights(problem),
+    )
+    rows = spaced_rows(len(trust), max(_PILOT_ROWS, 50 * problem.likelihood.width))
+    if not isinstance(rows, slice) and not _is_representative(problem.likelihood.take(rows)):
+        rows = slice(None)
+    start, units = robust_start(problem.likelihood.take(rows), problem.ones, trust[rows])
+    trusted = problem.likelihood.weighted(problem.likelihood.observations.mass * trust)
+    if not isinstance(rows, slice):
+        start = equation.solve(trusted.take(rows), start, units, 1e-2)[0]
+    return equation, trust, *equation.solve(trusted, start, units, 1e-4)
+
+
+def _is_representative(pilot: Likelihood) -> bool:
+    """Whether a subsample has enough of every level."""
+    ones = np.ones((1, len(pilot)))
+    return all(
+        np.linalg.eigvalsh(design.gram(ones)[0])[:1].sum() > 10
+        for design in pilot.designs
+        if design.width
+    )
+
+
+def robust_point(problem: Problem) -> Array:
+    return _solved(problem)[2]
+
+
+def robust(problem: Problem, progress: Progress) -> Estimate:
+    equation, trust, found, slope, steps = _solved(problem)
+    progress(0.8)
+    weights = trust.copy()
+
+    def scores(rows: slice, part: Likelihood) -> Array:
+        terms, own = equation.terms(part.observations, part.predictors(found[None]))
+        weights[rows] = trust[rows] * own[0]
+        return part.by_coefficient(dict(enumerate(terms * trust[rows])))
+
+    root = sandwich_root(problem, np.linalg.inv(slope), scores)
+    notes = row_notes(
+        "set_aside", "These rows have a weight below 0.1.", problem.table.rows[weights < 0.1]
+    )
+    return Estimate(found, root, steps, row_weights=weights, notes=notes)

@@ -1,0 +1,95 @@
+"""A start for the robust estimator that neither wild responses nor wild covariates can capture."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from models.arrays import Array, Mask, spaced_rows
+from models.likelihood import Likelihood
+from models.newton import maximise
+from models.problem import Problem
+from models.records import Refusal
+from models.residuals import Residuals
+from models.search import find_maximum
+from models.starts import least_squares
+
+_KEPT_SHARE = 0.7
+_SUBSETS = 20
+_WILD = 25
+
+
+def covariate_weights(problem: Problem) -> Array:
+    """1 for every ordinary row, and falling fast for a row over 25 deviations out in a covariate.
+
+    The estimating equation subtracts an expectation from every row, even from one that it sets aside,
+    and a wild covariate would magnify that. A weight that depends on x alone keeps it consistent.
+    """
+    farthest = np.full(len(problem.table), float(_WILD))
+    for plan in problem.plans:
+        for column in list(plan.columns(problem.table).dense.values())[plan.intercept :]:
+            ordered = np.sort(column[spaced_rows(len(column), 2000)])
+            low, middle, high = ordered[np.array([3, 10, 17]) * len(ordered) // 20]
+            if high > low:
+                np.maximum(farthest, np.abs(column - middle) * (2.07 / (high - low)), out=farthest)
+    return (_WILD / farthest) ** 2
+
+
+def robust_start(likelihood: Likelihood, ones: Array, trust: Array) -> tuple[Array, Array]:
+    """Coefficients, and their natural sizes. `trust` holds the covariate weights."""
+    seen = likelihood.observations
+    residuals = _trimmed_residuals(likelihood, trust == 1)
+    centre = np.nanmedian(residuals)
+    deviation = 1.4826 * np.nanmedian(np.abs(residuals - centre))
+    if not deviation > 1e-9:
+        raise Refusal(
+            "perfect_fit",
+            "Over half of the rows are fitted exactly, so the rest would all be set aside. Use `mle`.",
+        )
+    # Rows off the line count only as being off it, which biases nothing if they are sound.
+    middle, (lower, upper) = seen.typical - residuals + centre, seen.ends
+    low, high = middle - 1.5 * deviation, middle + 1.5 * deviation
+    lower = np.where(
+        upper < low, -np.inf if seen.floor is None else seen.floor, np.fmin(lower, high)
+    )
+    upper = np.where(
+        seen.lower > high, np.inf if seen.ceiling is None else seen.ceiling, np.fmax(upper, low)
+    )
+    near = (trust == 1) & ~(seen.exact & (np.abs(residuals - centre) > 6 * deviation))
+    first = find_maximum(
+        likelihood.given(replace(seen, lower=lower, upper=upper, weights=seen.mass * near)), ones
+    )
+    scores = Residuals.of(likelihood, first.coefficients[None], np.random.default_rng(0)).quantile
+    sound = likelihood.weighted(seen.mass * (trust == 1) * (np.abs(scores) < 3))
+    summit = maximise(
+        sound, first.coefficients[None], first.units, max_iterations=15, precision=1e-3
+    )
+    return summit.coefficients[0] if summit.converged[0] else first.coefficients, first.units
+
+
+def _trimmed_residuals(likelihood: Likelihood, ordinary: Mask) -> Array:
+    """Of Rousseeuw's least trimmed squares on log y, by concentration steps from several starts."""
+    design, count = likelihood.designs[0], len(likelihood)
+    # From least squares on the ordinary rows, so that a level with no row in a subset keeps its value.
+    base = least_squares(likelihood.weighted(likelihood.observations.mass * (ordinary + 1e-12)))
+    residuals = np.where(np.isnan(likelihood.observations.typical), np.nan, base.residuals)
+    known = np.nan_to_num(residuals)
+    subsets = (
+        np.random.default_rng(0).random((_SUBSETS if design.width <= 15 else 0, count))
+        < (design.width + 3) / count
+    )
+    chosen, kept = (
+        np.concatenate([ordinary[None], subsets & ordinary]),
+        max(int(_KEPT_SHARE * count), design.width + 1) - 1,
+    )
+    for step in range(7):
+        gram = design.gram(chosen * 1.0) + 1e-9 * np.eye(design.width)
+        moved = residuals - design.times(
+            np.linalg.solve(gram, design.sums(chosen * known)[..., None])[..., 0]
+        )
+        squares = np.nan_to_num(moved * moved, nan=np.inf)
+        chosen = (
+            squares <= np.partition(squares, min(kept, count - 1))[:, min(kept, count - 1), None]
+        )
+        if step == 2:
+            chosen = chosen[[np.where(chosen, squares, 0).sum(axis=1).argmin()]]
+    return moved

@@ -1,0 +1,185 @@
+"""IE-BReg and IE-EBReg: estimate each row's median under a gamma prior, then regress the logs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from models.arrays import Array
+from models.design import Design
+from models.estimators.estimate import Estimate
+from models.estimators.resampling import case_weights
+from models.estimators.weighting import Weighting
+from models.families import FAMILIES
+from models.likelihood import Likelihood
+from models.newton import is_firm, maximise
+from models.problem import Problem
+from models.records import Note, Refusal
+from models.refits import batches
+from models.results import Extras, UsedPrior
+from models.search import Progress, find_maximum
+from models.special import LOG_2
+from models.specification import TwoStage
+from models.weighted import weighted_median
+
+_MOST_STEPS = 1000
+_SHRINKS = Note(
+    code="shrunk_slopes",
+    message="This estimator shrinks slopes towards zero however many rows there are, so its intervals show its own "
+    "spread and do not cover the true coefficients. Compare `maximum_likelihood`, or use `bayes` or `robust`.",
+)
+
+
+@dataclass(frozen=True)
+class _Fits:
+    """A line for each set of row weights. A member that failed has NaN coefficients."""
+
+    coefficients: Array
+    shape: Array
+    rate: Array
+    weights: Array
+    steps: int
+
+
+def two_stage_point(problem: Problem) -> Array:
+    return _checked_fit(problem).coefficients[0]  # type: ignore[no-any-return]
+
+
+def two_stage(problem: Problem, progress: Progress) -> Estimate:
+    own, rng = _checked_fit(problem), np.random.default_rng(problem.spec.seed)
+    replicates = int(np.clip(2e7 / len(problem.likelihood), 99, 999))
+    found = np.empty((replicates, problem.likelihood.width))
+    for batch in batches(replicates, problem.likelihood):
+        found[batch] = _fit(
+            problem, case_weights(problem, rng, batch.stop - batch.start), 1e-5
+        ).coefficients
+        progress(batch.stop / replicates)
+    found = found[np.isfinite(found).all(axis=1)]
+    notes, failures = [_SHRINKS], replicates - len(found)
+    if len(found) < replicates / 4:
+        raise Refusal(
+            "replicates_failed",
+            f"{failures} of the {replicates} bootstrap replicates behind the standard errors failed. "
+            "Give the prior's shape as a number, merge rare levels, or use Huber's weights.",
+        )
+    if failures:
+        message = f"{failures} of the {replicates} bootstrap replicates behind the standard errors failed, and are left out."
+        notes.append(Note(code="replicates_failed", message=message, count=failures))
+    root = np.linalg.qr((found - found.mean(axis=0)) / np.sqrt(len(found) - 1), mode="r").T
+    extras = Extras(prior=UsedPrior(shape=own.shape.item(), rate=own.rate.item()))
+    return Estimate(
+        own.coefficients[0], root, own.steps, row_weights=own.weights[0], extras=extras, notes=notes
+    )
+
+
+def _spec(problem: Problem) -> TwoStage:
+    assert isinstance(problem.spec.estimator, TwoStage)
+    return problem.spec.estimator
+
+
+def _checked_fit(problem: Problem) -> _Fits:
+    seen, spec = problem.likelihood.observations, _spec(problem)
+    own = _fit(problem, seen.mass, 1e-10)
+    shape, rate, median = (
+        own.shape.item(),
+        own.rate.item(),
+        weighted_median(np.exp(seen.lower), seen.mass).item(),
+    )
+    if np.isnan(shape + rate):
+        raise Refusal(
+            "prior_at_infinity",
+            "The marginal likelihood rises for ever with the prior's shape: the responses vary no more than one "
+            "inverse exponential would make them. Give `prior.shape` as a number.",
+        )
+    if spec.prior.rate != "empirical" and (shape + 1) / rate < median:
+        raise Refusal(
+            "prior_too_low",
+            f"Under this prior no row's estimate can pass (shape + 1) / rate = {(shape + 1) / rate:.4g}, and the median "
+            f'response is {median:.4g}. The rate has the unit 1 / y: lower it, or make it "empirical".',
+        )
+    if spec.loss == "linex" and (spec.linex_a or 0) >= shape + 1:
+        raise Refusal(
+            "invalid_request",
+            f"`linex_a` must be below the prior's shape plus 1, which is {shape + 1:.4g}.",
+        )
+    if np.isnan(own.coefficients).any():
+        raise Refusal(
+            "no_convergence",
+            f"The {spec.weight_function} weights did not settle, even with damped steps, or left a coefficient "
+            "without rows. Try Huber's weights, or a larger `tuning`.",
+        )
+    return own
+
+
+def _fit(problem: Problem, mass: Array, tolerance: float) -> _Fits:
+    likelihood, spec = problem.likelihood, _spec(problem)
+    design, y = likelihood.designs[0], np.exp(likelihood.observations.lower)
+    offset = 0.0 if likelihood.offsets[0] is None else likelihood.offsets[0]
+    shape, rate = _prior(likelihood.weighted(mass), spec)
+    a = shape if spec.linex_a is None else spec.linex_a
+    constant = (
+        np.log(shape + 1)
+        if spec.loss == "zero_one"
+        else (gammaln(shape + 1) - gammaln(shape + 1 - a)) / a
+    )
+    targets = (
+        np.where(a < shape + 1 if spec.loss == "linex" else True, constant, np.nan)
+        - np.log(rate + LOG_2 / y)
+        - offset
+    )
+    targets = np.broadcast_to(targets, mass.shape)
+    weighting, weights = Weighting.of(spec.weight_function, spec.tuning), np.ones_like(mass)
+    if spec.weight_function == "none":
+        return _Fits(_least_squares(design, targets, mass), shape, rate, weights, 1)
+
+    start = np.tile(find_maximum(likelihood, problem.ones).coefficients, (len(mass), 1))
+    found = maximise(likelihood.weighted(mass), start, np.ones(design.width)).coefficients
+    left, damping, last = np.arange(len(mass)), np.ones((len(mass), 1)), np.zeros_like(found)
+    for steps in range(1, _MOST_STEPS + 1):
+        errors = y - np.exp(design.times(found[left]) + offset)
+        weights[left] = weighting(errors / (1.4826 * weighted_median(np.abs(errors), mass[left])))
+        step = _least_squares(design, targets[left], mass[left] * weights[left]) - found[left]
+        # A step that undoes the last one is a cycle, and so is a long run that has not settled.
+        cycling = (np.vecdot(step, last[left]) < -0.9 * np.vecdot(last[left], last[left])) & (
+            steps > 10
+        ) | (steps % 150 == 0)
+        damping[left[cycling]] /= 2
+        found[left] += damping[left] * step
+        last[left] = step
+        if not len(left := left[np.abs(step).max(axis=1) > tolerance]):
+            break
+    found[left] = np.nan
+    return _Fits(found, shape, rate, weights, steps)
+
+
+def _least_squares(design: Design, targets: Array, weights: Array) -> Array:
+    """NaN where the rows with weight do not fix every coefficient."""
+    gram, found = design.gram(np.nan_to_num(weights)), np.full((len(weights), design.width), np.nan)
+    firm = is_firm(gram)
+    found[firm] = np.linalg.solve(gram[firm], design.sums(weights * targets)[firm, :, None])[..., 0]
+    return found
+
+
+def _prior(likelihood: Likelihood, spec: TwoStage) -> tuple[Array, Array]:
+    """The marginal law of y is `inverse_lomax`, with the prior's shape and the scale log 2 / rate."""
+    seen, shape, rate = likelihood.observations, spec.prior.shape, spec.prior.rate
+    given = [
+        None if rate == "empirical" else np.log(LOG_2 / rate),
+        None if shape == "empirical" else np.log(shape),
+    ]
+    free = np.array([value is None for value in given])
+    logs = np.tile(
+        [np.median(seen.lower) if given[0] is None else given[0], given[1] or 0], (seen.size, 1)
+    )
+    if free.any():
+        none = Design(np.empty((0, len(seen))), np.empty(0, dtype=np.intp))
+        designs = tuple(Design.intercept(len(seen)) if value is None else none for value in given)
+        offsets = tuple(None if value is None else np.full(len(seen), value) for value in given)
+        marginal = replace(
+            likelihood, family=FAMILIES["inverse_lomax"], designs=designs, offsets=offsets
+        )
+        summit = maximise(marginal, logs[:, free], np.ones(free.sum()))
+        logs[:, free] = np.where(summit.converged[:, None], summit.coefficients, np.nan)
+    return np.exp(logs[:, 1:]) if free[1] else np.full((seen.size, 1), shape), LOG_2 / np.exp(
+        logs[:, :1]
+    ) if free[0] else np.full((seen.size, 1), rate)

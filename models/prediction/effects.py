@@ -1,0 +1,247 @@
+"""Predictions averaged over a table with one column set to a value: curves and contrasts."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from models.arrays import BLOCK, Array, quietly, spaced_rows
+from models.formula.syntax import columns_in
+from models.jets import constants, variables
+from models.model import Model
+from models.prediction.predict import block_size, needed_columns, row_blocks, working
+from models.prediction.quantities import Quantity, Summary, natural
+from models.prediction.ratios import Ratio
+from models.records import Note, Number, Record, Refusal, Request, listing, not_applicable, quoted
+from models.results import Estimated
+from models.search import runs_away
+from models.table import Categorical, Column, Table, level_name, matching_level
+
+Value = bool | float | str
+
+_CURVE_ROWS, _CONTRAST_ROWS = 2_000, 200_000
+
+
+class Along(Request):
+    column: str
+    values: Annotated[list[Value], Field(min_length=1, max_length=200)] | None = None
+    """By default 25 values across its range, or its levels."""
+
+
+class Contrast(Request):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    column: str
+    start: Value = Field(alias="from")
+    to: Value
+
+
+class EffectsSpec(Request):
+    along: Along | None = None
+    """A curve along one covariate."""
+    contrasts: Annotated[list[Contrast], Field(max_length=50)] = Field(default_factory=list)
+    quantity: Quantity = Summary(kind="median")
+    """What the curve and the contrasts average."""
+
+
+class EffectCurve(Record):
+    column: str
+    values: list[Value]
+    estimate: list[Number]
+    lower: list[Number]
+    upper: list[Number]
+
+
+class ContrastResult(Contrast):
+    difference: Estimated
+    ratio: Estimated
+
+
+class Effects(Record):
+    ratios: list[Ratio]
+    curve: EffectCurve | None
+    contrasts: list[ContrastResult]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class _Average:
+    """A figure with its uncertainty: its draws, or its slopes along the model's firm and runaway roots."""
+
+    value: float
+    centre: float
+    """At the coefficients with their bias undone."""
+    firm: Array
+    loose: Array
+    draws: Array
+
+    def log(self) -> "_Average":
+        return _Average(
+            np.log(self.value),
+            np.log(self.centre),
+            self.firm / self.centre,
+            self.loose / self.centre,
+            np.log(self.draws),
+        )
+
+    def __sub__(self, other: "_Average") -> "_Average":
+        return _Average(
+            *(
+                mine - theirs
+                for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
+            )
+        )
+
+    def estimated(self, model: Model, *, is_log: bool) -> Estimated:
+        se = (
+            self.draws.std()
+            if model.draws
+            else np.nan
+            if runs_away(self.firm, self.loose)
+            else np.linalg.norm(self.firm)
+        )
+        sides = np.array([-1, 1])
+        ends = (
+            np.quantile(self.draws, (1 + sides * model.spec.level) / 2)
+            if model.draws
+            else self.centre + sides * model.critical * se
+        )
+        estimate, lower, upper = (np.exp if is_log else np.positive)([self.value, *ends])
+        return Estimated(
+            estimate=estimate, se=se * (estimate if is_log else 1), lower=lower, upper=upper
+        )
+
+
+def _average(model: Model, table: Table, mass: Array, quantity: Quantity) -> _Average:
+    kind, share = quantity.kind, mass / mass.sum()
+    value = centre = 0.0
+    firm, loose, draws = (
+        np.zeros(model.firm.shape[1]),
+        np.zeros(model.loose.shape[1]),
+        np.zeros(len(model.draws)),
+    )
+    for span, rows in row_blocks(model, table, block_size(model, [quantity])):
+        value += (
+            natural(kind, working(rows, quantity, constants(rows.fitted)).value) * share[span]
+        ).sum()
+        if model.draws:
+            draws += (
+                natural(
+                    kind, working(rows, quantity, constants(rows.predictors(model.posterior))).value
+                )
+                * share[span]
+            ).sum(axis=1)
+            continue
+        own = working(rows, quantity, variables(rows.unbiased))
+        centre += (natural(kind, own.value) * share[span]).sum()
+        slope = (
+            np.exp(own.value - (kind in ("cdf", "survival")) * np.exp(own.value))
+            * (-1 if kind == "survival" else 1)
+            * share[span]
+        )
+        firm, loose = (
+            firm + rows.along(own, model.firm) @ slope[0],
+            loose + rows.along(own, model.loose) @ slope[0],
+        )
+    return _Average(value, centre, firm, loose, draws)
+
+
+def _set_to(table: Table, name: str, value: Value) -> Table:
+    column: Column = table[name]
+    if isinstance(column, Categorical):
+        level = matching_level(value, column.levels) or level_name(value)
+        levels = column.levels if level in column.levels else (level,)
+        return table.with_column(
+            name, Categorical(np.full(len(table), levels.index(level)), levels)
+        )
+    if isinstance(value, str):
+        raise Refusal(
+            "invalid_value", f"{quoted(name)} holds numbers, and cannot be set to {quoted(value)}."
+        )
+    return table.with_column(name, np.full(len(table), float(value)))
+
+
+def _default_values(model: Model, table: Table, name: str) -> list[Value]:
+    column = table[name]
+    if isinstance(column, Categorical):
+        return [column.levels[code] for code in np.unique(column.codes)[:200]]
+    is_coded = any(
+        v.levels and name in columns_in(v.expression)
+        for plan in model.plans
+        for v in plan.variables
+    )
+    distinct = np.unique(column)
+    values: list[Value] = (
+        distinct[:200]
+        if is_coded or len(distinct) <= 10
+        else np.linspace(distinct[0], distinct[-1], 25)
+    ).tolist()
+    return values
+
+
+@quietly()
+def averaged_effects(
+    model: Model, table: Table, mass: Array, spec: EffectsSpec
+) -> tuple[EffectCurve | None, list[ContrastResult], list[Note]]:
+    """`table` holds complete rows, and `mass` their weights."""
+    if spec.quantity.kind == "interval":
+        raise not_applicable(
+            "The interval for a new observation cannot be averaged. Ask for a quantile."
+        )
+    for name in (each.column for each in (spec.along, *spec.contrasts) if each):
+        if name not in needed_columns(model, [spec.quantity]):
+            raise Refusal(
+                "unknown_column",
+                f"The model does not use {quoted(name)}. It uses {listing(model.inputs, 20)}.",
+            )
+    notes: dict[int, Note] = {}
+
+    def at(name: str, value: Value, most_rows: int) -> _Average:
+        most_rows = max(200, most_rows * block_size(model, [spec.quantity]) // BLOCK)
+        if len(table) > most_rows:
+            notes[most_rows] = Note(
+                code="subsample",
+                message=f"An average is over {most_rows:,} rows from all over the table.",
+            )
+        rows = spaced_rows(len(table), most_rows)
+        return _average(model, _set_to(table.take(rows), name, value), mass[rows], spec.quantity)
+
+    curve, contrasts = None, []
+    if along := spec.along:
+        values = along.values or _default_values(model, table, along.column)
+        points = [
+            at(along.column, value, _CURVE_ROWS).log().estimated(model, is_log=True)
+            for value in values
+        ]
+        ends = {
+            end: np.array([getattr(point, end) for point in points])
+            for end in ("estimate", "lower", "upper")
+        }
+        most = 1 if spec.quantity.kind in ("cdf", "survival") else np.inf
+        curve = EffectCurve(
+            column=along.column,
+            values=values,
+            **{end: np.minimum(line, most).tolist() for end, line in ends.items()},
+        )
+    for contrast in spec.contrasts:
+        start, to = (
+            at(contrast.column, value, _CONTRAST_ROWS) for value in (contrast.start, contrast.to)
+        )
+        difference, ratio = (
+            (to - start).estimated(model, is_log=False),
+            (to.log() - start.log()).estimated(model, is_log=True),
+        )
+        contrasts.append(
+            ContrastResult(**contrast.model_dump(), difference=difference, ratio=ratio)
+        )
+    figures = [
+        *(curve.upper if curve else ()),
+        *(contrast.difference.upper for contrast in contrasts),
+    ]
+    if not np.isfinite(np.array(figures, dtype=float)).all():
+        notes[0] = Note(
+            code="not_finite",
+            message="A null is a moment that does not exist, or rests on a coefficient that runs away.",
+        )
+    return curve, contrasts, list(notes.values())

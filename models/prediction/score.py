@@ -1,0 +1,94 @@
+"""How well a model predicts rows whose responses are known."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from models.arrays import quietly
+from models.formula.resolve import Formulas, read_formulas
+from models.formula.syntax import label, parse
+from models.model import Model
+from models.observations import read_observations
+from models.prediction.predict import predict, row_blocks
+from models.prediction.quantities import NewObservation
+from models.problem import divisor, usable_rows
+from models.records import Note, Number, Refusal, row_notes
+from models.residual_report import Accuracy, accuracy
+from models.residuals import Residuals
+from models.scoring import crps, log_scores
+from models.specification import Limits
+from models.table import Table
+
+
+class Score(Accuracy):
+    n: int
+    n_dropped: int
+    log_score: Number
+    """The mean log density, or log probability of a censored row. Higher is better."""
+    crps: Number
+    """The mean continuous ranked probability score, in the response's unit. Lower is better."""
+    coverage: Number
+    """The share of responses inside the interval for a new observation."""
+    level: float
+    """The coverage that those intervals aim at."""
+    notes: list[Note]
+
+
+def scoring_formulas(model: Model, names: Collection[str]) -> Formulas:
+    """What to read from new rows. They need their response and censoring, and may lack weights and limits."""
+    spec, left = model.spec, parse(model.spec.formula)[0]
+    assert left is not None
+    changes = {
+        "formula": f"{label(left, backticks=True)} ~ 1",
+        "shape_formulas": {},
+        "covariance": None,
+        "complete_in": model.inputs,
+    }
+    if spec.weights and spec.weights.column not in names:
+        changes["weights"] = None
+    if spec.truncation and not {spec.truncation.lower, spec.truncation.upper} & set(names):
+        changes["truncation"] = None
+    return read_formulas(spec.model_copy(update=changes), list(names), Limits())
+
+
+@quietly()
+def score(model: Model, formulas: Formulas, table: Table) -> Score:
+    table, n_dropped, notes = usable_rows(formulas, table)
+    if not len(table):
+        raise Refusal(
+            "too_few_rows",
+            "No row has its response and every covariate, so there is nothing to score.",
+        )
+    seen = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
+    logs, ranked, observed, median = np.empty((4, len(table)))
+    for span, rows in row_blocks(model, table, 1024):
+        own = model.family, seen.take(span), rows.fitted
+        residuals = Residuals(*own, np.random.default_rng(0))
+        logs[span], ranked[span], observed[span], median[span] = (
+            log_scores(*own),
+            crps(*own),
+            residuals.observed,
+            residuals.median,
+        )
+    _, lower, upper = predict(model, table, [NewObservation(kind="interval")]).values[0]
+    share, known = seen.mass[0] / seen.mass.sum(), ~np.isnan(observed)
+    message = "These rows are right-censored. The log score counts them; the CRPS and coverage would be biased, and are null."
+    notes += row_notes("censored", message, table.rows[~known])
+    notes += row_notes(
+        "not_finite",
+        "These rows have an infinite score.",
+        table.rows[np.isinf(logs) | np.isinf(ranked)],
+    )
+    inside = np.where(
+        np.isnan(observed + lower + upper), np.nan, (lower <= observed) & (observed <= upper)
+    )
+    return Score(
+        **dict(accuracy(observed, median, seen.mass[0])),
+        n=round(seen.total),
+        n_dropped=n_dropped,
+        log_score=share @ logs,
+        crps=share @ ranked,
+        coverage=share @ inside,
+        level=model.spec.level,
+        notes=notes,
+    )

@@ -1,0 +1,283 @@
+"""Stepwise selection of the scale's terms."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from models.arrays import Array, quietly
+from models.estimators.catalogue import ESTIMATORS
+from models.fit import Fit, fit, term_tests
+from models.fitted import Fitted
+from models.formula.resolve import Formulas, read_formulas
+from models.formula.syntax import label
+from models.formula.terms import Term
+from models.problem import Problem, prepare
+from models.records import Note, Number, Record, Refusal, listing, not_applicable
+from models.results import Criteria
+from models.search import Progress, unreported
+from models.specification import FitSpec, Limits, Selected, SelectionRule
+from models.table import Table
+
+Terms = frozenset[Term]
+
+
+class SelectionSpec(SelectionRule, FitSpec):
+    """The formula holds every candidate term."""
+
+    def parts(self) -> tuple[FitSpec, SelectionRule]:
+        own = dict(self)
+        return FitSpec(**{name: own[name] for name in FitSpec.model_fields}), SelectionRule(
+            **{name: own[name] for name in SelectionRule.model_fields}
+        )
+
+
+class Step(Record):
+    action: Literal["start", "drop", "add"]
+    term: str | None
+    value: Number
+    """The criterion after the step, or the term's p-value."""
+    terms: list[str]
+
+
+class SelectionResult(Record):
+    terms: list[str]
+    formula: str
+    fit_id: str
+    steps: list[Step]
+    notes: list[Note]
+
+
+def check_rule(formulas: Formulas, rule: SelectionRule) -> None:
+    side = formulas.sides[0]
+    labels = [side.term_label(term) for term in side.terms]
+    if unknown := [term for term in rule.keep if term not in labels]:
+        raise Refusal(
+            "unknown_term",
+            f"`keep` names {listing(unknown)}, and the formula's terms are {listing(labels, 20)}.",
+        )
+    if rule.criterion == "p_value" and formulas.spec.estimator.method == "bayes":
+        raise not_applicable("A Bayes fit has no p-values. Select by an information criterion.")
+    if rule.criterion != "p_value" and formulas.spec.is_pseudo_likelihood:
+        raise not_applicable(
+            "With sampling weights, clusters or `hac`, an information criterion does not hold. Select by `p_value`."
+        )
+
+
+@dataclass
+class _Search:
+    full: Formulas
+    rule: SelectionRule
+    table: Table
+    limits: Limits
+    known: dict[Terms, float] = field(default_factory=dict)
+    failed: dict[str, None] = field(default_factory=dict)
+
+    def labels(self, terms: Terms) -> list[str]:
+        side = self.full.sides[0]
+        return [side.term_label(term) for term in side.terms if term in terms]
+
+    def formula(self, terms: Terms) -> str:
+        side = self.full.sides[0]
+        return f"{label(self.full.left, backticks=True)} ~ {side.text(t for t in side.terms if t in terms)}"
+
+    def problem(self, terms: Terms) -> Problem:
+        """Always on the rows that are complete for the full model."""
+        spec = self.full.spec.model_copy(
+            update={"formula": self.formula(terms), "complete_in": self.full.required}
+        )
+        side = replace(
+            self.full.sides[0], terms=tuple(t for t in self.full.sides[0].terms if t in terms)
+        )
+        return prepare(
+            replace(self.full, spec=spec, sides=(side, *self.full.sides[1:])),
+            self.table,
+            self.limits,
+        )
+
+    def criterion(self, terms: Terms) -> float:
+        if terms not in self.known:
+            problem = self.problem(terms)
+            point, likelihood = (
+                ESTIMATORS[problem.spec.estimator.method].point(problem),
+                problem.likelihood,
+            )
+            criteria = Criteria.of(
+                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]),
+                likelihood.width,
+                problem.n,
+            )
+            self.known[terms] = (
+                np.inf if (value := getattr(criteria, self.rule.criterion)) is None else value
+            )
+        return self.known[terms]
+
+    def p_values(self, terms: Terms) -> dict[str, float]:
+        tests = term_tests(fit(self.problem(terms)).model)
+        return {
+            test.term: float(np.nan_to_num(test.p_value or 0, nan=0))
+            for test in tests
+            if test.parameter == "scale"
+        }
+
+    def moves(self, terms: Terms) -> Iterator[Term]:
+        """Terms that may go out or come in. An interaction is in only with all that it contains."""
+        side = self.full.sides[0]
+        for term in side.terms:
+            if term not in terms:
+                if self.rule.direction != "backward" and all(
+                    other in terms for other in side.terms if other < term
+                ):
+                    yield term
+            elif self.rule.direction != "forward" and (side.intercept or len(terms) > 1):
+                if side.term_label(term) not in self.rule.keep and not any(
+                    term < other for other in terms
+                ):
+                    yield term
+
+    def best_move(self, terms: Terms) -> tuple[Term, float] | None:
+        by_p, name = self.rule.criterion == "p_value", self.full.sides[0].term_label
+        own, values = self.p_values(terms) if by_p else {}, {}
+        for term in self.moves(terms):
+            try:
+                if by_p:
+                    values[term] = (own if term in terms else self.p_values(terms | {term}))[
+                        name(term)
+                    ]
+                else:
+                    values[term] = self.criterion(terms ^ {term})
+            except Refusal as refusal:
+                self.failed[f"{self.formula(terms ^ {term})}: {refusal.detail}"] = None
+        if by_p:
+            leaving = {
+                term: -p for term, p in values.items() if term in terms and p > self.rule.alpha
+            }
+            better = leaving or {
+                term: p for term, p in values.items() if term not in terms and p < self.rule.alpha
+            }
+        else:
+            better = {
+                term: value
+                for term, value in values.items()
+                if value < self.criterion(terms) - 1e-9
+            }
+        best = min(better, key=better.__getitem__, default=None)
+        return None if best is None else (best, values[best])
+
+    def run(self, progress: Progress = unreported) -> tuple[Terms, list[Step]]:
+        side = self.full.sides[0]
+        terms = Terms(side.terms)
+        if self.rule.direction == "forward":
+            kept = [
+                term for term in side.terms if side.term_label(term) in self.rule.keep
+            ] or side.terms[: not side.intercept]
+            terms = Terms(term for term in side.terms if any(term <= other for other in kept))
+        value = None if self.rule.criterion == "p_value" else self.criterion(terms)
+        steps, seen = (
+            [Step(action="start", term=None, value=value, terms=self.labels(terms))],
+            {terms},
+        )
+        while (move := self.best_move(terms)) and terms ^ {move[0]} not in seen:
+            seen.add(terms := terms ^ {move[0]})
+            steps.append(
+                Step(
+                    action="add" if move[0] in terms else "drop",
+                    term=side.term_label(move[0]),
+                    value=move[1],
+                    terms=self.labels(terms),
+                )
+            )
+            progress(len(steps) / (len(side.terms) + 2))
+        return terms, steps
+
+
+@quietly()
+def select(
+    formulas: Formulas,
+    rule: SelectionRule,
+    table: Table,
+    limits: Limits,
+    ids: tuple[str, str],
+    progress: Progress,
+) -> tuple[SelectionResult, Fit]:
+    """`ids` are those of the selection, and of the fit that it chooses."""
+    check_rule(formulas, rule)
+    search, every = _Search(formulas, rule, table, limits), Terms(formulas.sides[0].terms)
+    terms, steps = search.run(progress)
+    chosen = fit(search.problem(terms))
+    warning = Note(
+        code="selected",
+        message="These terms were selected on the same rows. The p-values and intervals ignore the selection, so they "
+        "overstate the evidence. A bootstrap of this fit repeats the selection.",
+    )
+    selected = Selected(
+        selection_id=ids[0],
+        rule=rule,
+        formula=search.formula(every),
+        candidates=search.labels(every),
+    )
+    chosen = replace(
+        chosen,
+        model=chosen.model.model_copy(update={"selection": selected}),
+        result=chosen.result.model_copy(
+            update={"selected_by": ids[0], "notes": [warning, *chosen.result.notes]}
+        ),
+    )
+    notes = [
+        warning,
+        *(
+            Note(code="step_failed", message=f"Passed over {text}")
+            for text in list(search.failed)[:10]
+        ),
+    ]
+    return SelectionResult(
+        terms=search.labels(terms),
+        formula=search.formula(terms),
+        fit_id=ids[1],
+        steps=steps,
+        notes=notes,
+    ), chosen
+
+
+def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
+    """The fit's coefficients after selecting again in each resample, zero where their term is left out.
+
+    Each resample's terms are added to `chosen`.
+    """
+    problem, model = fitted.problem, fitted.model
+    assert model.selection is not None
+    full = read_formulas(
+        model.spec.model_copy(update={"formula": model.selection.formula}),
+        problem.table.names,
+        Limits(),
+    )
+    owners = {
+        name: term
+        for term, span in model.plans[0].spans.items()
+        for name in model.plans[0].names[span]
+    }
+    found = np.full((len(weights), len(model.coefficients)), np.nan)
+    for line, counts in zip(found, weights, strict=True):
+        if problem.has_frequencies and model.spec.weights:
+            table = problem.table.with_column(model.spec.weights.column, counts)
+        else:
+            copies = np.round(counts / problem.likelihood.observations.mass[0]).astype(int)
+            table = problem.table.take(np.repeat(np.arange(len(copies)), copies))
+        search = _Search(full, model.selection.rule, table, Limits())
+        with suppress(Refusal):
+            own = search.problem(terms := search.run()[0])
+            values = dict(
+                zip(
+                    own.labels,
+                    own.transform @ ESTIMATORS[model.spec.estimator.method].point(own),
+                    strict=True,
+                )
+            )
+            chosen.append(kept := search.labels(terms))
+            line[:] = [
+                values.get(name, np.nan if name[0] != "scale" or owners.get(name[1]) in kept else 0)
+                for name in model.labels
+            ]
+    return found

@@ -1,0 +1,103 @@
+"""What a Monte Carlo study is asked, and what it reports."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from models.arrays import Array
+from models.records import Note, Number, Record, Request
+from models.specification import Estimator, Level, MaximumLikelihood, Positive, Probability, Seed
+
+Moderate = Annotated[float, Field(ge=-1e12, le=1e12)]
+
+
+class NormalCovariate(Request):
+    distribution: Literal["normal"]
+    mean: Moderate = 0
+    sd: Annotated[float, Field(gt=0, le=1e12)] = 1
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.normal(self.mean, self.sd, count)
+
+
+class UniformCovariate(Request):
+    distribution: Literal["uniform"]
+    low: Moderate = 0
+    high: Moderate = 1
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self.low + (self.high - self.low) * rng.random(count)
+
+
+class BernoulliCovariate(Request):
+    distribution: Literal["bernoulli"]
+    p: Probability = 0.5
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return (rng.random(count) < self.p) * 1.0
+
+
+Covariate = Annotated[
+    NormalCovariate | UniformCovariate | BernoulliCovariate, Field(discriminator="distribution")
+]
+
+
+class RandomCensoring(Request):
+    """Each row's limit is an independent draw of its own law, times the factor that censors this share."""
+
+    type: Literal["right"] = "right"
+    share: Annotated[float, Field(gt=0, le=0.95)]
+
+
+class Contamination(Request):
+    """A share of the responses is multiplied by a factor."""
+
+    share: Annotated[float, Field(gt=0, lt=0.5)]
+    factor: Positive
+
+
+class StudySpec(Request):
+    family: str
+    parameters: dict[str, float] = Field(default_factory=dict)
+    """Every shape, and the scale too unless there are `coefficients`, on their natural scales."""
+    coefficients: dict[str, Moderate] | None = None
+    """Of the log scale: `Intercept`, and a slope for each covariate."""
+    covariates: Annotated[dict[str, Covariate], Field(max_length=200)] = Field(default_factory=dict)
+    """Drawn once for each sample size, and then held fixed."""
+    censoring: RandomCensoring | None = None
+    contamination: Contamination | None = None
+    sample_sizes: Annotated[
+        list[Annotated[int, Field(ge=2, le=1_000_000)]], Field(min_length=1, max_length=1_000)
+    ]
+    replicates: Annotated[int, Field(ge=2, le=10_000_000)] = 1000
+    estimator: Estimator = MaximumLikelihood()
+    level: Level = 0.95
+    intervals: Literal["small_sample", "normal"] = "small_sample"
+    seed: Seed = 0
+
+
+class StudyItem(Record):
+    """One parameter at one sample size. Each `_se` is a Monte Carlo standard error."""
+
+    n: int
+    parameter: str
+    term: str | None
+    """Null, and the scale natural, for a value given in `parameters`."""
+    truth: float
+    average: Number
+    bias: Number
+    bias_se: Number
+    mse: Number
+    mse_se: Number
+    average_length: Number
+    average_length_se: Number
+    coverage: Number
+    coverage_se: Number
+    failures: int
+    """Replicates that failed or ended at a boundary. They are left out."""
+
+
+class StudyResult(Record):
+    items: list[StudyItem]
+    notes: list[Note]

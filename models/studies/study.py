@@ -1,0 +1,276 @@
+"""Run a study in shares that any number of workers can take, with the same answer."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from models.arrays import Array, blocks, quietly
+from models.calibration import bias_shift, coefficient_student
+from models.checks import check_columns, too_few_rows
+from models.families import family_named
+from models.families.evaluation import linked
+from models.families.family import Family
+from models.families.quantiles import log_quantiles
+from models.fit import fit
+from models.formula.plan import INTERCEPT
+from models.formula.resolve import Formulas, read_formulas
+from models.observations import Observations
+from models.problem import Problem, prepare
+from models.records import Note, Record, Refusal, listing, quoted
+from models.refits import Refitter
+from models.search import Progress
+from models.specification import FitSpec, Limits, OneSidedCensoring
+from models.studies.specification import StudyItem, StudyResult, StudySpec
+from models.table import Table
+
+_BATCH_ROWS = 200_000
+_SHARE_ROWS = 2_000_000
+_MOST_SHARES = 128
+_BIAS_ROWS = 100
+
+
+class Share(Record):
+    """Batches, each a sample size, its first replicate and how many it has."""
+
+    batches: list[tuple[int, int, int]]
+
+
+class Tally(Record):
+    sums: list[tuple[int, list[list[float]]]]
+    """For a sample size and each coefficient: the sums of 1, error, error², error⁴, length, length² and covered."""
+
+
+@dataclass(frozen=True)
+class Study:
+    spec: StudySpec
+
+    @cached_property
+    def family(self) -> Family:
+        return family_named(self.spec.family)
+
+    @cached_property
+    def labels(self) -> list[tuple[str, str | None]]:
+        terms = [None] if self.spec.coefficients is None else [INTERCEPT, *self.spec.covariates]
+        return [("scale", term) for term in terms] + [
+            (shape.name, None) for shape in self.family.shapes
+        ]
+
+    @cached_property
+    def truth(self) -> Array:
+        """On the scales of the links."""
+        spec = self.spec
+        wanted = [name for name, term in self.labels if term is None]
+        if set(spec.parameters) != set(wanted):
+            raise Refusal(
+                "unknown_parameter",
+                f"For {quoted(spec.family)}, `parameters` must hold {listing(wanted) or 'nothing'} here.",
+            )
+        terms = [INTERCEPT, *spec.covariates]
+        if sorted(spec.coefficients or [INTERCEPT]) != sorted(terms) or spec.coefficients == {}:
+            raise Refusal("unknown_term", f"`coefficients` must hold {listing(terms, 20)}.")
+        given = spec.coefficients or {}
+        return np.array(
+            [
+                linked(self.family, name, spec.parameters[name]).item()
+                if term is None
+                else given[term]
+                for name, term in self.labels
+            ]
+        )
+
+    @cached_property
+    def formulas(self) -> Formulas:
+        spec, names = self.spec, [f"x{k}" for k in range(len(self.spec.covariates))]
+        censoring = OneSidedCensoring(type="right", event="event") if spec.censoring else None
+        options = {
+            name: getattr(spec, name) for name in ("family", "estimator", "level", "intervals")
+        }
+        return read_formulas(
+            FitSpec(formula=f"y ~ {' + '.join(['1', *names])}", censoring=censoring, **options),
+            ["y", "event", *names],
+            Limits(),
+        )
+
+    @property
+    def effort(self) -> int:
+        """About what a row costs, where a row of the simplest study costs 1."""
+        return (
+            (1 + len(self.truth) // 5)
+            * (1 if self.family.one_peak else 8)
+            * (1 if self.spec.estimator.method == "mle" else 100)
+        )
+
+    @property
+    def work(self) -> float:
+        return self.effort * self.spec.replicates * sum(n + 50 for n in set(self.spec.sample_sizes))
+
+    def check(self) -> None:
+        if (fewest := min(self.spec.sample_sizes)) <= len(self.truth):
+            raise too_few_rows(fewest, len(self.truth))
+        check_columns(self.formulas, fewest, {})
+
+    def shares(self) -> list[Share]:
+        """They depend on the specification alone. Dealing the batches out makes them about equal."""
+        batches = [
+            (n, run.start, run.stop - run.start)
+            for n in dict.fromkeys(self.spec.sample_sizes)
+            for run in blocks(self.spec.replicates, _BATCH_ROWS // (self.effort * (n + 50)))
+        ]
+        count = int(np.clip(self.work / _SHARE_ROWS, 1, min(_MOST_SHARES, len(batches))))
+        return [Share(batches=batches[k::count]) for k in range(count)]
+
+    @quietly()
+    def run(self, share: Share, progress: Progress) -> Tally:
+        sums: dict[int, Array] = {}
+        problem = None
+        for done, (n, first, count) in enumerate(share.batches, 1):
+            problem = (
+                problem if problem is not None and len(problem.table) == n else self._problem(n)
+            )
+            drawn = self._draw(problem, np.random.default_rng([self.spec.seed, n, first, 1]), count)
+            batch = replace(problem, likelihood=problem.likelihood.given(drawn))
+            found = (
+                self._batched(batch)
+                if self.spec.estimator.method == "mle"
+                else self._one_by_one(batch, first)
+            )
+            estimate, lower, upper = self._reported(
+                found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))]
+            )
+            truth = self._reported(self.truth)
+            error, length = estimate - truth, upper - lower
+            parts = [
+                np.ones_like(error),
+                error,
+                error**2,
+                error**4,
+                length,
+                length**2,
+                (lower <= truth) & (truth <= upper),
+            ]
+            sums[n] = sums.get(n, 0) + np.sum(parts, axis=1)
+            progress(done / len(share.batches))
+        return Tally(sums=[(n, np.nan_to_num(total).tolist()) for n, total in sums.items()])
+
+    def _reported(self, values: Array) -> Array:
+        links = dict(zip(self.family.parameters, self.family.links, strict=True))
+        columns = [
+            values[..., k] if term else links[name].invert(values[..., k])
+            for k, (name, term) in enumerate(self.labels)
+        ]
+        return np.stack(columns, axis=-1)
+
+    def _problem(self, n: int) -> Problem:
+        rng = np.random.default_rng([self.spec.seed, n, 0, 0])
+        columns = {f"x{k}": law.draw(rng, n) for k, law in enumerate(self.spec.covariates.values())}
+        problem = prepare(
+            self.formulas, Table.of({"y": np.ones(n), "event": np.ones(n), **columns}), Limits()
+        )
+        return replace(problem, likelihood=problem.likelihood.given(self._draw(problem, rng, 1)))
+
+    def _log_responses(self, problem: Problem, rng: np.random.Generator, count: int) -> Array:
+        predictors = problem.likelihood.predictors(problem.whitened(self.truth)[None])
+        return log_quantiles(
+            self.family, rng.logistic(size=(count, len(problem.table))), predictors, tabulated=True
+        )
+
+    def _draw(self, problem: Problem, rng: np.random.Generator, count: int) -> Observations:
+        spec, logs = self.spec, self._log_responses(problem, rng, count)
+        if spec.contamination:
+            logs += np.log(spec.contamination.factor) * (
+                rng.random(logs.shape) < spec.contamination.share
+            )
+        if not spec.censoring:
+            return Observations(logs)
+        fixed, lines = np.random.default_rng(0), 1 + 20_000 // logs.shape[1]
+        gaps = self._log_responses(problem, fixed, lines) - self._log_responses(
+            problem, fixed, lines
+        )
+        limits = self._log_responses(problem, rng, count) + np.quantile(
+            gaps, 1 - spec.censoring.share
+        )
+        return Observations(np.minimum(logs, limits), np.where(logs > limits, np.inf, logs))
+
+    def _batched(self, batch: Problem) -> Array:
+        """Estimates, lower ends and upper ends, as a fit would give them. Each climb starts at the truth."""
+        seen, truth = batch.likelihood.observations, batch.whitened(self.truth)
+        found = Refitter.of(batch.member(0), truth).climb(
+            batch.likelihood, np.tile(truth, (seen.size, 1)), precision=1e-5
+        )
+        roots = found.firm_roots
+        estimate, spread = found.coefficients @ batch.transform.T, batch.transform @ roots
+        shift = (
+            bias_shift(batch, found.coefficients, np.nan_to_num(roots), _BIAS_ROWS)
+            @ batch.transform.T
+        )
+        shift[:, batch.likelihood.spans[0]] = 0
+        members = range(1 if seen.upper is None else seen.size)
+        critical = np.array(
+            [[coefficient_student(batch.member(k)).critical(self.spec.level)] for k in members]
+        )
+        margin = critical * np.sqrt(np.vecdot(spread, spread))
+        return np.array([estimate, estimate + shift - margin, estimate + shift + margin])
+
+    def _one_by_one(self, batch: Problem, first: int) -> Array:
+        found = np.full((3, batch.likelihood.observations.size, len(self.truth)), np.nan)
+        for member in range(found.shape[1]):
+            with suppress(Refusal):
+                coefficients = fit(
+                    batch.member(member).asking(seed=first + member)
+                ).result.coefficients
+                found[:, member] = np.transpose(
+                    [(each.estimate, each.lower, each.upper) for each in coefficients]
+                )
+        return found
+
+    @quietly()
+    def report(self, tallies: Sequence[Tally]) -> StudyResult:
+        spec, items = self.spec, []
+        sums = {n: np.zeros((7, len(self.truth))) for n in spec.sample_sizes}
+        for n, part in (each for tally in tallies for each in tally.sums):
+            sums[n] += part
+        for n, total in sums.items():
+            for (name, term), linked_truth, own in zip(
+                self.labels, self.truth, total.T, strict=True
+            ):
+                truth = spec.parameters[name] if term is None else linked_truth
+                figures = _figures(truth, own[0], own[1:] / own[0])
+                items.append(
+                    StudyItem(
+                        n=n,
+                        parameter=name,
+                        term=term,
+                        truth=truth,
+                        failures=spec.replicates - int(own[0]),
+                        **figures,
+                    )
+                )
+        failures = sum(spec.replicates - int(total[0, 0]) for total in sums.values())
+        message = (
+            f"{failures} replicates failed or ended at a boundary. The figures describe the rest."
+        )
+        return StudyResult(
+            items=items,
+            notes=[Note(code="replicates_failed", message=message, count=failures)]
+            * bool(failures),
+        )
+
+
+def _figures(truth: float, count: float, means: Array) -> dict[str, float]:
+    bias, mse, fourth, length, square, coverage = means
+    moments = {
+        "bias": (bias, mse),
+        "mse": (mse, fourth),
+        "average_length": (length, square),
+        "coverage": (coverage, coverage),
+    }
+    figures = {"average": truth + bias}
+    for name, (mean, mean_square) in moments.items():
+        figures |= {
+            name: mean,
+            f"{name}_se": np.sqrt(np.maximum(mean_square - mean**2, 0) / (count - 1)),
+        }
+    return figures
