@@ -39,7 +39,7 @@ class Anchored:
             :, None
         ]
         self.farthest[1:][[shape.has_unit for shape in likelihood.family.shapes]] = np.inf
-        self.last_quantile = np.zeros(members)
+        self.last_quantile: Array = np.zeros(members)
 
     @property
     def size(self) -> float:

@@ -1,7 +1,10 @@
 """Names for the kinds of array, and the size of block that stays in the processor's cache."""
 
-from collections.abc import Iterator
-from typing import Any
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +14,17 @@ Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Rows = slice | Integers
 
+Item = TypeVar("Item")
+Done = TypeVar("Done")
+
 BLOCK = 8192
+WIDE_BLOCK = 131_072
+"""The rows of a thread's task. With fewer, threads spend their time handing over the interpreter's lock."""
+
+
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it hands each
+# temporary array back to the kernel, and the page faults cost more than the arithmetic.
+np.empty(31 * 2**20, dtype=np.uint8)
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
@@ -27,7 +40,20 @@ def spaced_rows(count: int, wanted: int) -> Rows:
         return slice(None)
     edges = np.arange(wanted + 1) * count // wanted
     jitter = np.arange(wanted) * 0.6180339887498949 % 1
-    return edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)
+    return np.asarray(edges[:-1] + (jitter * np.diff(edges)).astype(np.intp))
+
+
+def in_parallel(task: Callable[[Item], Done], items: Sequence[Item]) -> Iterator[Done]:
+    """On every core. Results keep their order, so that sums do not depend on the number of cores."""
+    return map(task, items) if len(items) == 1 else _threads().map(quietly()(task), items)
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
+
+
+os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
 def quietly() -> np.errstate:

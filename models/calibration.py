@@ -7,7 +7,7 @@ from models.arrays import Array, spaced_rows
 from models.problem import Problem
 from models.records import Record
 
-_BIAS_ROWS = 1024
+_BIAS_ROWS = 2048
 _BIAS_STEP = 0.02
 
 

@@ -33,7 +33,8 @@ def _check_options(formulas: Formulas) -> None:
     covariance = spec.covariance.type if spec.covariance else None
     if covariance == "expected" and spec.censoring:
         raise not_applicable(
-            "The expected information of censored rows depends on how they came to be censored. Use the `observed` covariance."
+            "The expected information of censored rows depends on how they came to be censored. "
+            "Use the `observed` covariance."
         )
     if isinstance(estimator, Robust | TwoStage):
         Weighting.of(estimator.weight_function, estimator.tuning)
@@ -54,7 +55,8 @@ def _check_options(formulas: Formulas) -> None:
         spec.is_pseudo_likelihood or covariance not in (None, "observed")
     ):
         raise not_applicable(
-            "A posterior has its own covariance, and takes rows as independent and equal. Leave out `covariance` and sampling weights, or use `mle`."
+            "A posterior has its own covariance, and takes rows as independent and equal. Leave "
+            "out `covariance` and sampling weights, or use `mle`."
         )
     if (
         isinstance(estimator, Bayes)
@@ -64,7 +66,8 @@ def _check_options(formulas: Formulas) -> None:
         cause = "a truncated model" if family.one_peak else quoted(family.name)
         raise Refusal(
             "improper_posterior",
-            f"A `flat` prior can give an improper posterior for {cause}, whose likelihood need not vanish at the limits of its parameters. Use the `weak` prior.",
+            f"A `flat` prior can give an improper posterior for {cause}, whose likelihood need "
+            "not vanish at the limits of its parameters. Use the `weak` prior.",
         )
 
 

@@ -22,7 +22,7 @@ def shape_grid(family: Family, rows: int) -> Array:
     spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
     free = [k for k in range(len(family.shapes)) if k != spread]
     points = np.array(list(product(_GRIDS[min(len(free), 3)], repeat=len(free))))
-    scattered = min(10 * len(free) ** 2, 2000 // rows) if len(family.shapes) > 1 else 0
+    scattered = min(10 * len(free) ** 2, 10_000 // rows) if len(family.shapes) > 1 else 0
     points = np.concatenate(
         [points, np.random.default_rng(0).laplace(0, 2.5, (scattered, len(free)))]
     )
@@ -88,17 +88,22 @@ class Climbs:
         plain = self.anchored(likelihood, len(points)).plain(points, np.arange(len(points)))[0]
         values = np.nan_to_num(likelihood.values(plain), nan=-np.inf).reshape(3, -1)
         values[0] += 3 * likelihood.size  # The middle, unless it is hopeless.
-        return points[values.argmax(axis=0) * len(shapes) + np.arange(len(shapes))]
+        return np.asarray(points[values.argmax(axis=0) * len(shapes) + np.arange(len(shapes))])
 
     def run(
-        self, likelihood: Likelihood, points: Array, steps: int, centre: Array | None = None
+        self,
+        likelihood: Likelihood,
+        points: Array,
+        steps: int,
+        centre: Array | None = None,
+        level: float = 3e-4,
     ) -> Ends:
         """With a `centre`, a weak ridge pulls towards it."""
         anchored = self.anchored(likelihood, len(points))
         objective: Objective = anchored
         if centre is not None:
             objective = Penalised(anchored, centre, np.diag(0.003 / self.units**2))
-        summit = maximise(objective, points, self.units, max_iterations=steps, level=3e-4)
+        summit = maximise(objective, points, self.units, max_iterations=steps, level=level)
         plain, jacobian, _ = anchored.plain(summit.coefficients, np.arange(len(points)))
         spiked = ~summit.converged
         if spiked.any():

@@ -146,7 +146,8 @@ def read_candidates(spec: ComparisonSpec, names: Sequence[str], limits: Limits) 
             )
             if own_left not in (None, left):
                 raise broken(
-                    f"Every candidate must have the response {quoted(label(left))}, or their likelihoods cannot be compared."
+                    f"Every candidate must have the response {quoted(label(left))}, or their "
+                    "likelihoods cannot be compared."
                 )
             own["formula"] = f"{label(left, backticks=True)} ~ {label(right, backticks=True)}"
         found.append(read_formulas(FitSpec(**shared | own), names, limits))
@@ -176,7 +177,8 @@ def ranking_rule(
         return criterion, spec.folds or _DEFAULT_FOLDS
     if mixed:
         raise not_applicable(
-            f"{criterion} cannot rank different estimators. Leave `criterion` out, to rank by the cross-validated log score."
+            f"{criterion} cannot rank different estimators. Leave `criterion` out, to rank by the "
+            "cross-validated log score."
         )
     return criterion, spec.folds
 
@@ -247,7 +249,7 @@ def _ranked(lines: list[Ranked], criterion: Criterion, n: int) -> list[Ranked]:
         found = np.array([getattr(owner, name) for owner in owners], dtype=float) * (
             -1 if name == "log_score" else 1
         )
-        return np.nan_to_num(found, nan=np.inf, posinf=np.inf)
+        return np.asarray(np.nan_to_num(found, nan=np.inf, posinf=np.inf))
 
     costs = values(criterion)
     weights = softmax(

@@ -11,6 +11,8 @@ import numpy as np
 
 from models.arrays import Array, Integers, Rows
 
+_RUN, _STACK = 1024, 8
+
 
 @dataclass(frozen=True)
 class Indicators:
@@ -57,6 +59,22 @@ def sums_by_code(codes: Integers, count: int, weights: Array) -> Array:
     return np.reshape(sums, (*weights.shape[:-1], count))
 
 
+def _weighted_cross(left: Array, weights: Array, right: Array) -> Array:
+    """As a stack of short products: OpenBLAS has a quick path for those, and NumPy lets other threads run."""
+    total = np.zeros((len(left), len(right)))
+    for start in range(0, len(weights), _STACK * _RUN):
+        runs = min(_STACK, (len(weights) - start) // _RUN)
+        if runs:
+            rows = slice(start, start + runs * _RUN)
+            a, b = (
+                part.reshape(len(part), runs, _RUN).swapaxes(0, 1)
+                for part in (left[:, rows] * weights[rows], right[:, rows])
+            )
+            total += (a @ b.mT).sum(axis=0)
+    rest = slice(len(weights) // _RUN * _RUN, None)
+    return total + (left[:, rest] * weights[rest]) @ right[:, rest].T
+
+
 @dataclass(frozen=True)
 class Design:
     dense: Array
@@ -75,7 +93,8 @@ class Design:
 
     def take(self, rows: Rows) -> "Design":
         groups = tuple(group.take(rows) for group in self.groups)
-        return Design(self.dense[:, rows], self.dense_at, groups, self.constant)
+        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
+        return Design(dense, self.dense_at, groups, self.constant)
 
     def times(self, coefficients: Array) -> Array:
         """The linear predictor of each member and row. A constant one has a single column."""
@@ -125,7 +144,7 @@ class Design:
     def _dense_cross(self, other: "Design", weights: Array) -> Array:
         members, mine, theirs = len(weights), len(self.dense), len(other.dense)
         if members <= theirs:
-            return (weights[:, None] * self.dense) @ other.dense.T
+            return np.array([_weighted_cross(self.dense, line, other.dense) for line in weights])
         pairs = (self.dense[:, None] * other.dense).reshape(mine * theirs, weights.shape[1])
         return (weights @ pairs.T).reshape(members, mine, theirs)
 

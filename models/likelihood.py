@@ -7,13 +7,15 @@ from itertools import accumulate
 
 import numpy as np
 
-from models.arrays import BLOCK, Array, Integers, Mask, Rows, blocks
+from models.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Mask, Rows, blocks, in_parallel
 from models.design import Design
 from models.families.family import Family
 from models.jets import Jet, constants, piecewise, variables
 from models.newton import Evaluation
 from models.observations import Observations
 from models.special import log1mexp
+
+_FEW_MEMBERS = 8
 
 
 def log_probability(family: Family, lower: Array, upper: Array, predictors: Sequence[Jet]) -> Jet:
@@ -98,6 +100,10 @@ class Likelihood:
         # A copy of the whole, because a cached reference to itself would delay its release.
         return [(rows, self.take(rows) if len(cuts) > 1 else replace(self)) for rows in cuts]
 
+    @cached_property
+    def _wide_parts(self) -> list["Likelihood"]:
+        return [self.take(rows) for rows in blocks(len(self), WIDE_BLOCK)]
+
     def predictors(self, coefficients: Array) -> list[Array]:
         lines = [
             d.times(coefficients[:, span]) for d, span in zip(self.designs, self.spans, strict=True)
@@ -120,44 +126,54 @@ class Likelihood:
 
     def _weighted_rows(
         self, coefficients: Array, members: Integers | None, derivatives: bool
-    ) -> Iterator[tuple[slice, "Likelihood", Jet]]:
+    ) -> Iterator[tuple[slice, Jet]]:
+        """For a block of rows, as many members at a time as fill the cache."""
         members = np.arange(len(coefficients)) if members is None else members
-        for _, part in self.parts:
-            for batch in blocks(len(members), BLOCK // len(part)):
-                seen = part.observations.members(members[batch])
-                own = part if seen is part.observations else part.given(seen)
-                rows = own.rows(coefficients[batch], derivatives=derivatives)
-                yield batch, part, rows if seen.weights is None else _weighted(rows, seen.weights)
+        for batch in blocks(len(members), BLOCK // len(self)):
+            seen = self.observations.members(members[batch])
+            own = self if seen is self.observations else self.given(seen)
+            rows = own.rows(coefficients[batch], derivatives=derivatives)
+            yield batch, rows if seen.weights is None else _weighted(rows, seen.weights)
 
-    def values(self, coefficients: Array, members: Integers | None = None) -> Array:
-        total = np.zeros(len(coefficients))
-        for batch, _, rows in self._weighted_rows(coefficients, members, derivatives=False):
-            total[batch] += rows.value.sum(axis=1)
+    def _sums(self, coefficients: Array, members: Integers | None, order: int) -> Evaluation:
+        """The value, and its derivatives up to `order`, of which the Hessian has its upper blocks alone."""
+        count, width, spans = len(coefficients), self.width, self.spans
+
+        def of_block(part: Likelihood) -> Evaluation:
+            sums = Evaluation(
+                np.zeros(count),
+                np.zeros((count, width)),
+                np.zeros((count, width, width * (order == 2))),
+            )
+            for batch, rows in part._weighted_rows(coefficients, members, derivatives=order > 0):
+                sums.value[batch] = rows.value.sum(axis=1)
+                for i, slope in rows.first.items():
+                    sums.gradient[batch, spans[i]] = part.designs[i].sums(slope)
+                for (i, j), curvature in rows.second.items() if order == 2 else ():
+                    part.designs[i].add_cross(
+                        part.designs[j], curvature, sums.information[batch, spans[i], spans[j]]
+                    )
+            return sums
+
+        if count <= _FEW_MEMBERS and len(self) >= 2 * WIDE_BLOCK:
+            each = in_parallel(of_block, self._wide_parts)
+        else:  # Many members make better use of rows that are in the cache.
+            each = (of_block(part) for _, part in self.parts)
+        total = next(each)
+        for more in each:
+            for kept, added in zip(total, more, strict=True):
+                kept += added
         return total
 
-    def slopes(
-        self, coefficients: Array, members: Integers | None = None, hessian: Array | None = None
-    ) -> tuple[Array, Array]:
-        """The values and gradients. The upper blocks of the Hessians are added to `hessian`, if it is given."""
-        value, gradient, spans = (
-            np.zeros(len(coefficients)),
-            np.zeros(coefficients.shape),
-            self.spans,
-        )
-        for batch, part, rows in self._weighted_rows(coefficients, members, derivatives=True):
-            value[batch] += rows.value.sum(axis=1)
-            for i, slope in rows.first.items():
-                gradient[batch, spans[i]] += part.designs[i].sums(slope)
-            if hessian is not None:
-                for (i, j), curvature in rows.second.items():
-                    part.designs[i].add_cross(
-                        part.designs[j], curvature, hessian[batch, spans[i], spans[j]]
-                    )
-        return value, gradient
+    def values(self, coefficients: Array, members: Integers | None = None) -> Array:
+        return self._sums(coefficients, members, 0).value
+
+    def slopes(self, coefficients: Array) -> tuple[Array, Array]:
+        """The values and the gradients."""
+        return self._sums(coefficients, None, 1)[:2]
 
     def __call__(self, coefficients: Array, members: Integers | None = None) -> Evaluation:
-        hessian, spans = np.zeros((len(coefficients), self.width, self.width)), self.spans
-        value, gradient = self.slopes(coefficients, members, hessian)
+        (value, gradient, hessian), spans = self._sums(coefficients, members, 2), self.spans
         for span in spans[1:]:
             hessian[:, span, : span.start] = hessian[:, : span.start, span].mT
         return Evaluation(value, gradient, -hessian)

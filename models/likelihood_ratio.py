@@ -75,7 +75,10 @@ def _require_same_rows(one: Fitted, other: Fitted) -> None:
 def _require_nested(larger: Likelihood, smaller: Likelihood) -> None:
     ways = list(reductions(larger.family, smaller.family))
     if larger.width <= smaller.width:
-        cause = f"`against` must be the smaller fit, and it has {smaller.width} coefficients to this one's {larger.width}"
+        cause = (
+            f"`against` must be the smaller fit, and it has {smaller.width} coefficients to this "
+            f"one's {larger.width}"
+        )
     elif not ways:
         cause = (
             f"{quoted(smaller.family.name)} is not a special case of {quoted(larger.family.name)}"

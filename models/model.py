@@ -43,7 +43,11 @@ class Model(Record):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         width = sum(plan.width for plan in self.plans)
-        lengths = map(len, (self.coefficients, self.root, self.runaway, self.bias, *self.draws))
+        lengths = [
+            len(self.root),
+            len(self.runaway),
+            *map(len, (self.coefficients, self.bias, *self.draws)),
+        ]
         ragged = any(len(set(map(len, matrix))) != 1 for matrix in (self.root, self.runaway))
         if ragged or set(lengths) != {width}:
             raise ValueError(

@@ -136,9 +136,11 @@ def is_firm(information: Array) -> Mask:
     try:
         np.linalg.cholesky(information - FLAT * np.eye(information.shape[-1]))
     except np.linalg.LinAlgError:
-        return np.greater(
-            np.linalg.eigvalsh(information)[:, 0],
-            FLAT + 1e-15 * np.abs(information).max(axis=(1, 2)),
+        return np.asarray(
+            np.greater(
+                np.linalg.eigvalsh(information)[:, 0],
+                FLAT + 1e-15 * np.abs(information).max(axis=(1, 2)),
+            )
         )
     return np.ones(len(information), dtype=bool)
 

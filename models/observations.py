@@ -1,9 +1,8 @@
 """What is known of each response: a value or an interval, perhaps seen only within limits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -29,8 +28,10 @@ class Observations:
         return int(self.lower.shape[1])
 
     def map(self, change: Callable[[Array], Array]) -> "Observations":
-        parts: list[Any] = [getattr(self, part.name) for part in fields(self)]
-        return Observations(*(part if part is None else change(part) for part in parts))
+        others = (self.upper, self.floor, self.ceiling, self.weights)
+        return Observations(
+            change(self.lower), *(part if part is None else change(part) for part in others)
+        )
 
     def take(self, rows: Rows) -> "Observations":
         return self.map(lambda part: part[:, rows])
@@ -106,8 +107,10 @@ def read_observations(
         weights = weights / weights.mean() if spec.weights.kind == "sampling" else weights
     if upper is not None and (lower == upper).all():
         upper = None
-    optional = (None if part is None else logs(part) for part in (upper, floor, ceiling))
-    return Observations(logs(lower), *optional, weights=weights)  # type: ignore[misc]
+    upper, floor, ceiling = (
+        None if part is None else logs(part) for part in (upper, floor, ceiling)
+    )
+    return Observations(logs(lower), upper, floor, ceiling, weights)
 
 
 def _ends(

@@ -147,7 +147,10 @@ def _require_a_bound(seen: Observations, spec: FitSpec, table: Table) -> None:
         cause = ""
         if isinstance(spec.censoring, OneSidedCensoring):
             values = listing(as_categorical(table[spec.censoring.event]).levels)
-            cause = f" {quoted(spec.censoring.event)} holds {values}, and none marks an exact row: check it, and `event_value`."
+            cause = (
+                f" {quoted(spec.censoring.event)} holds {values}, and none marks an exact row: check "
+                "it, and `event_value`."
+            )
         raise Refusal(
             "all_censored",
             f"Every row is censored on the same side, so the data put no bound on the scale.{cause}",
@@ -188,7 +191,8 @@ def usable_rows(formulas: Formulas, table: Table) -> tuple[Table, int, list[Note
             )
             raise Refusal(
                 "invalid_weight",
-                f"The weight {quoted(spec.weights.column)} is {weights[wrong][0]:g} in {in_rows(table.rows[wrong])}. {rule}.",
+                f"The weight {quoted(spec.weights.column)} is {weights[wrong][0]:g} in "
+                f"{in_rows(table.rows[wrong])}. {rule}.",
             )
         notes += row_notes(
             "zero_weight", "Rows of weight 0 were left out.", table.rows[weights == 0]

@@ -1,6 +1,6 @@
 """A fit's residuals, row by row, and the measures and tests that sum them up."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def accuracy(observed: Array, median: Array, mass: Array) -> Accuracy:
 
 def residual_columns(fitted: Fitted, names: tuple[str, ...]) -> dict[str, Array]:
     rng = np.random.default_rng(fitted.model.spec.seed)
-    columns = {name: np.empty(len(fitted.likelihood)) for name in names}
+    columns: dict[str, Array] = {name: np.empty(len(fitted.likelihood)) for name in names}
     for rows, part in fitted.likelihood.parts:
         residuals = Residuals.of(part, fitted.coefficients[None], rng)
         for name, column in columns.items():
@@ -63,7 +63,7 @@ def residual_columns(fitted: Fitted, names: tuple[str, ...]) -> dict[str, Array]
 
 
 @quietly()
-def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Array]]:
+def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
     problem, seen = fitted.problem, fitted.likelihood.observations
     columns = residual_columns(fitted, ("observed", "median", *get_args(ResidualKind)))
     mass, exact = seen.mass[0], seen.exact[0]
@@ -88,7 +88,7 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Array]]:
     notes = row_notes("censored", message, problem.table.rows[~exact])
     columns["relative_error"] = np.abs(columns["response"]) / observed
     columns["observed"] = np.where(np.isnan(observed), np.exp(seen.lower[0]), observed)
-    table: dict[str, Array] = {"row": problem.table.rows, **columns, "censored": ~exact}  # type: ignore[dict-item]
+    table = {"row": problem.table.rows, **columns, "censored": ~exact}
     return ResidualReport(summary=summary, notes=notes), table
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import log_expit
 
-from models.arrays import Array, Integers
+from models.arrays import Array, Integers, Mask
 from models.families.family import Family
 from models.families.quantiles import (
     log_odds,
@@ -31,7 +31,7 @@ ResidualKind = Literal[
     "response", "quantile", "cox_snell", "martingale", "deviance", "unit_deviance"
 ]
 
-_SERIAL_ROWS = 500
+_SERIAL_ROWS = 400
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 
 
@@ -71,8 +71,8 @@ class Residuals:
         return np.where(odds <= floor, -np.inf, np.where(odds >= ceiling, np.inf, below - above))
 
     @cached_property
-    def _open_above(self) -> Array:
-        return np.isposinf(self.ends[1]) & ~self.seen.exact  # type: ignore[return-value]
+    def _open_above(self) -> Mask:
+        return np.isposinf(self.ends[1]) & ~self.seen.exact
 
     @cached_property
     def odds(self) -> Array:
@@ -92,7 +92,7 @@ class Residuals:
         low, high = (-log_expit(-end) for end in self.ends)
         gap = high - low
         further = np.where(gap < 1e-6, gap / 2, 1 - gap / np.expm1(np.minimum(gap, 700)))
-        return np.where(self.seen.exact | self._open_above, low, low + further)
+        return np.asarray(np.where(self.seen.exact | self._open_above, low, low + further))
 
     @cached_property
     def martingale(self) -> Array:
@@ -104,7 +104,7 @@ class Residuals:
             self.seen.exact, log_softplus(Jet(self.ends[0])).value, np.log(self.cox_snell)
         )
         half = -self.martingale - np.where(self._open_above, 0, log_hazard)
-        return np.copysign(np.sqrt(2 * np.maximum(half, 0)), self.martingale)
+        return np.asarray(np.copysign(np.sqrt(2 * np.maximum(half, 0)), self.martingale))
 
     @cached_property
     def median(self) -> Array:
@@ -144,7 +144,9 @@ class Residuals:
         )
         own = row_logliks(self.family, seen, constants(self.predictors)).value
         log_scale, best = _own_best(self.family, seen, self.predictors)
-        return np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.predictors[0])
+        return np.asarray(
+            np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.predictors[0])
+        )
 
 
 def _own_best(
@@ -192,7 +194,7 @@ class _OwnScale:
 
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
         def own(part: Array) -> Array:
-            return np.broadcast_to(part, self.layout).flat[members][None]  # type: ignore[no-any-return]
+            return np.broadcast_to(part, self.layout).flat[members][None]
 
         log_scale = Jet(coefficients.T, {0: np.ones((1, len(members)))})
         row = row_logliks(

@@ -49,11 +49,13 @@ def find_maximum(likelihood: Likelihood, ones: Array, progress: Progress = unrep
     return _search(likelihood, ones, progress)
 
 
-def _stages(likelihood: Likelihood, fewest: int, growth: int) -> list[Likelihood]:
+def _stages(likelihood: Likelihood) -> list[Likelihood]:
     """Ever larger subsamples, then all the rows. Each starts close to the next one's answer."""
-    stages = [likelihood]
-    while (rows := len(stages[0]) // growth) >= max(fewest, 25 * likelihood.width):
-        stages.insert(0, stages[0].take(spaced_rows(len(stages[0]), rows)))
+    stages, fewest = [likelihood], max(_EXPLORED_ROWS, 25 * likelihood.width)
+    while len(stages[0]) > 2 * fewest:
+        stages.insert(
+            0, stages[0].take(spaced_rows(len(stages[0]), max(len(stages[0]) // 8, fewest)))
+        )
     return stages
 
 
@@ -73,10 +75,15 @@ def line_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[Line, Arr
 
 
 def _climb_once(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum | None:
-    *pilots, _ = _stages(likelihood, 600, 16)
-    line, units = line_and_units([*pilots, likelihood][0], likelihood)
+    rows = len(likelihood) // 16
+    pilot = (
+        likelihood.take(spaced_rows(len(likelihood), rows))
+        if rows >= max(2000, 25 * likelihood.width)
+        else likelihood
+    )
+    line, units = line_and_units(pilot, likelihood)
     start = matched_start(likelihood, ones, line)
-    for pilot in pilots:
+    if pilot is not likelihood:
         # The ridge holds a rare level that the subsample lacks.
         ridge = Penalised(pilot, start[0], np.diag(0.1 / units**2))
         start = maximise(ridge, start, units, max_iterations=25, precision=1e-3).coefficients
@@ -91,17 +98,20 @@ def _climb_once(likelihood: Likelihood, ones: Array, progress: Progress) -> Maxi
 
 def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
     """Climb from many shapes on a few rows, and carry the best climbs on to ever more rows."""
-    first, *later = _stages(likelihood, _EXPLORED_ROWS, 6)
+    first, *later = _stages(likelihood)
     line, units = line_and_units(first, likelihood)
     climbs = Climbs(ones, units, anchor(first.observations), line)
-    points = climbs.starts(first, shape_grid(likelihood.family, len(first)))
+    points = climbs.starts(first, shape_grid(likelihood.family, len(likelihood)))
     # On a subsample, a ridge keeps climbs off the plateaus from which more rows could not draw them.
     centre = assemble(likelihood, ones, line, np.zeros(1), np.zeros((1, len(ones) - 1)))[0]
     rounds = [(first, 12, 24, 20), (first, 25, 10, 8), *((stage, 25, 4, 8) for stage in later)]
     rounds += [(likelihood, 40, 4, 3), (likelihood, 200, 0, 0)]
     best, height, iterations, spiked = None, -np.inf, 0, False
     for number, (stage, steps, most, margin) in enumerate(rounds):
-        ends = climbs.run(stage, points, steps, None if stage is likelihood else centre)
+        # A climb that gets as far as the last round is creeping along a ridge, and may stop sooner.
+        ends = climbs.run(
+            stage, points, steps, None if stage is likelihood else centre, 3e-4 if most else 2e-3
+        )
         iterations += int(ends.summit.iterations.max())
         spiked |= bool(ends.spiked.any())
         if stage is likelihood:
@@ -159,7 +169,7 @@ def describe(summit: Summit, member: int, units: Array) -> Maximum:
 
 def runs_away(firm: Array, runaway: Array) -> Mask:
     """For each line of the two roots, whether most of its variance is in runaway directions."""
-    return np.greater(np.vecdot(runaway, runaway), np.vecdot(firm, firm))
+    return np.asarray(np.greater(np.vecdot(runaway, runaway), np.vecdot(firm, firm)))
 
 
 def _perfect_fit(family: Family) -> Refusal:

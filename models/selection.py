@@ -126,16 +126,21 @@ class _Search:
         """Terms that may go out or come in. An interaction is in only with all that it contains."""
         side = self.full.sides[0]
         for term in side.terms:
-            if term not in terms:
-                if self.rule.direction != "backward" and all(
-                    other in terms for other in side.terms if other < term
-                ):
-                    yield term
-            elif self.rule.direction != "forward" and (side.intercept or len(terms) > 1):
-                if side.term_label(term) not in self.rule.keep and not any(
+            if term in terms:
+                is_needed = side.term_label(term) in self.rule.keep or any(
                     term < other for other in terms
-                ):
-                    yield term
+                )
+                may_move = (
+                    self.rule.direction != "forward"
+                    and not is_needed
+                    and (side.intercept or len(terms) > 1)
+                )
+            else:
+                may_move = self.rule.direction != "backward" and all(
+                    other in terms for other in side.terms if other < term
+                )
+            if may_move:
+                yield term
 
     def best_move(self, terms: Terms) -> tuple[Term, float] | None:
         by_p, name = self.rule.criterion == "p_value", self.full.sides[0].term_label

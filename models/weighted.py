@@ -22,4 +22,4 @@ def weighted_quantiles(values: Array, weights: Array, p: Array) -> Array:
     """Of the distribution that puts these weights on these values."""
     order = np.argsort(values)
     running = np.cumsum(weights[order]) - weights[order] / 2
-    return np.interp(p * weights.sum(), running, values[order])
+    return np.asarray(np.interp(p * weights.sum(), running, values[order]))

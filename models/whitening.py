@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from models.arrays import Array, Integers, Rows, blocks, spaced_rows
+from models.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Rows, blocks, in_parallel, spaced_rows
 from models.design import Columns, Design
 from models.records import Refusal, listing, quoted
 
-PILOT_ROWS = 4096
+PILOT_ROWS = 1024
 COLLINEAR = 3e-7
 """A column is collinear if the others leave less than this share of its spread."""
 
@@ -30,9 +30,7 @@ def whiten(columns: Columns, names: Sequence[str]) -> Whitened:
     if columns.intercept and width == 1:
         return Whitened(Design.intercept(count), np.ones((1, 1)), np.ones(1))
     pilot_rows = spaced_rows(count, max(PILOT_ROWS, 20 * len(columns.dense)))
-    centres = np.array(
-        [columns.intercept * column[pilot_rows].mean() for column in columns.dense.values()]
-    )
+    centres = np.array(columns.take(pilot_rows).dense.mean(axis=1) * columns.intercept)
     centres[: int(columns.intercept)] = 0
     gram = _mean_products(columns, [pilot_rows], centres, width)
     # Columns that are far from collinear in some of the rows cannot be collinear in all.
@@ -45,8 +43,13 @@ def whiten(columns: Columns, names: Sequence[str]) -> Whitened:
 
     mixing = np.linalg.inv(np.linalg.cholesky(gram[at[:, None], at]))
     dense = np.empty((len(at), count))
-    for rows in blocks(count):
-        np.matmul(mixing, columns.take(rows, centres).dense, out=dense[:, rows])
+
+    def mix(span: slice) -> None:
+        for start in range(span.start, span.stop, BLOCK):
+            rows = slice(start, min(start + BLOCK, span.stop))
+            np.matmul(mixing, columns.take(rows, centres).dense, out=dense[:, rows])
+
+    list(in_parallel(mix, list(blocks(count, WIDE_BLOCK))))
     units = 1 / np.sqrt(gram.diagonal())
     groups = tuple(replace(group, units=units[group.at]) for group in columns.groups)
     design = Design(dense, at, groups)
@@ -96,7 +99,7 @@ def _refuse_collinear(gram: Array, at: Integers, centres: Array, names: Sequence
         gram[:culprit, :culprit] / np.outer(sizes[:culprit], sizes[:culprit]),
         gram[:culprit, culprit] / sizes[:culprit],
     )[0]
-    others = [names[k] for k in np.flatnonzero(np.abs(shares) > 1e-5 * sizes[culprit])]
+    others = [names[k] for k in np.flatnonzero(np.abs(shares) > 1e-5 * sizes[culprit]).tolist()]
     cause = (
         f"it can be computed from {listing(others)}. Take one of them out of the formula"
         if others

@@ -199,7 +199,10 @@ def _by_distinct_cells(name: str, cells: pa.ChunkedArray, options: ReadOptions) 
         if pc.mean(by_row.cast(pa.int8())).as_py() <= 0.5:
             return None
         row = pc.index(by_row, False).as_py()
-        doubt = f"Row {row + 1} holds {quoted(cells[row].as_py())} among {what}. Correct it, or upload with `missing` set to it."
+        doubt = (
+            f"Row {row + 1} holds {quoted(cells[row].as_py())} among {what}. Correct it, or upload "
+            "with `missing` set to it."
+        )
         return _as_text(name, cells, options, doubt)
 
     if len(distinct) < 20 and (truths := _truths(distinct)) is not None:

@@ -61,7 +61,7 @@ class JsonTable(Record):
 
     @property
     def names(self) -> list[str]:
-        return list(self.columns or {name: None for row in self.rows or () for name in row})
+        return list(self.columns or dict.fromkeys(name for row in self.rows or () for name in row))
 
     def cells(self, name: str) -> list[Any]:
         return self.columns[name] if self.columns else [row.get(name) for row in self.rows or ()]

@@ -177,6 +177,7 @@ def _read_json(path: Path, options: ReadOptions, settings: Settings) -> tuple[Re
             "body_too_large",
         )
     found = _documents(path.read_text(options.encoding).removeprefix("\ufeff"))
+    body: Any
     match found:
         case [list(rows)]:
             body = {"rows": rows}

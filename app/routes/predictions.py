@@ -18,7 +18,7 @@ from app.storage.chunks import page_of
 from app.storage.database import Scope
 from app.storage.fits import StoredModel
 from models.formula.resolve import read_formulas
-from models.prediction.effects import Effects, EffectsSpec, averaged_effects
+from models.prediction.effects import ContrastResult, Effects, EffectsSpec, averaged_effects
 from models.prediction.predict import is_instant, needed_columns, predict
 from models.prediction.quantities import (
     FromColumn,
@@ -214,7 +214,7 @@ def get_effects(
 
 def effects_of(scope: Scope, fit_id: str, spec: EffectsSpec) -> Effects:
     job, model = jobs.succeeded(scope, fit_id, "fit"), fits.get(scope, fit_id).model
-    table, curve, contrasts, notes = None, None, [], []
+    table, curve, contrasts, notes = None, None, list[ContrastResult](), list[Note]()
     if job["dataset_id"] or spec.along or spec.contrasts:
         dataset = fits.dataset_of(scope, fit_id)
         own = model.spec.model_copy(

@@ -12,7 +12,7 @@ from app.storage.chunks import read_table, write_table
 from app.storage.database import Scope, now
 from app.storage.tables import dataset_chunks, datasets, jobs
 from models.records import Note, Record, Refusal, quoted
-from models.table import Table, require_columns
+from models.table import Column, Table, require_columns
 
 _FIELDS = [column for column in datasets.c if column.name != "workspace"]
 _BY_ID = sa.select(*_FIELDS).where(
@@ -77,7 +77,7 @@ def read(
 
 def load(scope: Scope, dataset: Dataset, names: Sequence[str]) -> Table:
     """Some columns for the statistics. A large table comes a column at a time, to save memory."""
-    columns = {}
+    columns: dict[str, Column] = {}
     for group in [names] if dataset.n_rows < 100_000 else [[name] for name in names]:
         table = read(scope, dataset, group)
         columns |= {

@@ -70,7 +70,8 @@ def failure_notes(failures: int, replicates: int) -> list[Note]:
     if 2 * failures > replicates:
         raise Refusal(
             "replicates_failed",
-            f"{failures} of {replicates} replicates could not be fitted. Use a family with fewer shapes, or fewer terms.",
+            f"{failures} of {replicates} replicates could not be fitted. Use a family with fewer "
+            "shapes, or fewer terms.",
         )
     message = f"{failures} of {replicates} replicates could not be fitted, and are left out."
     return [Note(code="replicates_failed", message=message, count=failures)] if failures else []

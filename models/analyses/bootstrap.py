@@ -16,7 +16,7 @@ from models.analyses.analysis import (
     require_true_likelihood,
 )
 from models.analyses.drawing import Simulator
-from models.arrays import Array
+from models.arrays import Array, Mask
 from models.design import sums_by_code
 from models.estimators.catalogue import ESTIMATORS
 from models.estimators.resampling import case_weights
@@ -136,7 +136,7 @@ def _refitted(fitted: Fitted, likelihood: Likelihood) -> Array:
     return found
 
 
-def _absent(fitted: Fitted, likelihood: Likelihood, member: int) -> Array:
+def _absent(fitted: Fitted, likelihood: Likelihood, member: int) -> Mask:
     """The coefficients that a resample leaves without rows, as when it misses a rare level."""
     mass, absent = likelihood.observations.members(np.array([member])).mass, []
     for design, span in zip(likelihood.designs, likelihood.spans, strict=True):
@@ -157,7 +157,8 @@ def _coefficient_notes(found: Array, fitted: Fitted) -> list[Note]:
     messages = {
         "replicates_at_boundary": (
             np.isinf(kept),
-            "ended at a boundary. A coefficient that ran away counts as infinite in its interval, and not in its standard error",
+            "ended at a boundary. A coefficient that ran away counts as infinite in its interval, "
+            "and not in its standard error",
         ),
         "replicates_without_level": (
             np.isnan(kept),
@@ -222,4 +223,4 @@ def _accelerations(fitted: Fitted) -> Array:
             )
             squares, cubes = squares + values**2 @ copies, cubes + values**3 @ copies
     squares, cubes = squares + (totals**2).sum(axis=1), cubes + (totals**3).sum(axis=1)
-    return np.nan_to_num(cubes / (6 * squares**1.5))  # type: ignore[no-any-return]
+    return np.asarray(np.nan_to_num(cubes / (6 * squares**1.5)))

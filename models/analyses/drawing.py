@@ -28,7 +28,7 @@ class _Censor:
 
     @cached_property
     def _values(self) -> Array:
-        return self.sign * self.seen.ends[self.sign < 0][0]  # type: ignore[no-any-return]
+        return np.asarray(self.sign * self.seen.ends[self.sign < 0][0])
 
     @cached_property
     def _curve(self) -> tuple[Array, Array]:
@@ -48,7 +48,7 @@ class _Censor:
         first = times.searchsorted(self._values)
         levels = survival[first] * rng.random((count, len(first)))
         drawn = times[np.maximum(np.searchsorted(-survival[1:], -levels), first)]
-        return self.sign * np.where(self.seen.exact, drawn, self._values)  # type: ignore[no-any-return]
+        return self.sign * np.where(self.seen.exact, drawn, self._values)
 
 
 class Simulator:

@@ -46,7 +46,9 @@ def distances(quantile_residuals: Array) -> Array:
 
 
 def own_distances(fitted: Fitted) -> Array:
-    return distances(residual_columns(fitted.repeated(), ("quantile",))["quantile"][None])[0]  # type: ignore[no-any-return]
+    return np.asarray(
+        distances(residual_columns(fitted.repeated(), ("quantile",))["quantile"][None])[0]
+    )
 
 
 class GoodnessOfFit(Analysis):

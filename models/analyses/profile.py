@@ -135,7 +135,7 @@ class _Walk:
             if earlier
             else self.direction
         )
-        return last.coefficients + direction * (aim - last.distance)  # type: ignore[no-any-return]
+        return last.coefficients + direction * (aim - last.distance)
 
     def record(self, point: _Point | None) -> None:
         assert self.aim is not None

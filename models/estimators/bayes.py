@@ -21,8 +21,13 @@ KEPT_DRAWS = 2_000
 
 
 def bayes(problem: Problem, progress: Progress) -> Estimate:
-    assert isinstance(spec := problem.spec.estimator, Bayes)
-    rng, likelihood, notes = np.random.default_rng(problem.spec.seed), problem.likelihood, []
+    spec = problem.spec.estimator
+    assert isinstance(spec, Bayes)
+    rng, likelihood, notes = (
+        np.random.default_rng(problem.spec.seed),
+        problem.likelihood,
+        list[Note](),
+    )
     prior = used = None
     if spec.prior == "flat":
         _require_proper(problem)
@@ -106,7 +111,10 @@ def _empirical_slope_sd(problem: Problem, prior: Prior) -> tuple[float, list[Not
     log_sd = minimize_scalar(
         cost, bounds=(least, most), method="bounded", options={"xatol": 0.01}
     ).x
-    message = "The marginal likelihood is highest with no slopes at all, so the prior holds them near zero, with narrow intervals."
+    message = (
+        "The marginal likelihood is highest with no slopes at all, so the prior holds them near "
+        "zero, with narrow intervals."
+    )
     return float(np.exp(log_sd)), [Note(code="slopes_vanish", message=message)] * bool(
         log_sd < least + 0.1
     )
@@ -118,7 +126,7 @@ def _point(
     if spec.loss == "squared":
         return draws.weights @ draws.points
     if spec.loss == "zero_one":
-        return posterior.plain(posterior.modes.coefficients[:1])[0][0]  # type: ignore[no-any-return]
+        return np.asarray(posterior.plain(posterior.modes.coefficients[:1])[0][0])
     values = problem.transform @ draws.points.T
     if spec.loss == "absolute":
         return problem.whitened(
@@ -137,7 +145,8 @@ def _point(
         except Refusal:
             raise Refusal(
                 "invalid_request",
-                f"The LINEX estimate of coefficient {index + 1} does not exist for a = {a:g}, or lies too far out in the "
+                f"The LINEX estimate of coefficient {index + 1} does not exist for a = {a:g}, or "
+                "lies too far out in the "
                 "posterior's tail. Use a smaller `linex_a`, or centre and scale the covariates.",
             ) from None
     return problem.whitened(-logs / a)

@@ -43,7 +43,7 @@ class Mixture:
 
     def log_density(self, points: Array) -> Array:
         parts = self._log_parts(points)
-        return parts[0] if len(parts) == 1 else logsumexp(parts, axis=0)  # type: ignore[no-any-return]
+        return np.asarray(parts[0] if len(parts) == 1 else logsumexp(parts, axis=0))
 
     def adapted(self, points: Array, weights: Array, steps: int = 8) -> "Mixture":
         """Expectation-maximisation on weighted draws. Each part leans on its old shape, as if on a few draws."""
@@ -107,7 +107,7 @@ class Weighted:
 
     @cached_property
     def weights(self) -> Array:
-        return self._smoothed[0] / self._smoothed[0].sum()  # type: ignore[no-any-return]
+        return np.asarray(self._smoothed[0] / self._smoothed[0].sum())
 
     @property
     def pareto_k(self) -> float:

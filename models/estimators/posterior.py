@@ -164,7 +164,8 @@ class Posterior:
             if not (chains.effective_size >= WANTED and chains.r_hat < 1.01):
                 raise Refusal(
                     "sampler_failed",
-                    f"The posterior could not be sampled reliably: the effective sample size is {chains.effective_size:.0f} of "
+                    "The posterior could not be sampled reliably: the effective sample size is "
+                    f"{chains.effective_size:.0f} of "
                     f"{WANTED} and R-hat is {chains.r_hat:.3f}. Use tighter priors on the shapes, or a simpler family.",
                 )
             points, weights = chains.points, np.full(len(chains.points), 1 / len(chains.points))
@@ -221,4 +222,4 @@ def _tempered(sample: Weighted) -> Array:
     power, enough = 1.0, min(20 * sample.points.shape[1], len(sample.points) / 10)
     while 1 / ((weights := softmax(power * sample.log_ratios)) @ weights) < enough and power > 1e-6:
         power *= 0.7
-    return weights  # type: ignore[no-any-return]
+    return np.asarray(weights)

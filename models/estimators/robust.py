@@ -56,11 +56,11 @@ def _rule_between(weighting: Weighting, lower: Array, upper: Array) -> Array:
 
     def at(score: Array) -> Array:
         if np.isposinf(score).all():
-            return rule[-1]  # type: ignore[no-any-return]
+            return np.asarray(rule[-1])
         place = (np.clip(np.nan_to_num(score), -_REACH, _REACH) / _REACH + 1) * (_CELLS / 2)
         cell = np.minimum(place.astype(int), _CELLS - 1)
         below = rule.take(cell, axis=0)
-        return below + (place - cell)[..., None] * (rule.take(cell + 1, axis=0) - below)  # type: ignore[no-any-return]
+        return np.asarray(below + (place - cell)[..., None] * (rule.take(cell + 1, axis=0) - below))
 
     inside = at(upper) - at(lower)
     return inside[..., 1:] / np.maximum(inside[..., :1], 1e-14)
@@ -175,7 +175,8 @@ class _Equation:
 
 
 def _solved(problem: Problem) -> tuple[_Equation, Array, Array, Array, int]:
-    assert isinstance(spec := problem.spec.estimator, Robust)
+    spec = problem.spec.estimator
+    assert isinstance(spec, Robust)
     equation, trust = (
         _Equation(problem.family, Weighting.of(spec.weight_function, spec.tuning)),
         covariate_weights(problem),

@@ -31,7 +31,7 @@ def covariate_weights(problem: Problem) -> Array:
             low, middle, high = ordered[np.array([3, 10, 17]) * len(ordered) // 20]
             if high > low:
                 np.maximum(farthest, np.abs(column - middle) * (2.07 / (high - low)), out=farthest)
-    return (_WILD / farthest) ** 2
+    return np.asarray((_WILD / farthest) ** 2)
 
 
 def robust_start(likelihood: Likelihood, ones: Array, trust: Array) -> tuple[Array, Array]:

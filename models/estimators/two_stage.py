@@ -42,7 +42,7 @@ class _Fits:
 
 
 def two_stage_point(problem: Problem) -> Array:
-    return _checked_fit(problem).coefficients[0]  # type: ignore[no-any-return]
+    return np.asarray(_checked_fit(problem).coefficients[0])
 
 
 def two_stage(problem: Problem, progress: Progress) -> Estimate:
@@ -63,9 +63,12 @@ def two_stage(problem: Problem, progress: Progress) -> Estimate:
             "Give the prior's shape as a number, merge rare levels, or use Huber's weights.",
         )
     if failures:
-        message = f"{failures} of the {replicates} bootstrap replicates behind the standard errors failed, and are left out."
+        message = (
+            f"{failures} of the {replicates} bootstrap replicates behind the standard errors failed, "
+            "and are left out."
+        )
         notes.append(Note(code="replicates_failed", message=message, count=failures))
-    root = np.linalg.qr((found - found.mean(axis=0)) / np.sqrt(len(found) - 1), mode="r").T
+    root = np.linalg.qr((found - found.mean(axis=0)) / np.sqrt(len(found) - 1)).R.T
     extras = Extras(prior=UsedPrior(shape=own.shape.item(), rate=own.rate.item()))
     return Estimate(
         own.coefficients[0], root, own.steps, row_weights=own.weights[0], extras=extras, notes=notes
@@ -94,7 +97,8 @@ def _checked_fit(problem: Problem) -> _Fits:
     if spec.prior.rate != "empirical" and (shape + 1) / rate < median:
         raise Refusal(
             "prior_too_low",
-            f"Under this prior no row's estimate can pass (shape + 1) / rate = {(shape + 1) / rate:.4g}, and the median "
+            "Under this prior no row's estimate can pass (shape + 1) / rate = "
+            f"{(shape + 1) / rate:.4g}, and the median "
             f'response is {median:.4g}. The rate has the unit 1 / y: lower it, or make it "empirical".',
         )
     if spec.loss == "linex" and (spec.linex_a or 0) >= shape + 1:

@@ -35,7 +35,7 @@ class Weighting:
         if self.name == "none":
             return np.ones_like(size)
         if self.name == "biweight":
-            return np.square(np.fmax(1 - np.square(size / self.constants[0]), 0))
+            return np.asarray(np.square(np.fmax(1 - np.square(size / self.constants[0]), 0)))
         first, *rest = self.constants
         weights: Array = first / np.maximum(size, first)
         return weights * np.clip((rest[1] - size) / (rest[1] - rest[0]), 0, 1) if rest else weights

@@ -1,7 +1,5 @@
 """The law of a beta variable's log odds."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import special
 
@@ -9,6 +7,7 @@ from models.arrays import Array
 from models.families.laws import Curve
 from models.families.ratio_law import FAR, FRACTION_DEPTH, RatioLaw, in_own_variables, tail_ratio
 from models.jets import Jet, piecewise
+from models.lazy import lazy
 from models.special import LOG_ROOT_2PI, exp, log, softplus, stirling_error
 
 
@@ -20,13 +19,13 @@ class Beta(RatioLaw):
         self.log_slope = odds.log_slope
         self.upper = self.point[0].value > 0
 
-    @cached_property
+    @lazy
     def log_kernel(self) -> Jet:
         # With both shapes this large the kernel is rounding error, which a search would climb.
         lost = np.minimum(self.point[1].value, self.point[2].value) > 21
         return _log_kernel(*self.point) + np.where(lost, np.nan, 0)
 
-    @cached_property
+    @lazy
     def log_ratio(self) -> Jet:
         x, log_a, log_b = (jet.value for jet in self.point)
         vanishing = np.where(self.upper, x - log_b + log_a, log_b - log_a - x) > 600
@@ -58,7 +57,7 @@ def _nearer_tail(x: Array, log_a: Array, log_b: Array) -> Array:
     tail = np.where(complement, 1 - lower, lower)
     cancelled = complement & (tail < 1e-3)  # betaincc is right everywhere, but 14 times slower.
     tail[cancelled] = special.betaincc(a[cancelled], b[cancelled], p[cancelled])
-    return tail
+    return np.asarray(tail)
 
 
 @in_own_variables

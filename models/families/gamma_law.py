@@ -1,7 +1,6 @@
 """The law of a gamma variable's log, for any shape from nearly zero to infinity."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -10,6 +9,7 @@ from models.arrays import Array
 from models.families.laws import Curve, Either, Law, Normal, mirror
 from models.families.ratio_law import FAR, FRACTION_DEPTH, RatioLaw, in_own_variables, tail_ratio
 from models.jets import Jet, piecewise, primitive
+from models.lazy import lazy
 from models.special import (
     LOG_ROOT_2PI,
     exp,
@@ -61,11 +61,11 @@ class _Gamma(RatioLaw):
         self.log_shape, self.x, self.log_slope = log_shape, x.at, x.log_slope
         self.upper = x.at.value > 0
 
-    @cached_property
+    @lazy
     def log_kernel(self) -> Jet:
         return _log_kernel(self.x, self.log_shape)
 
-    @cached_property
+    @lazy
     def log_ratio(self) -> Jet:
         vanishing = self.x.value + self.log_shape.value < -40
         far = (self.log_kernel.value < FAR) & ~vanishing
@@ -108,7 +108,6 @@ def _lower_fraction(x: Jet, log_shape: Jet) -> Jet:
     return -log(gap + rest)
 
 
-# mpmath.taylor(lambda s: log(expm1(s) / s / sqrt(2 * (expm1(s) - s) / s**2)) / s, 0, 6)
 _saddlepoint_shift = with_series_at_zero(
     lambda x: (log_exprel(x) - 0.5 * log(exp_remainder(x))) / x,
     [1 / 3, 1 / 36, -1 / 1620, -1 / 3240, 1 / 136080, 17 / 3061800, -1 / 12247200],

@@ -1,10 +1,9 @@
 """The inverse Gaussian law, through Mills ratios so that exp(2λ/μ) is never formed."""
 
-from functools import cached_property
-
 from models.families.laws import Curve
 from models.families.ratio_law import RatioLaw
 from models.jets import Jet, piecewise, where
+from models.lazy import lazy
 from models.special import (
     LOG_2,
     LOG_ROOT_2PI,
@@ -29,11 +28,11 @@ class InverseGaussian(RatioLaw):
         self.log_slope = t.log_slope
         self.upper = (t.at.value > 0) | (self.log_half_gap.value < -1)
 
-    @cached_property
+    @lazy
     def log_kernel(self) -> Jet:
         return self.log_half_gap - half_square(self.a) - LOG_ROOT_2PI
 
-    @cached_property
+    @lazy
     def log_ratio(self) -> Jet:
         cases = [(self.upper, _log_difference), (~self.upper, _log_sum)]
         return piecewise(cases, self.a, self.log_half_gap + LOG_2) - self.log_half_gap

@@ -7,10 +7,10 @@ for, and has its own formula wherever a difference of the others would cancel in
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 
 from models.arrays import Mask
 from models.jets import Jet, where
+from models.lazy import lazy
 from models.special import (
     LOG_ROOT_2PI,
     exp,
@@ -58,29 +58,29 @@ class Curve:
 class Law(ABC):
     """A distribution at given points. Densities and hazards are those of t, not of y."""
 
-    @cached_property
+    @lazy
     @abstractmethod
     def log_density(self) -> Jet: ...
 
-    @cached_property
+    @lazy
     @abstractmethod
     def log_cdf(self) -> Jet: ...
 
-    @cached_property
+    @lazy
     @abstractmethod
     def log_survival(self) -> Jet: ...
 
-    @cached_property
+    @lazy
     @abstractmethod
     def log_hazard(self) -> Jet:
         """log(density / survival)."""
 
-    @cached_property
+    @lazy
     @abstractmethod
     def log_reverse_hazard(self) -> Jet:
         """log(density / cdf)."""
 
-    @cached_property
+    @lazy
     def odds(self) -> Curve:
         """log(cdf / survival): one number that holds both tails to full precision."""
         at = self.log_cdf - self.log_survival
@@ -91,7 +91,7 @@ class Law(ABC):
         )
         return Curve(at, log_slope)
 
-    @cached_property
+    @lazy
     def cumulative_hazard(self) -> Curve:
         """log(-log survival)."""
         if (self.log_survival.value > -1e-100).any():
@@ -106,27 +106,27 @@ class Mirror(Law):
     def __init__(self, law: Law) -> None:
         self.law = law
 
-    @cached_property
+    @lazy
     def log_density(self) -> Jet:
         return self.law.log_density
 
-    @cached_property
+    @lazy
     def log_cdf(self) -> Jet:
         return self.law.log_survival
 
-    @cached_property
+    @lazy
     def log_survival(self) -> Jet:
         return self.law.log_cdf
 
-    @cached_property
+    @lazy
     def log_hazard(self) -> Jet:
         return self.law.log_reverse_hazard
 
-    @cached_property
+    @lazy
     def log_reverse_hazard(self) -> Jet:
         return self.law.log_hazard
 
-    @cached_property
+    @lazy
     def odds(self) -> Curve:
         return -self.law.odds
 
@@ -148,23 +148,23 @@ class Either(Law):
             lambda: getattr(self.otherwise, quantity),
         )
 
-    @cached_property
+    @lazy
     def log_density(self) -> Jet:
         return self._choose("log_density")
 
-    @cached_property
+    @lazy
     def log_cdf(self) -> Jet:
         return self._choose("log_cdf")
 
-    @cached_property
+    @lazy
     def log_survival(self) -> Jet:
         return self._choose("log_survival")
 
-    @cached_property
+    @lazy
     def log_hazard(self) -> Jet:
         return self._choose("log_hazard")
 
-    @cached_property
+    @lazy
     def log_reverse_hazard(self) -> Jet:
         return self._choose("log_reverse_hazard")
 
@@ -175,27 +175,27 @@ class Gumbel(Law):
     def __init__(self, x: Curve) -> None:
         self.x = self.cumulative_hazard = x
 
-    @cached_property
+    @lazy
     def log_density(self) -> Jet:
         return self.log_hazard - exp(self.x.at)
 
-    @cached_property
+    @lazy
     def log_cdf(self) -> Jet:
         return log_gumbel_cdf(self.x.at)
 
-    @cached_property
+    @lazy
     def log_survival(self) -> Jet:
         return -exp(self.x.at)
 
-    @cached_property
+    @lazy
     def log_hazard(self) -> Jet:
         return self.x.at + self.x.log_slope
 
-    @cached_property
+    @lazy
     def log_reverse_hazard(self) -> Jet:
         return self.x.log_slope - log_exprel(exp(self.x.at))
 
-    @cached_property
+    @lazy
     def odds(self) -> Curve:
         return self.x.hazard_to_odds()
 
@@ -206,23 +206,23 @@ class Logistic(Law):
     def __init__(self, x: Curve) -> None:
         self.x = self.odds = x
 
-    @cached_property
+    @lazy
     def log_density(self) -> Jet:
         return self.log_hazard + self.log_survival
 
-    @cached_property
+    @lazy
     def log_cdf(self) -> Jet:
         return -softplus(-self.x.at)
 
-    @cached_property
+    @lazy
     def log_survival(self) -> Jet:
         return -softplus(self.x.at)
 
-    @cached_property
+    @lazy
     def log_hazard(self) -> Jet:
         return self.log_cdf + self.x.log_slope
 
-    @cached_property
+    @lazy
     def log_reverse_hazard(self) -> Jet:
         return self.log_survival + self.x.log_slope
 
@@ -233,22 +233,22 @@ class Normal(Law):
     def __init__(self, x: Curve) -> None:
         self.x = x
 
-    @cached_property
+    @lazy
     def log_density(self) -> Jet:
         return (self.x.log_slope - LOG_ROOT_2PI) - half_square(self.x.at)
 
-    @cached_property
+    @lazy
     def log_cdf(self) -> Jet:
         return log_ndtr(self.x.at)
 
-    @cached_property
+    @lazy
     def log_survival(self) -> Jet:
         return log_ndtr(-self.x.at)
 
-    @cached_property
+    @lazy
     def log_hazard(self) -> Jet:
         return log_normal_hazard(self.x.at) + self.x.log_slope
 
-    @cached_property
+    @lazy
     def log_reverse_hazard(self) -> Jet:
         return log_normal_hazard(-self.x.at) + self.x.log_slope

@@ -1,12 +1,11 @@
 """The Maxwell law, whose tails need no incomplete gamma function."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import special
 
 from models.families.laws import Curve, Law
 from models.jets import Jet, piecewise
+from models.lazy import lazy
 from models.special import exp, log, log1mexp, power_series
 
 _LOG_GAMMA = float(special.gammaln(1.5))
@@ -27,7 +26,7 @@ class Maxwell(Law):
     def __init__(self, x: Curve) -> None:
         self.x = x
 
-    @cached_property
+    @lazy
     def _upper_tail(self) -> tuple[Jet, Jet]:
         """Log survival and the log hazard of x, which share one call of erfcx."""
         x = self.x.at
@@ -47,24 +46,24 @@ class Maxwell(Law):
         curvature = (-bend - square) * (square < 1e8)
         return x.chain(log_survival, fall, bend), x.chain(log_hazard, growth, curvature)
 
-    @cached_property
+    @lazy
     def log_density(self) -> Jet:
         return 1.5 * self.x.at - exp(self.x.at) + (self.x.log_slope - _LOG_GAMMA)
 
-    @cached_property
+    @lazy
     def log_cdf(self) -> Jet:
         small = self.x.at.value < _SMALL
         cases = [(small, lambda x, _: _small_log_cdf(x)), (~small, lambda _, tail: log1mexp(tail))]
         return piecewise(cases, self.x.at, self.log_survival)
 
-    @cached_property
+    @lazy
     def log_survival(self) -> Jet:
         return self._upper_tail[0]
 
-    @cached_property
+    @lazy
     def log_hazard(self) -> Jet:
         return self._upper_tail[1] + self.x.log_slope
 
-    @cached_property
+    @lazy
     def log_reverse_hazard(self) -> Jet:
         return self.log_density - self.log_cdf

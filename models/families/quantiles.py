@@ -17,7 +17,7 @@ _TABLE_NODES = 1500
 
 
 def log_odds(p: Array | float) -> Array:
-    return np.log(p) - np.log1p(-np.asarray(p))
+    return np.asarray(np.log(p) - np.log1p(-np.asarray(p)))
 
 
 def normal_log_odds(score: Array) -> Array:

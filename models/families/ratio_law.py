@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from models.arrays import Array, Mask
 from models.families.laws import Law
 from models.jets import Jet, compose, constants, variables, where
+from models.lazy import lazy
 from models.special import log1mexp
 
 FAR = -200.0
@@ -25,21 +25,21 @@ class RatioLaw(Law):
     log_slope: Jet
     upper: Mask
 
-    @cached_property
+    @lazy
     @abstractmethod
     def log_kernel(self) -> Jet:
         """The log density of x."""
 
-    @cached_property
+    @lazy
     @abstractmethod
     def log_ratio(self) -> Jet:
         """log(nearer tail / density of x)."""
 
-    @cached_property
+    @lazy
     def _nearer(self) -> Jet:
         return self.log_kernel + self.log_ratio
 
-    @cached_property
+    @lazy
     def _farther(self) -> Jet:
         return log1mexp(self._nearer)
 
@@ -53,23 +53,23 @@ class RatioLaw(Law):
             lambda: self.log_density - self._farther,
         )
 
-    @cached_property
+    @lazy
     def log_density(self) -> Jet:
         return self.log_kernel + self.log_slope
 
-    @cached_property
+    @lazy
     def log_cdf(self) -> Jet:
         return self._tail(~self.upper)
 
-    @cached_property
+    @lazy
     def log_survival(self) -> Jet:
         return self._tail(self.upper)
 
-    @cached_property
+    @lazy
     def log_hazard(self) -> Jet:
         return self._hazard(self.upper)
 
-    @cached_property
+    @lazy
     def log_reverse_hazard(self) -> Jet:
         return self._hazard(~self.upper)
 

@@ -131,7 +131,7 @@ def _all_splines(learned: Learned, degree: int) -> BSpline:
 
 
 def _continued_linearly(splines: BSpline, x: Array, learned: Learned) -> Array:
-    inside = np.clip(x, *learned["range"])
+    inside = x.clip(learned["range"][0], learned["range"][1])
     values: Array = splines(inside)
     beyond = np.flatnonzero(x != inside)
     values[beyond] += splines(inside[beyond], nu=1) * (x - inside)[beyond, None]

@@ -14,7 +14,8 @@ from models.table import level_name
 MAX_LENGTH = 50_000
 MAX_DEPTH = 30
 
-_PLAIN_NAME = r"(?:[^\W\d]|\.(?!\d)|[^\x00-\xbf\s\u2000-\u2bff\u3000-\u3004])(?:[\w.]|[^\x00-\xbf\s\u2000-\u2bff\u3000-\u3004])*"
+_OTHER_LETTERS = r"[^\x00-\xbf\s\u2000-\u2bff\u3000-\u3004]"  # Vowel signs, which \w leaves out.
+_PLAIN_NAME = rf"(?:[^\W\d]|\.(?!\d)|{_OTHER_LETTERS})(?:[\w.]|{_OTHER_LETTERS})*"
 _GRAMMAR = rf"""
 start: [sum] "~" sum
 ?sum: product | product (SIGN product)+ -> chain

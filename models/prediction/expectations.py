@@ -86,7 +86,7 @@ def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Je
 
 def _log_sum(terms: Jet, extra: Jet | None = None) -> Jet:
     """Over the first axis. Terms that vanish may have derivatives that are not numbers."""
-    top = np.nanmax(terms.value, axis=0, initial=-np.inf)
+    top: Array = np.nanmax(terms.value, axis=0, initial=-np.inf)
     top = top if extra is None else np.fmax(top, extra.value)
     total = _kept(exp(Jet(terms.value, terms.first) - top)).map(lambda part: part.sum(axis=0))
     return log(total if extra is None else total + _kept(exp(extra - top))) + top

@@ -202,7 +202,7 @@ def _posterior_predictive(rows: Rows, log_given: Array | None, level: float) -> 
         survival = logsumexp(beyond, axis=1, keepdims=True) - logsumexp(
             passed + 0 * beyond, axis=1, keepdims=True
         )
-        return np.arcsinh(np.log(-np.expm1(survival)) - survival) - np.arcsinh(target)  # type: ignore[no-any-return]
+        return np.asarray(np.arcsinh(np.log(-np.expm1(survival)) - survival) - np.arcsinh(target))
 
     own = log_quantiles(family, each, drawn)
     old, new = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
@@ -217,7 +217,7 @@ def _posterior_predictive(rows: Rows, log_given: Array | None, level: float) -> 
         crossed = trial_miss * new_miss < 0
         old, old_miss = np.where(crossed, new, old), np.where(crossed, new_miss, old_miss / 2)
         new, new_miss = trial, trial_miss
-    return new[:, 0]
+    return np.asarray(new[:, 0])
 
 
 def _null_notes(

@@ -79,7 +79,7 @@ def log_point(point: float | FromColumn | None, table: Table) -> Array | None:
     if point is None:
         return None
     if not isinstance(point, FromColumn):
-        return np.log(np.full((1, 1), point))
+        return np.asarray(np.log(np.full((1, 1), point)))
     values = table.numbers(point.column)
     if (wrong := values < 0).any():
         raise Refusal(
@@ -128,7 +128,7 @@ class Distribution:
         """The unconditional log odds of a conditional quantile."""
         if self.log_given is None:
             return Jet(odds)
-        log_survival = self.log_passed + log_expit(-odds)
+        log_survival: Jet = self.log_passed + log_expit(-odds)
         return log1mexp(log_survival) - log_survival
 
     def log_quantile(self, p: float) -> Jet:

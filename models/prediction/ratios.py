@@ -57,7 +57,10 @@ def ratios(model: Model, coefficients: Sequence[Coefficient], table: Table | Non
                     ", where the variables it interacts with are at zero or their reference"
                     * is_involved
                 )
-                reading = f"{change}, {subject} is {estimate} ({model.spec.level * 100:g}% interval: {lower} to {upper}){condition}."
+                reading = (
+                    f"{change}, {subject} is {estimate} ({model.spec.level * 100:g}% interval: "
+                    f"{lower} to {upper}){condition}."
+                )
             found.append(
                 Ratio(
                     term=own.term,

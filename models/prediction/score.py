@@ -38,7 +38,7 @@ def scoring_formulas(model: Model, names: Collection[str]) -> Formulas:
     """What to read from new rows. They need their response and censoring, and may lack weights and limits."""
     spec, left = model.spec, parse(model.spec.formula)[0]
     assert left is not None
-    changes = {
+    changes: dict[str, object] = {
         "formula": f"{label(left, backticks=True)} ~ 1",
         "shape_formulas": {},
         "covariance": None,
@@ -72,7 +72,10 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
         )
     _, lower, upper = predict(model, table, [NewObservation(kind="interval")]).values[0]
     share, known = seen.mass[0] / seen.mass.sum(), ~np.isnan(observed)
-    message = "These rows are right-censored. The log score counts them; the CRPS and coverage would be biased, and are null."
+    message = (
+        "These rows are right-censored. The log score counts them; the CRPS and coverage would be "
+        "biased, and are null."
+    )
     notes += row_notes("censored", message, table.rows[~known])
     notes += row_notes(
         "not_finite",
