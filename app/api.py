@@ -19,6 +19,7 @@ from app.routes import (
     fits,
     jobs,
     operations,
+    pictures,
     predictions,
     serving,
 )
@@ -38,13 +39,14 @@ _TAGS = {
     "Fits": "One model on one table.",
     "Predictions": "What a fit says about new rows.",
     "Diagnostics": "Whether to trust a fit.",
+    "Pictures": "Plots as SVG or PNG, and reports as one HTML page.",
     "Choosing": "Rank models, select terms, and study estimators by simulation.",
     "Serving": "Stable names for fits, and models as files.",
     "Families": "The distributions.",
     "Jobs": "Everything that is queued.",
     "Operations": "For load balancers and Prometheus.",
 }
-_ROUTERS = (predictions, serving, fits, analyses, choosing, datasets, families, jobs, operations)
+_ROUTERS = (predictions, serving, fits, analyses, choosing, pictures, datasets, families, jobs, operations)
 
 
 class _Api(FastAPI):

@@ -1,17 +1,16 @@
 """What this process reports to Prometheus."""
 
+from functools import cache
+
 from prometheus_client import Gauge, Histogram
 
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2, 10, 60, 600)
 
 REQUEST_SECONDS = Histogram(
-    "skewfit_request_seconds",
-    "Time to answer a request.",
-    ["method", "route", "status"],
-    buckets=_SECONDS,
+    "skewfit_request_seconds", "Time to answer a request.", ["method", "route", "status"], buckets=_SECONDS
 )
-JOB_SECONDS = Histogram(
-    "skewfit_job_seconds", "Time that this node spent on a job.", ["lane"], buckets=_SECONDS
-)
+JOB_SECONDS = Histogram("skewfit_job_seconds", "Time that this node spent on a job.", ["lane"], buckets=_SECONDS)
 JOBS = Gauge("skewfit_jobs", "Unfinished jobs, on all nodes.", ["status"])
 WORKERS = Gauge("skewfit_workers", "Workers, on all nodes.")
+
+request_seconds = cache(REQUEST_SECONDS.labels)

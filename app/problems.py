@@ -43,13 +43,7 @@ class ProblemDetails(Record):
     @classmethod
     def of(cls, refusal: Refusal, job_id: str | None = None) -> "ProblemDetails":
         status = HTTPStatus(_STATUS.get(refusal.code, 422))
-        return cls(
-            title=status.phrase,
-            status=status,
-            code=refusal.code,
-            detail=refusal.detail,
-            job_id=job_id,
-        )
+        return cls(title=status.phrase, status=status, code=refusal.code, detail=refusal.detail, job_id=job_id)
 
 
 def not_found(kind: str, name: str) -> Refusal:
@@ -57,7 +51,4 @@ def not_found(kind: str, name: str) -> Refusal:
 
 
 def too_large(what: str, limit: float, setting: str, code: str = "too_large") -> Refusal:
-    return Refusal(
-        code,
-        f"The limit is {limit:,.10g} {what}. The setting SKEWFIT_{setting.upper()} changes it.",
-    )
+    return Refusal(code, f"The limit is {limit:,.10g} {what}. The setting SKEWFIT_{setting.upper()} changes it.")

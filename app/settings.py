@@ -36,6 +36,4 @@ class Settings(BaseSettings):
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits(
-            max_coefficients=self.max_coefficients, max_design_cells=self.max_design_cells
-        )
+        return Limits(max_coefficients=self.max_coefficients, max_design_cells=self.max_design_cells)

@@ -81,9 +81,7 @@ def slow_search(problem, rng, found):
     units = np.ones(likelihood.width)
     units[likelihood.spans[0]] = line.spread[0]
     climbs = Climbs(ones, units, 0.4, line)
-    starts = climbs.starts(few, shapes) + np.outer(
-        rng.normal(0, 0.3 * line.spread[0], count), ones[0]
-    )
+    starts = climbs.starts(few, shapes) + np.outer(rng.normal(0, 0.3 * line.spread[0], count), ones[0])
 
     ends = climbs.run(few, starts, 50)
     if few is not likelihood:
@@ -91,18 +89,14 @@ def slow_search(problem, rng, found):
         ends = climbs.run(likelihood, np.concatenate([leaders, starts[:3]]), 50)
     best = ends.heights.max()
     if leaders := ends.leaders(ends.summit.stop == Stop.EXHAUSTED, 6, best - 10):
-        best = max(
-            best, climbs.run(likelihood, ends.summit.coefficients[leaders], 300).heights.max()
-        )
+        best = max(best, climbs.run(likelihood, ends.summit.coefficients[leaders], 300).heights.max())
     if found is None or not found.converged:
         return best, -np.inf
 
     def negative(point):
         return -np.nan_to_num(likelihood.values(point[None] * units)[0], nan=-np.inf)
 
-    nearby = -minimize(
-        negative, found.coefficients / units, method="BFGS", options={"maxiter": 5}
-    ).fun
+    nearby = -minimize(negative, found.coefficients / units, method="BFGS", options={"maxiter": 5}).fun
     return max(best, nearby), nearby
 
 
@@ -133,9 +127,7 @@ def succeeded(line):
 
 
 def report(lines):
-    print(
-        "| Rows | Fits | Reached the best | Converged | Boundary | Failed | Falsely converged | Median time |"
-    )
+    print("| Rows | Fits | Reached the best | Converged | Boundary | Failed | Falsely converged | Median time |")
     print("|---|---|---|---|---|---|---|---|")
     for n in [*sorted({line["n"] for line in lines}), "All"]:
         group = [line for line in lines if n in ("All", line["n"])]
@@ -152,9 +144,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="+", default=[30, 300, 3000])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--match", default="", help="only families whose name holds this")
-    parser.add_argument(
-        "--log", type=Path, default=Path("convergence.jsonl"), help="a line for each fit"
-    )
+    parser.add_argument("--log", type=Path, default=Path("convergence.jsonl"), help="a line for each fit")
     options = parser.parse_args()
     names = [name for name in FAMILIES if options.match in name]
     grid = itertools.product(options.sizes, (False, True), (False, True), names)

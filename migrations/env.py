@@ -16,9 +16,7 @@ def _is_ours(name: str | None, kind: str, _: Any) -> bool:
 
 
 def _run(connection: sa.Connection) -> None:
-    context.configure(
-        connection=connection, target_metadata=metadata, include_name=_is_ours, render_as_batch=True
-    )
+    context.configure(connection=connection, target_metadata=metadata, include_name=_is_ours, render_as_batch=True)
     context.run_migrations()
 
 

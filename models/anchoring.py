@@ -35,9 +35,7 @@ class Anchored:
         self.objective = likelihood if objective is None else objective
         self.readers = ones / np.maximum(np.vecdot(ones, ones), 1e-300)[:, None]
         self.offsets = mean_shape_offsets(likelihood)
-        self.farthest = np.array([_FARTHEST_SCALE * spread] + [_FARTHEST_SHAPE] * (len(ones) - 1))[
-            :, None
-        ]
+        self.farthest = np.array([_FARTHEST_SCALE * spread] + [_FARTHEST_SHAPE] * (len(ones) - 1))[:, None]
         self.farthest[1:][[shape.has_unit for shape in likelihood.family.shapes]] = np.inf
         self.last_quantile: Array = np.zeros(members)
 
@@ -54,16 +52,12 @@ class Anchored:
             for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
         ]
         values = [shape.value for shape in shapes]
-        t = standard_quantile(
-            family, np.full(len(members), self.odds), values, self.last_quantile[members]
-        )
+        t = standard_quantile(family, np.full(len(members), self.odds), values, self.last_quantile[members])
         self.last_quantile[members[np.isfinite(t)]] = t[np.isfinite(t)]
         own = with_derivatives(family, t, Jet(self.odds), variables(values))
         quantile = compose(own, shapes)
         changes = [-quantile]
-        for level, offset, value, shape in zip(
-            levels, self.offsets, shapes, family.shapes, strict=True
-        ):
+        for level, offset, value, shape in zip(levels, self.offsets, shapes, family.shapes, strict=True):
             change = value - offset - level
             changes.append(change + centre - quantile if shape.has_unit else change)
         return changes
@@ -88,9 +82,7 @@ class Anchored:
         self.last_quantile = standard_quantile(family, np.full(len(plain), self.odds), shapes)
         changes = [
             compressed(value, shape.link.straight_to) - offset - level
-            for value, shape, offset, level in zip(
-                shapes, family.shapes, self.offsets, levels, strict=True
-            )
+            for value, shape, offset, level in zip(shapes, family.shapes, self.offsets, levels, strict=True)
         ]
         return plain + np.column_stack([self.last_quantile, *changes]) @ self.ones
 

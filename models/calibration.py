@@ -7,6 +7,7 @@ from models.arrays import Array, spaced_rows
 from models.problem import Problem
 from models.records import Record
 
+_FEW_CLUSTERS = 200
 _BIAS_ROWS = 2048
 _BIAS_STEP = 0.02
 
@@ -19,9 +20,7 @@ class Student(Record):
 
     def critical(self, level: float) -> float:
         p = (1 + level) / 2
-        return float(
-            self.inflation * (special.ndtri(p) if self.df is None else special.stdtrit(self.df, p))
-        )
+        return float(self.inflation * (special.ndtri(p) if self.df is None else special.stdtrit(self.df, p)))
 
     def p_value(self, statistic: Array) -> Array:
         z = -np.abs(statistic) / self.inflation
@@ -31,9 +30,7 @@ class Student(Record):
     def joint_p_value(self, wald: float, columns: int) -> float:
         wald /= self.inflation**2
         return float(
-            special.chdtrc(columns, wald)
-            if self.df is None
-            else special.fdtrc(columns, self.df, wald / columns)
+            special.chdtrc(columns, wald) if self.df is None else special.fdtrc(columns, self.df, wald / columns)
         )
 
 
@@ -43,31 +40,38 @@ def residual_student(problem: Problem) -> Student:
         return Student()
     seen, slopes = problem.likelihood.observations, problem.plans[0].width
     count = seen.total
-    if seen.upper is not None:  # A row with an open end tells little about the spread.
-        count -= CENSORED_LOSS * float((seen.mass * np.isinf(seen.upper - seen.lower)).sum())
+    if seen.upper is not None:  # A row with an open end is worth less, and the less the more there are.
+        count *= 1 - (float((seen.mass * np.isinf(seen.upper - seen.lower)).sum()) / count) ** 2
     df = max(count - slopes, 1)
     return Student(df=df, inflation=float(np.sqrt((df + slopes) / df)))
 
 
-CENSORED_LOSS = 1.0
-
-
 def coefficient_student(problem: Problem) -> Student:
-    if problem.spec.intervals == "normal" or problem.spec.covariance_type in (
-        "observed",
-        "expected",
-    ):
+    if problem.spec.intervals == "normal" or problem.spec.covariance_type in ("observed", "expected"):
         return residual_student(problem)
     df = max(problem.n - problem.plans[0].width, 1)
     inflation = float(np.sqrt(problem.n / df))
     if problem.clusters is not None:
-        return Student(df=min(df, int(problem.clusters.max())), inflation=inflation)
+        jackknifed = problem.clusters.max() < _FEW_CLUSTERS and problem.spec.estimator.method == "mle"
+        return Student(df=min(df, int(problem.clusters.max())), inflation=1 if jackknifed else inflation)
     return Student(df=df, inflation=inflation)
 
 
-def bias_shift(
-    problem: Problem, coefficients: Array, roots: Array, rows: int = _BIAS_ROWS
-) -> Array:
+def jackknife_root(problem: Problem, coefficients: Array) -> Array | None:
+    """For few clusters, whose sandwich is too small: one Newton step without each cluster in turn."""
+    clusters, likelihood = problem.clusters, problem.likelihood
+    if clusters is None or problem.spec.intervals == "normal" or (count := clusters.max() + 1) > _FEW_CLUSTERS:
+        return None
+    information, steps = likelihood(coefficients[None]).information[0], []
+    for cluster in range(count):
+        own = likelihood.take(np.flatnonzero(clusters == cluster))(coefficients[None])
+        # The ridge holds a coefficient that rests on this cluster alone.
+        rest = information - own.information[0] + 1e-8 * np.diag(information.diagonal())
+        steps.append(np.linalg.solve(rest, own.gradient[0]))
+    return np.asarray(np.transpose(steps) * np.sqrt((count - 1) / count))
+
+
+def bias_shift(problem: Problem, coefficients: Array, roots: Array, rows: int = _BIAS_ROWS) -> Array:
     """For each member of a batch, the move that undoes the shapes' bias from fitting the scale's coefficients.
 
     It is one Newton step on Cox and Reid's adjusted profile likelihood, which subtracts half the
@@ -80,14 +84,8 @@ def bias_shift(
     # Steps of one standard error in the shapes' levels, with the rest following their profile.
     for step in np.moveaxis(roots @ np.linalg.qr((problem.ones[1:] @ roots).mT).Q, 2, 0):
         up, down = (
-            np.log(
-                -np.vecdot(
-                    sample.rows(coefficients + by * step).second[0, 0], sample.observations.mass
-                )
-            )
+            np.log(-np.vecdot(sample.rows(coefficients + by * step).second[0, 0], sample.observations.mass))
             for by in (_BIAS_STEP, -_BIAS_STEP)
         )
-        shift -= (
-            np.nan_to_num(problem.plans[0].width * (up - down) / (4 * _BIAS_STEP))[:, None] * step
-        )
+        shift -= np.nan_to_num(problem.plans[0].width * (up - down) / (4 * _BIAS_STEP))[:, None] * step
     return shift

@@ -11,16 +11,10 @@ from models.specification import Bayes, Robust, TwoStage
 def check_columns(formulas: Formulas, n_rows: int, text_columns: Mapping[str, str | None]) -> None:
     """`text_columns` gives, for each column of text, any doubt about it."""
     spec = formulas.spec
-    numeric = [
-        formulas.response,
-        formulas.divisor,
-        *spec.bound_columns,
-        spec.weights and spec.weights.column,
-    ]
+    numeric = [formulas.response, formulas.divisor, *spec.bound_columns, spec.weights and spec.weights.column]
     for name in (name for name in text_columns if name in numeric):
         raise Refusal(
-            "not_numeric",
-            f"The column {quoted(name)} must hold numbers. {text_columns[name] or 'It holds text.'}",
+            "not_numeric", f"The column {quoted(name)} must hold numbers. {text_columns[name] or 'It holds text.'}"
         )
     least = sum(side.intercept + len(side.terms) for side in formulas.sides)
     if n_rows <= least and not (spec.weights and spec.weights.kind == "frequency"):
@@ -44,25 +38,17 @@ def _check_options(formulas: Formulas) -> None:
         and (estimator.loss != "linex" or not estimator.linex_a)
     ):
         raise Refusal("invalid_request", "`linex_a` goes with the `linex` loss, and cannot be 0.")
-    if isinstance(estimator, TwoStage) and (
-        family.name != "inverse_exponential" or spec.censoring or spec.truncation
-    ):
+    if isinstance(estimator, TwoStage) and (family.name != "inverse_exponential" or spec.censoring or spec.truncation):
         raise not_applicable(
             "The `two_stage` estimator is defined for `inverse_exponential` with exact rows alone. "
             "For another family, or for censored or truncated rows, use `bayes`."
         )
-    if isinstance(estimator, Bayes) and (
-        spec.is_pseudo_likelihood or covariance not in (None, "observed")
-    ):
+    if isinstance(estimator, Bayes) and (spec.is_pseudo_likelihood or covariance not in (None, "observed")):
         raise not_applicable(
             "A posterior has its own covariance, and takes rows as independent and equal. Leave "
             "out `covariance` and sampling weights, or use `mle`."
         )
-    if (
-        isinstance(estimator, Bayes)
-        and estimator.prior == "flat"
-        and (not family.one_peak or spec.truncation)
-    ):
+    if isinstance(estimator, Bayes) and estimator.prior == "flat" and (not family.one_peak or spec.truncation):
         cause = "a truncated model" if family.one_peak else quoted(family.name)
         raise Refusal(
             "improper_posterior",
@@ -73,10 +59,7 @@ def _check_options(formulas: Formulas) -> None:
 
 def too_few_rows(count: int, coefficients: int, n_dropped: int = 0) -> Refusal:
     after = f" after {n_dropped} with missing values were dropped" if n_dropped else ""
-    need = f"A model with {coefficients} coefficients needs at least {coefficients + 1}. " * (
-        coefficients > 1
-    )
+    need = f"A model with {coefficients} coefficients needs at least {coefficients + 1}. " * (coefficients > 1)
     return Refusal(
-        "too_few_rows",
-        f"Too few rows: {count} can be used{after}. {need}Add rows, or take terms out of the formula.",
+        "too_few_rows", f"Too few rows: {count} can be used{after}. {need}Add rows, or take terms out of the formula."
     )

@@ -23,9 +23,7 @@ def shape_grid(family: Family, rows: int) -> Array:
     free = [k for k in range(len(family.shapes)) if k != spread]
     points = np.array(list(product(_GRIDS[min(len(free), 3)], repeat=len(free))))
     scattered = min(10 * len(free) ** 2, 10_000 // rows) if len(family.shapes) > 1 else 0
-    points = np.concatenate(
-        [points, np.random.default_rng(0).laplace(0, 2.5, (scattered, len(free)))]
-    )
+    points = np.concatenate([points, np.random.default_rng(0).laplace(0, 2.5, (scattered, len(free)))])
     shapes = np.zeros((len(points), len(family.shapes)))
     shapes[:, free] = points
     return shapes
@@ -43,19 +41,13 @@ class Ends:
     def heights(self) -> Array:
         """Of the climbs that have reached a true top. One that converged beats one that crept as high."""
         summit = self.summit
-        return np.where(
-            summit.reached & ~self.spiked, summit.value + 1e-6 * summit.converged, -np.inf
-        )
+        return np.where(summit.reached & ~self.spiked, summit.value + 1e-6 * summit.converged, -np.inf)
 
     def leaders(self, among: Mask, most: int, floor: float) -> list[int]:
         """The highest climbs above `floor` that are not the same one."""
         value, kept = np.where(among & ~self.spiked, self.summit.value, -np.inf), list[int]()
         for index in np.argsort(-value).tolist():
-            if (
-                len(kept) < most
-                and value[index] > floor
-                and not (np.abs(value[kept] - value[index]) < 1e-3).any()
-            ):
+            if len(kept) < most and value[index] > floor and not (np.abs(value[kept] - value[index]) < 1e-3).any():
                 kept.append(index)
         return kept
 
@@ -67,12 +59,8 @@ class Climbs:
     anchor: float
     line: Line
 
-    def anchored(
-        self, likelihood: Likelihood, members: int, objective: Objective | None = None
-    ) -> Anchored:
-        return Anchored(
-            likelihood, self.ones, self.anchor, float(self.line.spread[0]), members, objective
-        )
+    def anchored(self, likelihood: Likelihood, members: int, objective: Objective | None = None) -> Anchored:
+        return Anchored(likelihood, self.ones, self.anchor, float(self.line.spread[0]), members, objective)
 
     def starts(self, likelihood: Likelihood, shapes: Array) -> Array:
         """Anchored points with these shapes, each placed where it suits the residuals best.
@@ -91,12 +79,7 @@ class Climbs:
         return np.asarray(points[values.argmax(axis=0) * len(shapes) + np.arange(len(shapes))])
 
     def run(
-        self,
-        likelihood: Likelihood,
-        points: Array,
-        steps: int,
-        centre: Array | None = None,
-        level: float = 3e-4,
+        self, likelihood: Likelihood, points: Array, steps: int, centre: Array | None = None, level: float = 3e-4
     ) -> Ends:
         """With a `centre`, a weak ridge pulls towards it."""
         anchored = self.anchored(likelihood, len(points))
@@ -131,8 +114,6 @@ def _spiked(likelihood: Likelihood, points: Array, spread: float) -> Mask:
         ends = log_y + np.exp(-height) * [-1, 1]
         below, above = np.exp(part.family.law(ends, constants(at)).log_cdf.value).T
         mass = np.nan_to_num(above, nan=1) - np.nan_to_num(below)
-        towering = height[:, 0] > np.clip(
-            np.median(heights, axis=1) + 5, 3 - np.log(spread), 14 - np.log(spread)
-        )
+        towering = height[:, 0] > np.clip(np.median(heights, axis=1) + 5, 3 - np.log(spread), 14 - np.log(spread))
         found |= (mass < 0.3) | towering
     return found

@@ -25,23 +25,8 @@ from models.table import Table
 from models.validation import cross_validate
 
 DEFAULT_FAMILIES = (
-    *(
-        "exponential",
-        "weibull",
-        "gamma",
-        "lognormal",
-        "loglogistic",
-        "gompertz",
-        "generalized_gamma",
-        "burr",
-    ),
-    *(
-        "inverse_exponential",
-        "inverse_weibull",
-        "inverse_gamma",
-        "inverse_gaussian",
-        "inverse_lomax",
-    ),
+    *("exponential", "weibull", "gamma", "lognormal", "loglogistic", "gompertz", "generalized_gamma", "burr"),
+    *("inverse_exponential", "inverse_weibull", "inverse_gamma", "inverse_gaussian", "inverse_lomax"),
     *("birnbaum_saunders", "lomax", "maxwell", "gamma_maxwell", "odd_loglogistic_maxwell"),
     *("exponentiated_weibull", "maxwell_weibull"),
 )
@@ -118,6 +103,8 @@ class ComparisonResult(Record):
     folds: int | None
     n: int
     ranking: list[Ranked]
+    recommended: str
+    """The id of the best fit that converged. One at a boundary may rank higher, but lacks intervals."""
     failed: list[Failed]
     notes: list[Note]
 
@@ -127,23 +114,17 @@ def read_candidates(spec: ComparisonSpec, names: Sequence[str], limits: Limits) 
     shared = {name: getattr(spec, name) for name in ModelOptions.model_fields}
     listed = spec.candidates or [
         Candidate(family=name)
-        for name in dict.fromkeys(
-            spec.families or ([spec.family] if spec.family else DEFAULT_FAMILIES)
-        )
+        for name in dict.fromkeys(spec.families or ([spec.family] if spec.family else DEFAULT_FAMILIES))
     ]
     left, found = parse(spec.formula)[0], []
     for candidate in listed:
         family = family_named(candidate.family or spec.family or "")
-        shapes = {
-            name: text for name, text in spec.shape_formulas.items() if name in family.parameters
-        }
+        shapes = {name: text for name, text in spec.shape_formulas.items() if name in family.parameters}
         own = {"family": family.name, "shape_formulas": shapes} | {
             name: value for name, value in candidate if value is not None
         }
         if candidate.formula is not None and left is not None:
-            own_left, right = parse(
-                candidate.formula if "~" in candidate.formula else f"~{candidate.formula}"
-            )
+            own_left, right = parse(candidate.formula if "~" in candidate.formula else f"~{candidate.formula}")
             if own_left not in (None, left):
                 raise broken(
                     f"Every candidate must have the response {quoted(label(left))}, or their "
@@ -151,9 +132,7 @@ def read_candidates(spec: ComparisonSpec, names: Sequence[str], limits: Limits) 
                 )
             own["formula"] = f"{label(left, backticks=True)} ~ {label(right, backticks=True)}"
         found.append(read_formulas(FitSpec(**shared | own), names, limits))
-    if unused := set(spec.shape_formulas) - {
-        name for each in found for name in each.family.parameters
-    }:
+    if unused := set(spec.shape_formulas) - {name for each in found for name in each.family.parameters}:
         raise Refusal("unknown_parameter", f"No candidate has the shape {quoted(min(unused))}.")
     required = list(dict.fromkeys(name for each in found for name in each.required))
     return [
@@ -164,13 +143,9 @@ def read_candidates(spec: ComparisonSpec, names: Sequence[str], limits: Limits) 
     ]
 
 
-def ranking_rule(
-    spec: ComparisonSpec, candidates: Sequence[Formulas]
-) -> tuple[Criterion, int | None]:
+def ranking_rule(spec: ComparisonSpec, candidates: Sequence[Formulas]) -> tuple[Criterion, int | None]:
     mixed = len({each.spec.estimator.method for each in candidates}) > 1
-    criterion = spec.criterion or (
-        "log_score" if spec.folds or mixed or spec.is_pseudo_likelihood else "aic"
-    )
+    criterion = spec.criterion or ("log_score" if spec.folds or mixed or spec.is_pseudo_likelihood else "aic")
     if criterion in ("log_score", "crps"):
         if criterion == "crps" and spec.censoring and spec.censoring.type in ("right", "interval"):
             raise not_applicable("A right-censored row has no CRPS. Rank by `log_score`.")
@@ -185,11 +160,7 @@ def ranking_rule(
 
 @quietly()
 def compare(
-    spec: ComparisonSpec,
-    candidates: dict[str, Formulas],
-    table: Table,
-    limits: Limits,
-    progress: Progress,
+    spec: ComparisonSpec, candidates: dict[str, Formulas], table: Table, limits: Limits, progress: Progress
 ) -> tuple[ComparisonResult, dict[str, Fit]]:
     """`candidates` are keyed by the ids that their fits will have."""
     criterion, folds = ranking_rule(spec, list(candidates.values()))
@@ -205,9 +176,7 @@ def compare(
             failed.append(Failed(**about, error=Failure.of(refusal)))
         progress(done / len(candidates))
     if not lines:
-        raise Refusal(
-            failed[0].error.code, f"No candidate could be fitted. {failed[0].error.detail}"
-        )
+        raise Refusal(failed[0].error.code, f"No candidate could be fitted. {failed[0].error.detail}")
     first = next(iter(fits.values())).result
     notes = [note for note in first.notes if note.code in ("rows_dropped", "zero_weight")]
     if spec.is_pseudo_likelihood and criterion not in ("log_score", "crps"):
@@ -218,8 +187,15 @@ def compare(
             )
         )
     ranking = _ranked(lines, criterion, first.n)
+    recommended = next((line for line in ranking if line.outcome == "converged"), ranking[0]).fit_id
     return ComparisonResult(
-        criterion=criterion, folds=folds, n=first.n, ranking=ranking, failed=failed, notes=notes
+        criterion=criterion,
+        folds=folds,
+        n=first.n,
+        ranking=ranking,
+        recommended=recommended,
+        failed=failed,
+        notes=notes,
     ), fits
 
 
@@ -233,35 +209,20 @@ def _figures(problem: Problem, own: Fit, folds: int | None) -> dict[str, Any]:
         for name in ("outcome", "n_parameters", "loglik", "criteria", "plug_in_criteria")
     }
     figures |= dict(zip(("ks", "w_star", "a_star"), own_distances(fitted), strict=True))
-    return figures | (
-        dict(zip(("log_score", "crps"), cross_validate(fitted, folds), strict=True))
-        if folds
-        else {}
-    )
+    return figures | (dict(zip(("log_score", "crps"), cross_validate(fitted, folds), strict=True)) if folds else {})
 
 
 def _ranked(lines: list[Ranked], criterion: Criterion, n: int) -> list[Ranked]:
     def values(name: str) -> Array:
-        owners = [
-            line if name in ("log_score", "crps") else line.criteria or line.plug_in_criteria
-            for line in lines
-        ]
-        found = np.array([getattr(owner, name) for owner in owners], dtype=float) * (
-            -1 if name == "log_score" else 1
-        )
+        owners = [line if name in ("log_score", "crps") else line.criteria or line.plug_in_criteria for line in lines]
+        found = np.array([getattr(owner, name) for owner in owners], dtype=float) * (-1 if name == "log_score" else 1)
         return np.asarray(np.nan_to_num(found, nan=np.inf, posinf=np.inf))
 
     costs = values(criterion)
-    weights = softmax(
-        -n * values("log_score") if criterion in ("log_score", "crps") else -costs / 2
-    )
+    weights = softmax(-n * values("log_score") if criterion in ("log_score", "crps") else -costs / 2)
     return [
         lines[index].model_copy(
-            update={
-                "rank": rank,
-                "delta": float(costs[index] - costs.min()),
-                "weight": float(weights[index]),
-            }
+            update={"rank": rank, "delta": float(costs[index] - costs.min()), "weight": float(weights[index])}
         )
         for rank, index in enumerate(np.argsort(costs, kind="stable"), 1)
     ]

@@ -27,22 +27,17 @@ def expected_root(likelihood: Likelihood, coefficients: Array) -> Array:
     for rows in blocks(len(likelihood), BLOCK // 4):
         part = likelihood.take(rows)
         seen, odds = part.observations, normal_log_odds(scores)[:, None]
-        logs = quantiles_between(
-            part.family, odds, part.predictors(coefficients[None]), seen.floor, seen.ceiling
-        )
+        logs = quantiles_between(part.family, odds, part.predictors(coefficients[None]), seen.floor, seen.ceiling)
         drawn = part.given(replace(seen, lower=np.broadcast_to(logs, (len(odds), len(part)))))
         curvatures = drawn.rows(np.tile(coefficients, (len(odds), 1))).second
         for (i, j), curvature in curvatures.items():
             mean = weights @ curvature * seen.mass / -weights.sum()
-            part.designs[i].add_cross(
-                part.designs[j], mean, information[None, part.spans[i], part.spans[j]]
-            )
+            part.designs[i].add_cross(part.designs[j], mean, information[None, part.spans[i], part.spans[j]])
     try:
         root: Array = np.linalg.inv(np.linalg.cholesky(information, upper=True))
     except np.linalg.LinAlgError:
         raise Refusal(
-            "singular_information",
-            "The expected information is singular here. Use the `observed` covariance.",
+            "singular_information", "The expected information is singular here. Use the `observed` covariance."
         ) from None
     return root
 
@@ -62,10 +57,7 @@ def _independent_scores(problem: Problem, scores: Scores) -> Iterator[Array]:
     if problem.clusters is not None:
         count = int(problem.clusters.max()) + 1
         if count < 2:
-            raise Refusal(
-                "too_few_clusters",
-                "The rows are all in one cluster. A cluster covariance needs several.",
-            )
+            raise Refusal("too_few_clusters", "The rows are all in one cluster. A cluster covariance needs several.")
         yield _summed_by(problem, scores, problem.clusters) * np.sqrt(count / (count - 1))
     elif isinstance(problem.spec.covariance, SerialCovariance):
         series = _series(problem, scores, problem.spec.covariance)
@@ -82,20 +74,14 @@ def _independent_scores(problem: Problem, scores: Scores) -> Iterator[Array]:
 def newey_west_lags(covariance: SerialCovariance, steps: int) -> int:
     lags = int(4 * (steps / 100) ** (2 / 9)) if covariance.lags is None else covariance.lags
     if lags >= steps:
-        raise Refusal(
-            "too_few_rows", f"A series of {steps} steps is too short for {lags} lags. Use fewer."
-        )
+        raise Refusal("too_few_rows", f"A series of {steps} steps is too short for {lags} lags. Use fewer.")
     return lags
 
 
 def _series(problem: Problem, scores: Scores, covariance: SerialCovariance) -> Array:
     """The score of each step in time. Rows that share a time are one step."""
     if covariance.time is not None:
-        return _summed_by(
-            problem,
-            scores,
-            np.unique(problem.table.numbers(covariance.time), return_inverse=True)[1],
-        )
+        return _summed_by(problem, scores, np.unique(problem.table.numbers(covariance.time), return_inverse=True)[1])
     series = _summed_by(problem, scores, np.arange(len(problem.table)))
     if not problem.has_frequencies:
         return series
@@ -110,9 +96,7 @@ def _summed_by(problem: Problem, scores: Scores, codes: Integers) -> Array:
     total = np.zeros((problem.likelihood.width, count))
     for rows, part in problem.likelihood.parts:
         present, local = np.unique(codes[rows], return_inverse=True)
-        total[:, present] += sums_by_code(
-            local, len(present), scores(rows, part) * part.observations.mass
-        )
+        total[:, present] += sums_by_code(local, len(present), scores(rows, part) * part.observations.mass)
     return total
 
 

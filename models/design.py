@@ -4,7 +4,7 @@ Numeric columns are dense, one line of the array each. A factor with many levels
 codes. Weights and coefficients have a leading axis for the members of a batch.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -40,16 +40,11 @@ class Indicators:
         return self.weighted(padded.take(self.codes, axis=1))
 
     def sums(self, weights: Array) -> Array:
-        return (
-            sums_by_code(self.codes, len(self.at) + 1, self.weighted(weights))[..., :-1]
-            * self.units
-        )
+        return sums_by_code(self.codes, len(self.at) + 1, self.weighted(weights))[..., :-1] * self.units
 
     def cross(self, other: "Indicators", weights: Array) -> Array:
         mine, theirs = len(self.at) + 1, len(other.at) + 1
-        sums = sums_by_code(
-            self.codes * theirs + other.codes, mine * theirs, other.weighted(self.weighted(weights))
-        )
+        sums = sums_by_code(self.codes * theirs + other.codes, mine * theirs, other.weighted(self.weighted(weights)))
         return sums.reshape(-1, mine, theirs)[:, :-1, :-1] * np.outer(self.units, other.units)
 
 
@@ -132,9 +127,7 @@ class Design:
                     total[:, group.at[:, None], self.dense_at] += by_group.mT
             for mine in self.groups:
                 if other is not self:
-                    total[:, mine.at[:, None], other.dense_at] += mine.sums(
-                        weights[:, None] * other.dense
-                    ).mT
+                    total[:, mine.at[:, None], other.dense_at] += mine.sums(weights[:, None] * other.dense).mT
                 for theirs in other.groups:
                     if mine is theirs:
                         total[:, mine.at, mine.at] += mine.sums(mine.weighted(weights)) * mine.units
@@ -171,7 +164,10 @@ class Columns:
         size = len(range(self.count)[rows]) if isinstance(rows, slice) else len(rows)
         dense = np.empty((len(self.dense), size))
         for line, column in enumerate(self.dense.values()):
-            np.subtract(column[rows], 0 if centres is None else centres[line], out=dense[line])
+            if centres is None:
+                dense[line] = column[rows]
+            else:
+                np.subtract(column[rows], centres[line], out=dense[line])
         groups = tuple(group.take(rows) for group in self.groups)
-        design = Design(dense, np.fromiter(self.dense, np.intp), groups)
-        return replace(design, constant=1.0) if self.intercept and design.width == 1 else design
+        is_constant = self.intercept and len(dense) == 1 and not groups
+        return Design(dense, np.fromiter(self.dense, np.intp), groups, 1.0 if is_constant else None)

@@ -39,21 +39,16 @@ def fit(problem: Problem, progress: Progress = unreported) -> Fit:
         plain = fit(problem.asking(estimator=MaximumLikelihood())).result.coefficients
         extras = {"maximum_likelihood": plain, "measures": fit_measures(Fitted(problem, model))}
         estimate = replace(estimate, extras=estimate.extras.model_copy(update=extras))
-    weights = (
-        None
-        if estimate.row_weights is None
-        else {"row": problem.table.rows, "weight": estimate.row_weights}
-    )
+    weights = None if estimate.row_weights is None else {"row": problem.table.rows, "weight": estimate.row_weights}
     return Fit(model, _result(problem, estimate, model), problem.formulas.columns, weights)
 
 
 def _model(problem: Problem, estimate: Estimate) -> Model:
     transform, width = problem.transform, len(estimate.coefficients)
-    root = transform @ estimate.root
+    root = transform @ (estimate.root if estimate.interval_root is None else estimate.interval_root)
     if not np.isfinite(root).all():
         raise Refusal(
-            "singular_information",
-            "The covariance cannot be computed. Try fewer terms, or a simpler family.",
+            "singular_information", "The covariance cannot be computed. Try fewer terms, or a simpler family."
         )
     asymptotic = problem.spec.estimator.method in ("mle", "robust")
     return Model(
@@ -61,9 +56,7 @@ def _model(problem: Problem, estimate: Estimate) -> Model:
         plans=problem.plans,
         coefficients=(transform @ estimate.coefficients).tolist(),
         root=root.tolist(),
-        runaway=[[]] * width
-        if estimate.runaway is None
-        else (transform @ estimate.runaway).tolist(),
+        runaway=[[]] * width if estimate.runaway is None else (transform @ estimate.runaway).tolist(),
         bias=[0] * width if estimate.bias is None else (transform @ estimate.bias).tolist(),
         student=coefficient_student(problem) if asymptotic else Student(),
         residual_student=residual_student(problem),
@@ -73,30 +66,15 @@ def _model(problem: Problem, estimate: Estimate) -> Model:
 
 def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
     likelihood = problem.likelihood
-    value = (
-        likelihood.values(estimate.coefficients[None])[0]
-        if estimate.value is None
-        else estimate.value
-    )
+    value = likelihood.values(estimate.coefficients[None])[0] if estimate.value is None else estimate.value
     loglik = float(value + likelihood.jacobian[0])
-    criteria, is_ml = (
-        Criteria.of(loglik, likelihood.width, problem.n),
-        problem.spec.estimator.method == "mle",
-    )
+    criteria, is_ml = (Criteria.of(loglik, likelihood.width, problem.n), problem.spec.estimator.method == "mle")
     loose = runs_away(model.firm, model.loose)
-    root = (
-        np.where(loose[:, None], np.nan, model.firm)
-        if model.firm.size
-        else np.full((len(loose), 1), np.nan)
-    )
-    coefficients = _coefficients(model, np.sqrt(np.vecdot(root, root)), estimate.interval)
-    notes = (
-        problem.notes + estimate.notes + serial_correlation_notes(problem, estimate.coefficients)
-    )
+    root = problem.transform @ estimate.root
+    coefficients = _coefficients(model, np.where(loose, np.nan, np.sqrt(np.vecdot(root, root))), estimate.interval)
+    notes = problem.notes + estimate.notes + serial_correlation_notes(problem, estimate.coefficients)
     if model.loose.size:
-        notes.append(
-            _boundary_note([c for c, runs in zip(coefficients, loose, strict=True) if runs])
-        )
+        notes.append(_boundary_note([c for c, runs in zip(coefficients, loose, strict=True) if runs]))
     return FitResult(
         **dict(estimate.extras),
         outcome="boundary" if model.loose.size else "converged",
@@ -110,30 +88,24 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
         coefficients=coefficients,
         shapes=_shapes(model, coefficients),
         term_tests=term_tests(model, least_columns=2),
-        covariance=(root @ root.T).tolist(),
+        covariance=np.where(loose[:, None] | loose, np.nan, root @ root.T).tolist(),
         notes=notes,
     )
 
 
 def _coefficients(model: Model, se: Array, interval: Array | None) -> list[Coefficient]:
     if interval is not None:
-        return coefficient_table(
-            model.labels, model.estimate, se, np.full(len(se), np.nan), *interval
-        )
+        return coefficient_table(model.labels, model.estimate, se, np.full(len(se), np.nan), *interval)
     centre = model.estimate.copy()
     centre[model.spans[0].stop :] += model.bias[model.spans[0].stop :]
-    margin = model.critical * se
-    p_value = model.student.p_value(centre / se)
-    return coefficient_table(
-        model.labels, model.estimate, se, p_value, centre - margin, centre + margin
-    )
+    spread = np.where(np.isnan(se), np.nan, np.sqrt(np.vecdot(model.firm, model.firm)))
+    margin, p_value = model.critical * spread, model.student.p_value(centre / spread)
+    return coefficient_table(model.labels, model.estimate, se, p_value, centre - margin, centre + margin)
 
 
 def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimated]:
     shapes = {}
-    for shape, plan, span in zip(
-        model.family.shapes, model.plans[1:], model.spans[1:], strict=True
-    ):
+    for shape, plan, span in zip(model.family.shapes, model.plans[1:], model.spans[1:], strict=True):
         if plan.is_constant:
             own = coefficients[span.start]
             linked = np.array([own.estimate, own.lower, own.upper])
@@ -148,17 +120,13 @@ def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimate
 def term_tests(model: Model, least_columns: int = 1) -> list[TermTest]:
     tests = []
     loose = runs_away(model.firm, model.loose)
-    for parameter, plan, span in zip(
-        model.family.parameters, model.plans, model.spans, strict=True
-    ):
+    for parameter, plan, span in zip(model.family.parameters, model.plans, model.spans, strict=True):
         for term, columns in plan.spans.items():
             at = slice(span.start + columns.start, span.start + columns.stop)
             if (df := at.stop - at.start) >= least_columns:
                 wald = np.nan if loose[at].any() else _wald(model.estimate[at], model.firm[at])
                 p_value = np.nan if model.draws else model.student.joint_p_value(wald, df)
-                tests.append(
-                    TermTest(parameter=parameter, term=term, df=df, statistic=wald, p_value=p_value)
-                )
+                tests.append(TermTest(parameter=parameter, term=term, df=df, statistic=wald, p_value=p_value))
     return tests
 
 
@@ -169,11 +137,7 @@ def _wald(estimate: Array, root: Array) -> float:
         factor = np.linalg.cholesky((root @ root.T) / np.outer(se, se))
     except np.linalg.LinAlgError:
         return np.nan
-    return (
-        float(np.sum(np.linalg.solve(factor, estimate / se) ** 2))
-        if factor.diagonal().min() > 1e-6
-        else np.nan
-    )
+    return float(np.sum(np.linalg.solve(factor, estimate / se) ** 2)) if factor.diagonal().min() > 1e-6 else np.nan
 
 
 def _boundary_note(loose: list[Coefficient]) -> Note:

@@ -58,14 +58,9 @@ class Fitted:
             return self
         if problem.n > MOST_REPEATED_ROWS:
             raise Refusal(
-                "too_large",
-                f"This analysis takes frequencies that add up to at most {MOST_REPEATED_ROWS:,}.",
+                "too_large", f"This analysis takes frequencies that add up to at most {MOST_REPEATED_ROWS:,}."
             )
-        rows = np.repeat(
-            np.arange(len(problem.table)), self.likelihood.observations.mass[0].astype(int)
-        )
+        rows = np.repeat(np.arange(len(problem.table)), self.likelihood.observations.mass[0].astype(int))
         likelihood = self.likelihood.take(rows)
         likelihood = likelihood.given(replace(likelihood.observations, weights=None))
-        return Fitted(
-            replace(problem, table=problem.table.take(rows), likelihood=likelihood), self.model
-        )
+        return Fitted(replace(problem, table=problem.table.take(rows), likelihood=likelihood), self.model)

@@ -13,10 +13,7 @@ from models.specification import Limits
 
 
 def check_model(model: Model, result: FitResult, limits: Limits) -> None:
-    _require(
-        len(model.plans) == len(model.family.parameters),
-        "it needs a plan for each of its family's parameters",
-    )
+    _require(len(model.plans) == len(model.family.parameters), "it needs a plan for each of its family's parameters")
     _require(
         0 < len(model.coefficients) <= limits.max_coefficients,
         f"it must have from 1 to {limits.max_coefficients} coefficients",
@@ -24,15 +21,13 @@ def check_model(model: Model, result: FitResult, limits: Limits) -> None:
     _require(parse(model.spec.formula)[0] is not None, "its formula has no response")
     for student in (model.student, model.residual_student):
         _require(
-            student.inflation > 0 and (student.df is None or student.df > 0),
-            "its degrees of freedom must be positive",
+            student.inflation > 0 and (student.df is None or student.df > 0), "its degrees of freedom must be positive"
         )
     for plan in model.plans:
         _check_plan(plan)
     reported = [(each.parameter, each.term) for each in result.coefficients]
     _require(
-        reported == model.labels and 0 < result.n < 2**63,
-        "its result does not list the coefficients of its plans",
+        reported == model.labels and 0 < result.n < 2**63, "its result does not list the coefficients of its plans"
     )
 
 
@@ -44,10 +39,7 @@ def _require(holds: object, what: str) -> None:
 def _check_plan(plan: Plan) -> None:
     for node in (*plan.offsets, *(variable.expression for variable in plan.variables)):
         _check_expression(node)
-        _require(
-            label(parse(f"~{label(node, backticks=True)}")[1]) == label(node),
-            "an expression is malformed",
-        )
+        _require(label(parse(f"~{label(node, backticks=True)}")[1]) == label(node), "an expression is malformed")
     for node in plan.offsets:
         check(node, outermost=False)
     for variable in plan.variables:
@@ -76,8 +68,7 @@ def _check_variable(variable: Variable) -> None:
             "a factor needs distinct levels",
         )
     _require(
-        variable.width == (_learned_width(node) if isinstance(node, Call) else 1),
-        "a variable has the wrong width",
+        variable.width == (_learned_width(node) if isinstance(node, Call) else 1), "a variable has the wrong width"
     )
 
 
@@ -85,8 +76,7 @@ def _check_expression(node: Expression) -> None:
     if isinstance(node, Call):
         arity = {"*": 2, "/": 2, "^": 2}.get(node.function, len(node.arguments))
         _require(
-            node.arguments and len(node.arguments) == arity and _learned_width(node),
-            "a function lacks what it learned",
+            node.arguments and len(node.arguments) == arity and _learned_width(node), "a function lacks what it learned"
         )
     for child in children(node):
         _check_expression(child)
@@ -95,29 +85,16 @@ def _check_expression(node: Expression) -> None:
 def _learned_width(node: Call) -> int:
     """How many columns a function makes, or 0 if what it learned is not sound."""
     learned = node.learned
-    if not all(
-        len(values) <= MAX_SPLINE_COLUMNS and all(map(isfinite, values))
-        for values in learned.values()
-    ):
+    if not all(len(values) <= MAX_SPLINE_COLUMNS and all(map(isfinite, values)) for values in learned.values()):
         return 0
     match node.function, learned:
         case "center" | "scale", {"centre": [_], "unit": [_]}:
             return 1
         case "poly", {"powers": powers}:
             return len(powers)
-        case "poly", {"centres": centres, "norms": norms} if len(norms) == len(centres) + 1 and all(
-            norms
-        ):
+        case "poly", {"centres": centres, "norms": norms} if len(norms) == len(centres) + 1 and all(norms):
             return len(centres)
-        case "bs" | "ns", {"knots": knots, "range": [low, high]} if sorted({low, *knots, high}) == [
-            low,
-            *knots,
-            high,
-        ]:
+        case "bs" | "ns", {"knots": knots, "range": [low, high]} if sorted({low, *knots, high}) == [low, *knots, high]:
             degree = [1] if node.function == "ns" else learned.get("degree", [])
-            return (
-                len(knots) + int(degree[0])
-                if len(degree) == 1 and 1 <= degree[0] <= MAX_DEGREE
-                else 0
-            )
+            return len(knots) + int(degree[0]) if len(degree) == 1 and 1 <= degree[0] <= MAX_DEGREE else 0
     return int(node.function not in BASES and not learned)

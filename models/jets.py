@@ -23,10 +23,7 @@ class Jet:
     __array_ufunc__ = None  # Makes `array + jet` defer to the jet.
 
     def __init__(
-        self,
-        value: Any,
-        first: dict[int, Array] | None = None,
-        second: dict[tuple[int, int], Array] | None = None,
+        self, value: Any, first: dict[int, Array] | None = None, second: dict[tuple[int, int], Array] | None = None
     ) -> None:
         self.value: Array = value
         self.first = first or {}
@@ -53,19 +50,13 @@ class Jet:
     def __add__(self, other: "Jet | Array | float") -> "Jet":
         if not isinstance(other, Jet):
             return Jet(self.value + other, self.first, self.second)
-        return Jet(
-            self.value + other.value,
-            _sum(self.first, other.first),
-            _sum(self.second, other.second),
-        )
+        return Jet(self.value + other.value, _sum(self.first, other.first), _sum(self.second, other.second))
 
     def __sub__(self, other: "Jet | Array | float") -> "Jet":
         if not isinstance(other, Jet):
             return Jet(self.value - other, self.first, self.second)
         return Jet(
-            self.value - other.value,
-            _difference(self.first, other.first),
-            _difference(self.second, other.second),
+            self.value - other.value, _difference(self.first, other.first), _difference(self.second, other.second)
         )
 
     def __mul__(self, other: "Jet | Array | float") -> "Jet":
@@ -119,21 +110,18 @@ def primitive(rule: Callable[[Array], Iterator[Array]]) -> Callable[[Jet], Jet]:
 
 def compose(outer: Jet, inputs: Sequence[Jet]) -> Jet:
     """The chain rule, where variable i of `outer` is itself the jet `inputs[i]`."""
-    changes = [Jet(0.0, jet.first, jet.second) for jet in inputs]
-    result = Jet(0.0)
+    first: dict[int, Array] = {}
+    second: dict[tuple[int, int], Array] = {}
     for i, slope in outer.first.items():
-        result += changes[i] * slope
-    second = dict(result.second)
+        first, second = _sum(first, _scaled(inputs[i].first, slope)), _sum(second, _scaled(inputs[i].second, slope))
     for (i, j), curvature in outer.second.items():
         for a, by_a in inputs[i].first.items():
             bent = _times(by_a, curvature)
             for b, by_b in inputs[j].first.items():
                 if i != j or a <= b:
                     term = _times(by_b, bent)
-                    _accumulate(
-                        second, (min(a, b), max(a, b)), 2 * term if i != j and a == b else term
-                    )
-    return Jet(outer.value, result.first, second)
+                    _accumulate(second, (min(a, b), max(a, b)), 2 * term if i != j and a == b else term)
+    return Jet(outer.value, first, second)
 
 
 def where(mask: Mask, chosen: Callable[[], Jet], otherwise: Callable[[], Jet]) -> Jet:
@@ -155,8 +143,7 @@ def piecewise(cases: Iterable[tuple[Mask, Callable[..., Jet]]], *arguments: Jet)
     shape = np.broadcast_shapes(*(np.shape(x.value) for x in arguments), cases[0][0].shape)
     places = [_Place(mask, shape) for mask, _ in cases]
     pieces = [
-        function(*(x.map(place.take) for x in arguments))
-        for place, (_, function) in zip(places, cases, strict=True)
+        function(*(x.map(place.take) for x in arguments)) for place, (_, function) in zip(places, cases, strict=True)
     ]
 
     def assemble(parts: list[Any]) -> Array:
@@ -181,9 +168,7 @@ class _Place:
             return part
         if self.shared:
             return part.take(self.index, axis=-1)
-        return (
-            part.ravel() if part.size == 1 else np.broadcast_to(part, self.shape).take(self.index)
-        )
+        return part.ravel() if part.size == 1 else np.broadcast_to(part, self.shape).take(self.index)
 
     def put(self, whole: Array, part: Array) -> None:
         if self.shared and whole.size > self.shape[-1]:

@@ -5,9 +5,7 @@ import numpy as np
 from models.arrays import Array, Mask
 
 
-def kaplan_meier(
-    values: Array, events: Mask, weights: Array, entry: Array | None = None
-) -> tuple[Array, Array]:
+def kaplan_meier(values: Array, events: Mask, weights: Array, entry: Array | None = None) -> tuple[Array, Array]:
     """The times of events, and survival just after each. A row is at risk from its `entry` on."""
     times, which = np.unique(values[events], return_inverse=True)
 

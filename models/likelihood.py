@@ -105,20 +105,13 @@ class Likelihood:
         return [self.take(rows) for rows in blocks(len(self), WIDE_BLOCK)]
 
     def predictors(self, coefficients: Array) -> list[Array]:
-        lines = [
-            d.times(coefficients[:, span]) for d, span in zip(self.designs, self.spans, strict=True)
-        ]
-        return [
-            line if extra is None else line + extra
-            for line, extra in zip(lines, self.offsets, strict=True)
-        ]
+        lines = [d.times(coefficients[:, span]) for d, span in zip(self.designs, self.spans, strict=True)]
+        return [line if extra is None else line + extra for line, extra in zip(lines, self.offsets, strict=True)]
 
     def rows(self, coefficients: Array, *, derivatives: bool = True) -> Jet:
         """Each row's own log-likelihood, with its derivatives in the linear predictors."""
         predictors = (variables if derivatives else constants)(self.predictors(coefficients))
-        return self.filled(
-            row_logliks(self.family, self.observations, predictors), len(coefficients)
-        )
+        return self.filled(row_logliks(self.family, self.observations, predictors), len(coefficients))
 
     def filled(self, rows: Jet, members: int) -> Jet:
         shape = members, len(self)
@@ -140,19 +133,13 @@ class Likelihood:
         count, width, spans = len(coefficients), self.width, self.spans
 
         def of_block(part: Likelihood) -> Evaluation:
-            sums = Evaluation(
-                np.zeros(count),
-                np.zeros((count, width)),
-                np.zeros((count, width, width * (order == 2))),
-            )
+            sums = Evaluation(np.zeros(count), np.zeros((count, width)), np.zeros((count, width, width * (order == 2))))
             for batch, rows in part._weighted_rows(coefficients, members, derivatives=order > 0):
                 sums.value[batch] = rows.value.sum(axis=1)
                 for i, slope in rows.first.items():
                     sums.gradient[batch, spans[i]] = part.designs[i].sums(slope)
                 for (i, j), curvature in rows.second.items() if order == 2 else ():
-                    part.designs[i].add_cross(
-                        part.designs[j], curvature, sums.information[batch, spans[i], spans[j]]
-                    )
+                    part.designs[i].add_cross(part.designs[j], curvature, sums.information[batch, spans[i], spans[j]])
             return sums
 
         if count <= _FEW_MEMBERS and len(self) >= 2 * WIDE_BLOCK:

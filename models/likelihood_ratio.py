@@ -40,25 +40,17 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     notes = []
     if larger.model.loose.size or smaller.model.loose.size:
         notes.append(
-            Note(
-                code="boundary",
-                message="A fit is at a boundary, so the chi-squared p-value is only a guide.",
-            )
+            Note(code="boundary", message="A fit is at a boundary, so the chi-squared p-value is only a guide.")
         )
     if larger.model.selection or smaller.model.selection:
         notes.append(
-            Note(
-                code="selected",
-                message="A fit's terms were selected on these rows, which the p-value ignores.",
-            )
+            Note(code="selected", message="A fit's terms were selected on these rows, which the p-value ignores.")
         )
     return LikelihoodRatio(statistic=statistic, df=df, p_value=chdtrc(df, statistic), notes=notes)
 
 
 def _require_same_rows(one: Fitted, other: Fitted) -> None:
-    pairs = zip(
-        astuple(one.likelihood.observations), astuple(other.likelihood.observations), strict=True
-    )
+    pairs = zip(astuple(one.likelihood.observations), astuple(other.likelihood.observations), strict=True)
     if not np.array_equal(one.problem.table.rows, other.problem.table.rows):
         cause = f"one used {len(one.likelihood)} rows and the other {len(other.likelihood)}"
     elif not all(a is b or np.array_equal(a, b) for a, b in pairs):
@@ -76,21 +68,15 @@ def _require_nested(larger: Likelihood, smaller: Likelihood) -> None:
     ways = list(reductions(larger.family, smaller.family))
     if larger.width <= smaller.width:
         cause = (
-            f"`against` must be the smaller fit, and it has {smaller.width} coefficients to this "
-            f"one's {larger.width}"
+            f"`against` must be the smaller fit, and it has {smaller.width} coefficients to this one's {larger.width}"
         )
     elif not ways:
-        cause = (
-            f"{quoted(smaller.family.name)} is not a special case of {quoted(larger.family.name)}"
-        )
+        cause = f"{quoted(smaller.family.name)} is not a special case of {quoted(larger.family.name)}"
     elif not any(_terms_nest(larger, smaller, way) for way in ways):
         cause = "the smaller fit has a term or an offset that the larger one cannot reproduce"
     else:
         return
-    raise Refusal(
-        "not_nested",
-        f"The models are not nested: {cause}. Rank such models by AIC, in a comparison.",
-    )
+    raise Refusal("not_nested", f"The models are not nested: {cause}. Rank such models by AIC, in a comparison.")
 
 
 def _terms_nest(larger: Likelihood, smaller: Likelihood, way: Reduction) -> bool:
@@ -102,25 +88,16 @@ def _terms_nest(larger: Likelihood, smaller: Likelihood, way: Reduction) -> bool
             strict=True,
         )
     )
-    if any(
-        np.ptp(own[name]) > 1e-9 for name in smaller.family.parameters[1:] if name not in way.shapes
-    ):
+    if any(np.ptp(own[name]) > 1e-9 for name in smaller.family.parameters[1:] if name not in way.shapes):
         return False
-    targets = {theirs: own[name] for name, theirs in way.shapes.items()} | {
-        "scale": own["scale"] + way.rescaled
-    }
+    targets = {theirs: own[name] for name, theirs in way.shapes.items()} | {"scale": own["scale"] + way.rescaled}
     return all(
-        _can_match(larger, k, targets.get(name, np.ones((1, 1))))
-        for k, name in enumerate(larger.family.parameters)
+        _can_match(larger, k, targets.get(name, np.ones((1, 1)))) for k, name in enumerate(larger.family.parameters)
     )
 
 
 def _can_match(likelihood: Likelihood, parameter: int, target: Array) -> bool:
-    design, offset, ones = (
-        likelihood.designs[parameter],
-        likelihood.offsets[parameter],
-        np.ones((1, len(likelihood))),
-    )
+    design, offset, ones = (likelihood.designs[parameter], likelihood.offsets[parameter], np.ones((1, len(likelihood))))
     wanted = target * ones - (0 if offset is None else offset)
     best = np.linalg.solve(design.gram(ones)[0], design.sums(wanted)[0])
     return bool(np.abs(wanted - design.times(best[None])).max() < 1e-6 * (1 + np.abs(wanted).max()))

@@ -26,7 +26,7 @@ class Model(Record):
     """The design of the scale and of each shape."""
     coefficients: list[float]
     root: list[list[float]]
-    """Times its transpose, the covariance."""
+    """Times its transpose, the covariance that intervals are made from."""
     runaway: list[list[float]]
     """The directions in which a boundary fit runs off, as columns."""
     bias: list[float]
@@ -43,16 +43,10 @@ class Model(Record):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         width = sum(plan.width for plan in self.plans)
-        lengths = [
-            len(self.root),
-            len(self.runaway),
-            *map(len, (self.coefficients, self.bias, *self.draws)),
-        ]
+        lengths = [len(self.root), len(self.runaway), *map(len, (self.coefficients, self.bias, *self.draws))]
         ragged = any(len(set(map(len, matrix))) != 1 for matrix in (self.root, self.runaway))
         if ragged or set(lengths) != {width}:
-            raise ValueError(
-                f"the plans have {width} columns, and the coefficients or their covariance do not match"
-            )
+            raise ValueError(f"the plans have {width} columns, and the coefficients or their covariance do not match")
         return self
 
     @cached_property
@@ -80,6 +74,10 @@ class Model(Record):
     @cached_property
     def estimate(self) -> Array:
         return np.array(self.coefficients)
+
+    @cached_property
+    def unbiased(self) -> Array:
+        return self.estimate + self.bias
 
     @cached_property
     def firm(self) -> Array:

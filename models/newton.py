@@ -79,10 +79,7 @@ def maximise(
     left = left[np.isfinite(here.value)]
     radius, earlier = np.full(count, _FIRST_RADIUS), np.full((_PATIENCE, count), -np.inf)
     # One row in n moves the coefficients by 1 / √n as it runs away, and must not pass for a step.
-    least_gain, least_step = (
-        precision * objective.size,
-        min(0.03 / np.sqrt(objective.size), 100 * np.sqrt(precision)),
-    )
+    least_gain, least_step = (precision * objective.size, min(0.03 / np.sqrt(objective.size), 100 * np.sqrt(precision)))
 
     for iteration in range(max_iterations):
         if not len(left):
@@ -104,9 +101,7 @@ def maximise(
             stop[left[converged]] = Stop.CONVERGED
             if (halted := ended & ~converged).any():
                 stop[left[halted]] = _why_halted(gradient[halted], information[halted])
-            left, value, step, gain, length, noise = (
-                part[~ended] for part in (left, value, step, gain, length, noise)
-            )
+            left, value, step, gain, length, noise = (part[~ended] for part in (left, value, step, gain, length, noise))
             if not len(left):
                 break
 
@@ -119,9 +114,7 @@ def maximise(
             kept[moved] = new[better]
         grown = np.where(agreement > 0.7, np.maximum(radius[left], 2.5 * length), radius[left])
         radius[left] = np.where(agreement > 0.2, grown, length / 3)
-    return Summit(
-        point * units, here.value, here.information / np.outer(units, units), stop, iterations
-    )
+    return Summit(point * units, here.value, here.information / np.outer(units, units), stop, iterations)
 
 
 def _evaluate(objective: Objective, point: Array, members: Integers, units: Array) -> Evaluation:
@@ -137,10 +130,7 @@ def is_firm(information: Array) -> Mask:
         np.linalg.cholesky(information - FLAT * np.eye(information.shape[-1]))
     except np.linalg.LinAlgError:
         return np.asarray(
-            np.greater(
-                np.linalg.eigvalsh(information)[:, 0],
-                FLAT + 1e-15 * np.abs(information).max(axis=(1, 2)),
-            )
+            np.greater(np.linalg.eigvalsh(information)[:, 0], FLAT + 1e-15 * np.abs(information).max(axis=(1, 2)))
         )
     return np.ones(len(information), dtype=bool)
 
@@ -150,9 +140,7 @@ def _step(gradient: Array, information: Array, radius: Array) -> tuple[Array, Ma
     is_newton = is_firm(information)
     step = np.zeros_like(gradient)
     try:
-        step[is_newton] = np.linalg.solve(information[is_newton], gradient[is_newton, :, None])[
-            ..., 0
-        ]
+        step[is_newton] = np.linalg.solve(information[is_newton], gradient[is_newton, :, None])[..., 0]
     except np.linalg.LinAlgError:
         is_newton[:] = False
     is_newton &= np.vecdot(step, step) <= radius**2

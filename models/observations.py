@@ -29,19 +29,13 @@ class Observations:
 
     def map(self, change: Callable[[Array], Array]) -> "Observations":
         others = (self.upper, self.floor, self.ceiling, self.weights)
-        return Observations(
-            change(self.lower), *(part if part is None else change(part) for part in others)
-        )
+        return Observations(change(self.lower), *(part if part is None else change(part) for part in others))
 
     def take(self, rows: Rows) -> "Observations":
         return self.map(lambda part: part[:, rows])
 
     def members(self, members: Integers) -> "Observations":
-        return (
-            self.map(lambda part: part if len(part) == 1 else part[members])
-            if self.size > 1
-            else self
-        )
+        return self.map(lambda part: part if len(part) == 1 else part[members]) if self.size > 1 else self
 
     @cached_property
     def size(self) -> int:
@@ -74,9 +68,7 @@ class Observations:
         return np.where(np.isinf(middle), np.nan, middle)
 
 
-def read_observations(
-    spec: ModelOptions, response: str, divisor: Array | float, table: Table
-) -> Observations:
+def read_observations(spec: ModelOptions, response: str, divisor: Array | float, table: Table) -> Observations:
     """`divisor` divides the response, and with it every end and limit."""
     values = table.numbers(response)
     lower, upper = _ends(spec, response, values, table)
@@ -85,9 +77,7 @@ def read_observations(
         floor = _limit(table, spec.truncation.lower, 0)
         ceiling = _limit(table, spec.truncation.upper, np.inf)
         high = lower if upper is None else upper
-        inside = np.where(
-            lower == high, (floor <= lower) & (lower <= ceiling), (floor < high) & (lower < ceiling)
-        )
+        inside = np.where(lower == high, (floor <= lower) & (lower <= ceiling), (floor < high) & (lower < ceiling))
         _refuse(
             ~inside | (floor >= ceiling),
             table,
@@ -107,15 +97,11 @@ def read_observations(
         weights = weights / weights.mean() if spec.weights.kind == "sampling" else weights
     if upper is not None and (lower == upper).all():
         upper = None
-    upper, floor, ceiling = (
-        None if part is None else logs(part) for part in (upper, floor, ceiling)
-    )
+    upper, floor, ceiling = (None if part is None else logs(part) for part in (upper, floor, ceiling))
     return Observations(logs(lower), upper, floor, ceiling, weights)
 
 
-def _ends(
-    spec: ModelOptions, response: str, values: Array, table: Table
-) -> tuple[Array, Array | None]:
+def _ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tuple[Array, Array | None]:
     name = quoted(response)
     if not values.min() > 0:
         _refuse(
@@ -138,9 +124,7 @@ def _ends(
         case Rounding(unit=unit):
             lower, upper = np.maximum(values - unit / 2, 0), values + unit / 2
             narrow = unit < 1e-11 * values
-            message = (
-                f"The unit {unit:g} is too fine for {name} in {{rows}}. Fit such values as exact."
-            )
+            message = f"The unit {unit:g} is too fine for {name} in {{rows}}. Fit such values as exact."
             _refuse(narrow, table, "invalid_interval", message)
     _refuse(
         (lower if upper is None else upper) == 0,
@@ -157,28 +141,17 @@ def _limit(table: Table, column: str | None, open_end: float) -> Array:
     if column is None:
         return np.full(len(table), float(open_end))
     values = table.numbers(column)
-    _refuse(
-        values < 0,
-        table,
-        "invalid_interval",
-        f"The limit {quoted(column)} is negative in {{rows}}.",
-    )
+    _refuse(values < 0, table, "invalid_interval", f"The limit {quoted(column)} is negative in {{rows}}.")
     return np.where(np.isnan(values), open_end, values)
 
 
 def _events(censoring: OneSidedCensoring, table: Table) -> Mask:
     column = table[censoring.event]
-    if (
-        censoring.event_value is None
-        and isinstance(column, np.ndarray)
-        and ((column == 0) | (column == 1)).all()
-    ):
+    if censoring.event_value is None and isinstance(column, np.ndarray) and ((column == 0) | (column == 1)).all():
         return np.equal(column, 1)
     found, name = as_categorical(column), quoted(censoring.event)
     seen = [found.levels[code] for code in np.flatnonzero(np.bincount(found.codes))]
-    if censoring.event_value is None and not all(
-        level.lower() in SPELLINGS_OF_TRUTH for level in seen
-    ):
+    if censoring.event_value is None and not all(level.lower() in SPELLINGS_OF_TRUTH for level in seen):
         raise Refusal(
             "ambiguous_event",
             f"The event column {name} holds {listing(seen)}, not 0 and 1 or true and false. "

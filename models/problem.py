@@ -66,18 +66,11 @@ class Problem:
 
     def member(self, index: int) -> "Problem":
         """One of a batch of responses or weights."""
-        return replace(
-            self,
-            likelihood=self.likelihood.given(
-                self.likelihood.observations.members(np.array([index]))
-            ),
-        )
+        return replace(self, likelihood=self.likelihood.given(self.likelihood.observations.members(np.array([index]))))
 
     def asking(self, **changes: Any) -> "Problem":
         """The same rows and designs under other options, such as another estimator."""
-        return replace(
-            self, formulas=replace(self.formulas, spec=self.spec.model_copy(update=changes))
-        )
+        return replace(self, formulas=replace(self.formulas, spec=self.spec.model_copy(update=changes)))
 
     def whitened(self, coefficients: Array) -> Array:
         """The user's coefficients, or columns of them, in the likelihood's terms."""
@@ -101,13 +94,9 @@ class Problem:
 
 @quietly()
 def prepare(
-    formulas: Formulas,
-    table: Table,
-    limits: Limits,
-    plans: Sequence[Plan] | None = None,
-    like: Problem | None = None,
+    formulas: Formulas, table: Table, limits: Limits, plans: Sequence[Plan] | None = None, like: Problem | None = None
 ) -> Problem:
-    """`plans` are those of an earlier fit to the same rows. `like` is a problem on those rows whose designs may serve."""
+    """`plans` are an earlier fit's. `like` is a problem on the same rows, whose designs may serve."""
     check_columns(formulas, len(table), {})
     used, n_dropped, notes = usable_rows(formulas, table)
     spec = formulas.spec
@@ -116,29 +105,20 @@ def prepare(
     observations = read_observations(spec, formulas.response, divisor(formulas, used), used)
     _require_a_bound(observations, spec, used)
     if plans is None:
-        frequencies = (
-            used.numbers(spec.weights.column)
-            if spec.weights and spec.weights.kind == "frequency"
-            else None
-        )
+        frequencies = used.numbers(spec.weights.column) if spec.weights and spec.weights.kind == "frequency" else None
         plans = [make_plan(side, used, frequencies, limits) for side in formulas.sides]
     if (count := round(observations.total)) <= (width := sum(plan.width for plan in plans)):
         raise too_few_rows(count, width, n_dropped)
     known = list(zip(like.plans, like.designs, strict=True)) if like else []
     whitened = [
-        next((ready for own, ready in known if own == plan), None)
-        or whiten(plan.columns(used), plan.names)
+        next((ready for own, ready in known if own == plan), None) or whiten(plan.columns(used), plan.names)
         for plan in plans
     ]
     designs = tuple(part.design for part in whitened)
-    likelihood = Likelihood(
-        formulas.family, observations, designs, tuple(plan.offset(used) for plan in plans)
-    )
+    likelihood = Likelihood(formulas.family, observations, designs, tuple(plan.offset(used) for plan in plans))
     transform, ones = _side_by_side(whitened, likelihood)
     notes += _coded_integers(plans, used)
-    return Problem(
-        formulas, used, tuple(plans), tuple(whitened), likelihood, transform, ones, n_dropped, notes
-    )
+    return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, ones, n_dropped, notes)
 
 
 def _require_a_bound(seen: Observations, spec: FitSpec, table: Table) -> None:
@@ -152,8 +132,7 @@ def _require_a_bound(seen: Observations, spec: FitSpec, table: Table) -> None:
                 "it, and `event_value`."
             )
         raise Refusal(
-            "all_censored",
-            f"Every row is censored on the same side, so the data put no bound on the scale.{cause}",
+            "all_censored", f"Every row is censored on the same side, so the data put no bound on the scale.{cause}"
         )
 
 
@@ -170,14 +149,10 @@ def usable_rows(formulas: Formulas, table: Table) -> tuple[Table, int, list[Note
     table = replace(table, columns={name: table[name] for name in formulas.columns})
     dropped = table.incomplete(formulas.required)
     if isinstance(spec.censoring, IntervalCensoring):
-        dropped |= table.incomplete([formulas.response]) & np.isnan(
-            table.numbers(spec.censoring.upper)
-        )
+        dropped |= table.incomplete([formulas.response]) & np.isnan(table.numbers(spec.censoring.upper))
     notes, left_out = [], dropped
     if dropped.any():
-        gaps = [name for name in formulas.required if table.incomplete([name]).any()] or [
-            formulas.response
-        ]
+        gaps = [name for name in formulas.required if table.incomplete([name]).any()] or [formulas.response]
         message = f"Rows with a missing value in {listing(gaps)} were dropped."
         notes += row_notes("rows_dropped", message, table.rows[dropped])
     if spec.weights:
@@ -194,15 +169,9 @@ def usable_rows(formulas: Formulas, table: Table) -> tuple[Table, int, list[Note
                 f"The weight {quoted(spec.weights.column)} is {weights[wrong][0]:g} in "
                 f"{in_rows(table.rows[wrong])}. {rule}.",
             )
-        notes += row_notes(
-            "zero_weight", "Rows of weight 0 were left out.", table.rows[weights == 0]
-        )
+        notes += row_notes("zero_weight", "Rows of weight 0 were left out.", table.rows[weights == 0])
         left_out = dropped | (weights == 0)
-    return (
-        table.take(np.flatnonzero(~left_out)) if left_out.any() else table,
-        int(dropped.sum()),
-        notes,
-    )
+    return (table.take(np.flatnonzero(~left_out)) if left_out.any() else table, int(dropped.sum()), notes)
 
 
 def divisor(formulas: Formulas, table: Table) -> Array | float:
@@ -220,9 +189,7 @@ def divisor(formulas: Formulas, table: Table) -> Array | float:
 
 def _coded_integers(plans: Sequence[Plan], table: Table) -> list[Note]:
     notes = []
-    bare = {
-        v.expression for plan in plans for v in plan.variables if isinstance(v.expression, Name)
-    }
+    bare = {v.expression for plan in plans for v in plan.variables if isinstance(v.expression, Name)}
     for node in sorted(bare, key=label):
         column = table[node.name]
         if isinstance(column, Categorical) or column[0] % 1 or len(set(column[:200].tolist())) > 20:

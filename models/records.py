@@ -39,7 +39,7 @@ class Note(Record):
 
 def row_notes(code: str, message: str, rows: Integers) -> list[Note]:
     """A note on these rows, or none if there are no rows."""
-    if not len(rows):
+    if not rows.size:
         return []
     return [Note(code=code, message=message, rows=rows[:LISTED_ROWS].tolist(), count=len(rows))]
 
@@ -70,9 +70,7 @@ class Failure(Record):
 
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Items for a message: text in quotes, and an ellipsis past the first few."""
-    shown = [
-        quoted(item) if isinstance(item, str) else str(item) for item in islice(items, most + 1)
-    ]
+    shown = [quoted(item) if isinstance(item, str) else str(item) for item in islice(items, most + 1)]
     return ", ".join(shown[:most] + ["…"] * (len(shown) > most))
 
 
@@ -99,7 +97,5 @@ def explain_invalid(errors: Sequence[Any]) -> Refusal:
         path = [str(part)[:80] for part in error["loc"] if not _UNION_MEMBER.fullmatch(str(part))]
         message = "There is no such field" if error["type"] == "extra_forbidden" else error["msg"]
         found.setdefault(".".join(path), message.removeprefix("Value error, ")[:300])
-    sentences = [
-        f"{path}: {message}." if path else f"{message}." for path, message in found.items()
-    ]
+    sentences = [f"{path}: {message}." if path else f"{message}." for path, message in found.items()]
     return Refusal("invalid_request", " ".join(sentences[:5]))

@@ -73,9 +73,7 @@ class Refitter:
     def of(cls, problem: Problem, centre: Array, *, at_boundary: bool = False) -> "Refitter":
         likelihood = problem.likelihood
         pilot = likelihood.take(spaced_rows(len(likelihood), max(2000, 25 * likelihood.width)))
-        return cls(
-            likelihood, problem.ones, centre, line_and_units(pilot, likelihood)[1], at_boundary
-        )
+        return cls(likelihood, problem.ones, centre, line_and_units(pilot, likelihood)[1], at_boundary)
 
     def climb(self, objective: Objective, starts: Array, precision: float = 1e-6) -> Refits:
         """Plain Newton steps first, and anchored ones for the members that those do not settle."""
@@ -85,23 +83,13 @@ class Refitter:
         if len(rest := np.flatnonzero(~converged)):
             likelihood, spread = self.likelihood, float(self.units[0])
             anchored = Anchored(
-                likelihood,
-                self.ones,
-                anchor(likelihood.observations),
-                spread,
-                len(rest),
-                _Some(objective, rest),
+                likelihood, self.ones, anchor(likelihood.observations), spread, len(rest), _Some(objective, rest)
             )
             # A start that overflows is no start.
             origins = np.where(np.isfinite(plain.value[rest])[:, None], starts[rest], self.centre)
-            summit = maximise(
-                anchored, anchored.anchored(origins), self.units, max_iterations=150, level=3e-4
-            )
+            summit = maximise(anchored, anchored.anchored(origins), self.units, max_iterations=150, level=3e-4)
             points, jacobians, _ = anchored.plain(summit.coefficients, np.arange(len(rest)))
-            found[rest], converged[rest] = (
-                np.where(summit.reached[:, None], points, np.nan),
-                summit.converged,
-            )
+            found[rest], converged[rest] = (np.where(summit.reached[:, None], points, np.nan), summit.converged)
             for own in np.flatnonzero(summit.reached).tolist():
                 top = describe(summit, own, self.units)
                 roots[int(rest[own])] = jacobians[own] @ top.root, jacobians[own] @ top.runaway

@@ -94,11 +94,7 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
 
 def fit_measures(fitted: Fitted) -> dict[str, Number]:
     """The figures of the inverted exponential paper's tables."""
-    problem, likelihood, mass = (
-        fitted.problem,
-        fitted.likelihood,
-        fitted.likelihood.observations.mass[0],
-    )
+    problem, likelihood, mass = (fitted.problem, fitted.likelihood, fitted.likelihood.observations.mass[0])
     columns = residual_columns(fitted, ("observed", "median", "unit_deviance"))
     deviance = float(mass @ columns["unit_deviance"] ** 2)
     loglik = float(likelihood.values(fitted.coefficients[None])[0] + likelihood.jacobian[0])

@@ -10,14 +10,7 @@ from scipy.special import log_expit
 
 from models.arrays import Array, Integers, Mask
 from models.families.family import Family
-from models.families.quantiles import (
-    log_odds,
-    log_quantiles,
-    normal_score,
-    odds_at,
-    odds_between,
-    quantiles_between,
-)
+from models.families.quantiles import log_odds, log_quantiles, normal_score, odds_at, odds_between, quantiles_between
 from models.jets import Jet, constants
 from models.likelihood import Likelihood, row_logliks
 from models.newton import Evaluation, maximise
@@ -27,9 +20,7 @@ from models.records import Note
 from models.serial import ljung_box
 from models.special import log1mexp, log_softplus
 
-ResidualKind = Literal[
-    "response", "quantile", "cox_snell", "martingale", "deviance", "unit_deviance"
-]
+ResidualKind = Literal["response", "quantile", "cox_snell", "martingale", "deviance", "unit_deviance"]
 
 _SERIAL_ROWS = 400
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
@@ -45,12 +36,8 @@ class Residuals:
     rng: np.random.Generator
 
     @classmethod
-    def of(
-        cls, likelihood: Likelihood, coefficients: Array, rng: np.random.Generator
-    ) -> "Residuals":
-        return cls(
-            likelihood.family, likelihood.observations, likelihood.predictors(coefficients), rng
-        )
+    def of(cls, likelihood: Likelihood, coefficients: Array, rng: np.random.Generator) -> "Residuals":
+        return cls(likelihood.family, likelihood.observations, likelihood.predictors(coefficients), rng)
 
     @cached_property
     def ends(self) -> tuple[Array, Array]:
@@ -62,10 +49,7 @@ class Residuals:
         odds = odds_at(self.family, log_y, self.predictors)
         if self.seen.floor is None or self.seen.ceiling is None:
             return odds
-        floor, ceiling = (
-            odds_at(self.family, end, self.predictors)
-            for end in (self.seen.floor, self.seen.ceiling)
-        )
+        floor, ceiling = (odds_at(self.family, end, self.predictors) for end in (self.seen.floor, self.seen.ceiling))
         below = log_expit(odds) + log_expit(-floor) + log1mexp(Jet(floor - odds)).value
         above = log_expit(ceiling) + log_expit(-odds) + log1mexp(Jet(odds - ceiling)).value
         return np.where(odds <= floor, -np.inf, np.where(odds >= ceiling, np.inf, below - above))
@@ -100,20 +84,14 @@ class Residuals:
 
     @cached_property
     def deviance(self) -> Array:
-        log_hazard = np.where(
-            self.seen.exact, log_softplus(Jet(self.ends[0])).value, np.log(self.cox_snell)
-        )
+        log_hazard = np.where(self.seen.exact, log_softplus(Jet(self.ends[0])).value, np.log(self.cox_snell))
         half = -self.martingale - np.where(self._open_above, 0, log_hazard)
         return np.asarray(np.copysign(np.sqrt(2 * np.maximum(half, 0)), self.martingale))
 
     @cached_property
     def median(self) -> Array:
         seen = self.seen
-        return np.exp(
-            quantiles_between(
-                self.family, np.zeros((1, 1)), self.predictors, seen.floor, seen.ceiling
-            )
-        )
+        return np.exp(quantiles_between(self.family, np.zeros((1, 1)), self.predictors, seen.floor, seen.ceiling))
 
     @cached_property
     def observed(self) -> Array:
@@ -125,9 +103,7 @@ class Residuals:
         if not (inside := ~seen.exact & np.isfinite(seen.upper)).any():
             return values
         odds = log_odds((1 + _NODES) / 2)[:, None, None]
-        spread = np.exp(
-            quantiles_between(self.family, odds, self.predictors, seen.lower, seen.upper)
-        )
+        spread = np.exp(quantiles_between(self.family, odds, self.predictors, seen.lower, seen.upper))
         return np.where(inside, np.tensordot(_WEIGHTS / 2, spread, 1), values)
 
     @cached_property
@@ -137,28 +113,19 @@ class Residuals:
     @cached_property
     def unit_deviance(self) -> Array:
         seen = Observations(
-            np.where(self.seen.exact, self.seen.lower, np.nan),
-            None,
-            self.seen.floor,
-            self.seen.ceiling,
+            np.where(self.seen.exact, self.seen.lower, np.nan), None, self.seen.floor, self.seen.ceiling
         )
         own = row_logliks(self.family, seen, constants(self.predictors)).value
         log_scale, best = _own_best(self.family, seen, self.predictors)
-        return np.asarray(
-            np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.predictors[0])
-        )
+        return np.asarray(np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.predictors[0]))
 
 
-def _own_best(
-    family: Family, seen: Observations, predictors: Sequence[Array]
-) -> tuple[Array, Array]:
+def _own_best(family: Family, seen: Observations, predictors: Sequence[Array]) -> tuple[Array, Array]:
     """For each row, the log scale that suits it best, and its log-likelihood there."""
     if seen.floor is None and not any(shape.has_unit for shape in family.shapes):
         # In a scale family the best t is the same for all rows that have the same shapes.
         origin = np.zeros((1, 1))
-        log_scale, best = _climb_rows(
-            family, Observations(origin), [origin, *predictors[1:]], [-3, 0, 3]
-        )
+        log_scale, best = _climb_rows(family, Observations(origin), [origin, *predictors[1:]], [-3, 0, 3])
         return seen.lower + log_scale, best
     return _climb_rows(family, seen, predictors, [0])
 
@@ -166,19 +133,11 @@ def _own_best(
 def _climb_rows(
     family: Family, seen: Observations, predictors: Sequence[Array], odds: list[float]
 ) -> tuple[Array, Array]:
-    starts = (
-        predictors[0]
-        + seen.lower
-        - log_quantiles(family, np.array(odds, float)[:, None, None], predictors)
-    )
+    starts = predictors[0] + seen.lower - log_quantiles(family, np.array(odds, float)[:, None, None], predictors)
     objective = _OwnScale(family, seen, predictors[1:], starts.shape)
-    summit = maximise(
-        objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14
-    )
+    summit = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14)
     values = summit.value.reshape(starts.shape)
-    best = np.take_along_axis(
-        summit.coefficients.reshape(starts.shape), values.argmax(axis=0)[None], axis=0
-    )
+    best = np.take_along_axis(summit.coefficients.reshape(starts.shape), values.argmax(axis=0)[None], axis=0)
     return best[0], values.max(axis=0)
 
 
@@ -197,9 +156,7 @@ class _OwnScale:
             return np.broadcast_to(part, self.layout).flat[members][None]
 
         log_scale = Jet(coefficients.T, {0: np.ones((1, len(members)))})
-        row = row_logliks(
-            self.family, self.seen.map(own), [log_scale, *constants(map(own, self.shapes))]
-        )
+        row = row_logliks(self.family, self.seen.map(own), [log_scale, *constants(map(own, self.shapes))])
         return Evaluation(row.value[0], row.first[0].T, -row.second[0, 0].T[..., None])
 
 
@@ -208,9 +165,7 @@ def serial_correlation_notes(problem: Problem, coefficients: Array) -> list[Note
     if problem.spec.covariance_type in ("hac", "cluster") or problem.has_frequencies:
         return []
     run = problem.likelihood.take(slice(_SERIAL_ROWS))
-    test = ljung_box(
-        Residuals.of(run, coefficients[None], np.random.default_rng(problem.spec.seed)).quantile[0]
-    )
+    test = ljung_box(Residuals.of(run, coefficients[None], np.random.default_rng(problem.spec.seed)).quantile[0])
     if not ((test.p_value or 0) < 1e-3 and (test.lag_1 or 0) > 0.1):
         return []
     message = (

@@ -49,12 +49,7 @@ class Coefficient(Record):
 
 
 def coefficient_table(
-    labels: Sequence[tuple[str, str]],
-    estimate: Array,
-    se: Array,
-    p_value: Array,
-    lower: Array,
-    upper: Array,
+    labels: Sequence[tuple[str, str]], estimate: Array, se: Array, p_value: Array, lower: Array, upper: Array
 ) -> list[Coefficient]:
     lines = np.column_stack([estimate, se, estimate / se, p_value, lower, upper]).tolist()
     fields = list(Coefficient.model_fields)
@@ -95,9 +90,7 @@ class WithRows(Record):
 
     total: int | None = Field(default=None, exclude_if=lambda total: total is None)
     """The number of rows in the whole of `columns`."""
-    columns: dict[str, list[float | bool | None]] | None = Field(
-        default=None, exclude_if=lambda page: page is None
-    )
+    columns: dict[str, list[float | bool | None]] | None = Field(default=None, exclude_if=lambda page: page is None)
 
 
 class Extras(Record):

@@ -23,9 +23,7 @@ _WEIGHTS = _STEP * np.pi * np.cosh(_GRID) * expit(_SHARES) * expit(-_SHARES)
 
 def log_scores(family: Family, seen: Observations, predictors: Sequence[Array]) -> Array:
     """The log density of y, or the log probability of a censored row. Higher is better."""
-    scores = row_logliks(family, seen, constants(predictors)).value - np.where(
-        seen.exact, seen.lower, 0
-    )
+    scores = row_logliks(family, seen, constants(predictors)).value - np.where(seen.exact, seen.lower, 0)
     return np.nan_to_num(scores, nan=-np.inf, neginf=-np.inf)
 
 
@@ -37,21 +35,13 @@ def crps(family: Family, seen: Observations, predictors: Sequence[Array]) -> Arr
     """
     y = Residuals(family, seen, predictors, np.random.default_rng(0)).observed
     at_y = Residuals(
-        family,
-        Observations(np.log(y), None, seen.floor, seen.ceiling),
-        predictors,
-        np.random.default_rng(0),
+        family, Observations(np.log(y), None, seen.floor, seen.ceiling), predictors, np.random.default_rng(0)
     ).odds
     total = np.zeros(at_y.shape)
     for side in (-1, 1):
         odds = odds_between(_SHARES, at_y, np.full((1, 1), side * np.inf))
         gaps = side * (
-            np.exp(
-                quantiles_between(
-                    family, np.clip(odds, -44, 44), predictors, seen.floor, seen.ceiling
-                )
-            )
-            - y
+            np.exp(quantiles_between(family, np.clip(odds, -44, 44), predictors, seen.floor, seen.ceiling)) - y
         )
         total += 2 * expit(-side * at_y) * (_WEIGHTS * expit(-side * odds) * gaps).sum(axis=0)
     shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]

@@ -53,9 +53,7 @@ def _stages(likelihood: Likelihood) -> list[Likelihood]:
     """Ever larger subsamples, then all the rows. Each starts close to the next one's answer."""
     stages, fewest = [likelihood], max(_EXPLORED_ROWS, 25 * likelihood.width)
     while len(stages[0]) > 2 * fewest:
-        stages.insert(
-            0, stages[0].take(spaced_rows(len(stages[0]), max(len(stages[0]) // 8, fewest)))
-        )
+        stages.insert(0, stages[0].take(spaced_rows(len(stages[0]), max(len(stages[0]) // 8, fewest))))
     return stages
 
 
@@ -77,9 +75,7 @@ def line_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[Line, Arr
 def _climb_once(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum | None:
     rows = len(likelihood) // 16
     pilot = (
-        likelihood.take(spaced_rows(len(likelihood), rows))
-        if rows >= max(2000, 25 * likelihood.width)
-        else likelihood
+        likelihood.take(spaced_rows(len(likelihood), rows)) if rows >= max(2000, 25 * likelihood.width) else likelihood
     )
     line, units = line_and_units(pilot, likelihood)
     start = matched_start(likelihood, ones, line)
@@ -109,9 +105,7 @@ def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
     best, height, iterations, spiked = None, -np.inf, 0, False
     for number, (stage, steps, most, margin) in enumerate(rounds):
         # A climb that gets as far as the last round is creeping along a ridge, and may stop sooner.
-        ends = climbs.run(
-            stage, points, steps, None if stage is likelihood else centre, 3e-4 if most else 2e-3
-        )
+        ends = climbs.run(stage, points, steps, None if stage is likelihood else centre, 3e-4 if most else 2e-3)
         iterations += int(ends.summit.iterations.max())
         spiked |= bool(ends.spiked.any())
         if stage is likelihood:
@@ -121,9 +115,7 @@ def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
             most = len(points) if most and best is None else most
             going_on = ends.leaders(ends.summit.stop == Stop.EXHAUSTED, most, height - margin)
         else:
-            going_on = ends.leaders(
-                ~ends.spiked, most, ends.summit.value[~ends.spiked].max(initial=-np.inf) - margin
-            )
+            going_on = ends.leaders(~ends.spiked, most, ends.summit.value[~ends.spiked].max(initial=-np.inf) - margin)
         if not going_on:
             break
         points = ends.summit.coefficients[going_on]
@@ -132,22 +124,13 @@ def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
         raise _no_maximum(likelihood.family, spiked)
     member = int(best.heights.argmax())
     top, jacobian = describe(best.summit, member, units), best.jacobian[member]
-    return Maximum(
-        best.plain[member],
-        top.value,
-        jacobian @ top.root,
-        jacobian @ top.runaway,
-        units,
-        iterations,
-    )
+    return Maximum(best.plain[member], top.value, jacobian @ top.root, jacobian @ top.runaway, units, iterations)
 
 
 def anchor(seen: Observations) -> float:
     """The probability in the middle of the rows that are not censored away."""
     lower, upper = seen.ends
-    return float(
-        np.clip((1 + np.mean(lower == -np.inf) - np.mean(upper == np.inf)) / 2, 0.02, 0.98)
-    )
+    return float(np.clip((1 + np.mean(lower == -np.inf) - np.mean(upper == np.inf)) / 2, 0.02, 0.98))
 
 
 def describe(summit: Summit, member: int, units: Array) -> Maximum:
@@ -162,9 +145,7 @@ def describe(summit: Summit, member: int, units: Array) -> Maximum:
         root = axes / np.sqrt(np.where(flat, np.clip(curvatures, 1e-10, 1e-6), curvatures))
     root = root * units[:, None]
     value, iterations = float(summit.value[member]), int(summit.iterations[member])
-    return Maximum(
-        summit.coefficients[member], value, root[:, ~flat], root[:, flat], units, iterations
-    )
+    return Maximum(summit.coefficients[member], value, root[:, ~flat], root[:, flat], units, iterations)
 
 
 def runs_away(firm: Array, runaway: Array) -> Mask:

@@ -55,8 +55,7 @@ def check_rule(formulas: Formulas, rule: SelectionRule) -> None:
     labels = [side.term_label(term) for term in side.terms]
     if unknown := [term for term in rule.keep if term not in labels]:
         raise Refusal(
-            "unknown_term",
-            f"`keep` names {listing(unknown)}, and the formula's terms are {listing(labels, 20)}.",
+            "unknown_term", f"`keep` names {listing(unknown)}, and the formula's terms are {listing(labels, 20)}."
         )
     if rule.criterion == "p_value" and formulas.spec.estimator.method == "bayes":
         raise not_applicable("A Bayes fit has no p-values. Select by an information criterion.")
@@ -85,41 +84,24 @@ class _Search:
 
     def problem(self, terms: Terms) -> Problem:
         """Always on the rows that are complete for the full model."""
-        spec = self.full.spec.model_copy(
-            update={"formula": self.formula(terms), "complete_in": self.full.required}
-        )
-        side = replace(
-            self.full.sides[0], terms=tuple(t for t in self.full.sides[0].terms if t in terms)
-        )
-        return prepare(
-            replace(self.full, spec=spec, sides=(side, *self.full.sides[1:])),
-            self.table,
-            self.limits,
-        )
+        spec = self.full.spec.model_copy(update={"formula": self.formula(terms), "complete_in": self.full.required})
+        side = replace(self.full.sides[0], terms=tuple(t for t in self.full.sides[0].terms if t in terms))
+        return prepare(replace(self.full, spec=spec, sides=(side, *self.full.sides[1:])), self.table, self.limits)
 
     def criterion(self, terms: Terms) -> float:
         if terms not in self.known:
             problem = self.problem(terms)
-            point, likelihood = (
-                ESTIMATORS[problem.spec.estimator.method].point(problem),
-                problem.likelihood,
-            )
+            point, likelihood = (ESTIMATORS[problem.spec.estimator.method].point(problem), problem.likelihood)
             criteria = Criteria.of(
-                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]),
-                likelihood.width,
-                problem.n,
+                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]), likelihood.width, problem.n
             )
-            self.known[terms] = (
-                np.inf if (value := getattr(criteria, self.rule.criterion)) is None else value
-            )
+            self.known[terms] = np.inf if (value := getattr(criteria, self.rule.criterion)) is None else value
         return self.known[terms]
 
     def p_values(self, terms: Terms) -> dict[str, float]:
         tests = term_tests(fit(self.problem(terms)).model)
         return {
-            test.term: float(np.nan_to_num(test.p_value or 0, nan=0))
-            for test in tests
-            if test.parameter == "scale"
+            test.term: float(np.nan_to_num(test.p_value or 0, nan=0)) for test in tests if test.parameter == "scale"
         }
 
     def moves(self, terms: Terms) -> Iterator[Term]:
@@ -127,14 +109,8 @@ class _Search:
         side = self.full.sides[0]
         for term in side.terms:
             if term in terms:
-                is_needed = side.term_label(term) in self.rule.keep or any(
-                    term < other for other in terms
-                )
-                may_move = (
-                    self.rule.direction != "forward"
-                    and not is_needed
-                    and (side.intercept or len(terms) > 1)
-                )
+                is_needed = side.term_label(term) in self.rule.keep or any(term < other for other in terms)
+                may_move = self.rule.direction != "forward" and not is_needed and (side.intercept or len(terms) > 1)
             else:
                 may_move = self.rule.direction != "backward" and all(
                     other in terms for other in side.terms if other < term
@@ -148,26 +124,16 @@ class _Search:
         for term in self.moves(terms):
             try:
                 if by_p:
-                    values[term] = (own if term in terms else self.p_values(terms | {term}))[
-                        name(term)
-                    ]
+                    values[term] = (own if term in terms else self.p_values(terms | {term}))[name(term)]
                 else:
                     values[term] = self.criterion(terms ^ {term})
             except Refusal as refusal:
                 self.failed[f"{self.formula(terms ^ {term})}: {refusal.detail}"] = None
         if by_p:
-            leaving = {
-                term: -p for term, p in values.items() if term in terms and p > self.rule.alpha
-            }
-            better = leaving or {
-                term: p for term, p in values.items() if term not in terms and p < self.rule.alpha
-            }
+            leaving = {term: -p for term, p in values.items() if term in terms and p > self.rule.alpha}
+            better = leaving or {term: p for term, p in values.items() if term not in terms and p < self.rule.alpha}
         else:
-            better = {
-                term: value
-                for term, value in values.items()
-                if value < self.criterion(terms) - 1e-9
-            }
+            better = {term: value for term, value in values.items() if value < self.criterion(terms) - 1e-9}
         best = min(better, key=better.__getitem__, default=None)
         return None if best is None else (best, values[best])
 
@@ -175,15 +141,12 @@ class _Search:
         side = self.full.sides[0]
         terms = Terms(side.terms)
         if self.rule.direction == "forward":
-            kept = [
-                term for term in side.terms if side.term_label(term) in self.rule.keep
-            ] or side.terms[: not side.intercept]
+            kept = [term for term in side.terms if side.term_label(term) in self.rule.keep] or side.terms[
+                : not side.intercept
+            ]
             terms = Terms(term for term in side.terms if any(term <= other for other in kept))
         value = None if self.rule.criterion == "p_value" else self.criterion(terms)
-        steps, seen = (
-            [Step(action="start", term=None, value=value, terms=self.labels(terms))],
-            {terms},
-        )
+        steps, seen = ([Step(action="start", term=None, value=value, terms=self.labels(terms))], {terms})
         while (move := self.best_move(terms)) and terms ^ {move[0]} not in seen:
             seen.add(terms := terms ^ {move[0]})
             steps.append(
@@ -200,12 +163,7 @@ class _Search:
 
 @quietly()
 def select(
-    formulas: Formulas,
-    rule: SelectionRule,
-    table: Table,
-    limits: Limits,
-    ids: tuple[str, str],
-    progress: Progress,
+    formulas: Formulas, rule: SelectionRule, table: Table, limits: Limits, ids: tuple[str, str], progress: Progress
 ) -> tuple[SelectionResult, Fit]:
     """`ids` are those of the selection, and of the fit that it chooses."""
     check_rule(formulas, rule)
@@ -217,32 +175,15 @@ def select(
         message="These terms were selected on the same rows. The p-values and intervals ignore the selection, so they "
         "overstate the evidence. A bootstrap of this fit repeats the selection.",
     )
-    selected = Selected(
-        selection_id=ids[0],
-        rule=rule,
-        formula=search.formula(every),
-        candidates=search.labels(every),
-    )
+    selected = Selected(selection_id=ids[0], rule=rule, formula=search.formula(every), candidates=search.labels(every))
     chosen = replace(
         chosen,
         model=chosen.model.model_copy(update={"selection": selected}),
-        result=chosen.result.model_copy(
-            update={"selected_by": ids[0], "notes": [warning, *chosen.result.notes]}
-        ),
+        result=chosen.result.model_copy(update={"selected_by": ids[0], "notes": [warning, *chosen.result.notes]}),
     )
-    notes = [
-        warning,
-        *(
-            Note(code="step_failed", message=f"Passed over {text}")
-            for text in list(search.failed)[:10]
-        ),
-    ]
+    notes = [warning, *(Note(code="step_failed", message=f"Passed over {text}") for text in list(search.failed)[:10])]
     return SelectionResult(
-        terms=search.labels(terms),
-        formula=search.formula(terms),
-        fit_id=ids[1],
-        steps=steps,
-        notes=notes,
+        terms=search.labels(terms), formula=search.formula(terms), fit_id=ids[1], steps=steps, notes=notes
     ), chosen
 
 
@@ -254,15 +195,9 @@ def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
     problem, model = fitted.problem, fitted.model
     assert model.selection is not None
     full = read_formulas(
-        model.spec.model_copy(update={"formula": model.selection.formula}),
-        problem.table.names,
-        Limits(),
+        model.spec.model_copy(update={"formula": model.selection.formula}), problem.table.names, Limits()
     )
-    owners = {
-        name: term
-        for term, span in model.plans[0].spans.items()
-        for name in model.plans[0].names[span]
-    }
+    owners = {name: term for term, span in model.plans[0].spans.items() for name in model.plans[0].names[span]}
     found = np.full((len(weights), len(model.coefficients)), np.nan)
     for line, counts in zip(found, weights, strict=True):
         if problem.has_frequencies and model.spec.weights:
@@ -274,11 +209,7 @@ def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
         with suppress(Refusal):
             own = search.problem(terms := search.run()[0])
             values = dict(
-                zip(
-                    own.labels,
-                    own.transform @ ESTIMATORS[model.spec.estimator.method].point(own),
-                    strict=True,
-                )
+                zip(own.labels, own.transform @ ESTIMATORS[model.spec.estimator.method].point(own), strict=True)
             )
             chosen.append(kept := search.labels(terms))
             line[:] = [

@@ -31,12 +31,7 @@ def ljung_box(series: Array) -> SerialTest:
     centred, steps = series - series.mean(), np.arange(1, lags + 1)
     correlations = np.array([centred[lag:] @ centred[:-lag] for lag in steps]) / (centred @ centred)
     statistic = count * (count + 2) * (correlations**2 / (count - steps)).sum()
-    return SerialTest(
-        statistic=statistic,
-        p_value=special.chdtrc(lags, statistic),
-        lags=lags,
-        lag_1=correlations[0],
-    )
+    return SerialTest(statistic=statistic, p_value=special.chdtrc(lags, statistic), lags=lags, lag_1=correlations[0])
 
 
 def cox_stuart(series: Array) -> Test:

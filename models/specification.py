@@ -89,9 +89,7 @@ class SerialCovariance(Request):
     """By default floor(4 (n / 100)^(2/9))."""
 
 
-Covariance = Annotated[
-    PlainCovariance | ClusterCovariance | SerialCovariance, Field(discriminator="type")
-]
+Covariance = Annotated[PlainCovariance | ClusterCovariance | SerialCovariance, Field(discriminator="type")]
 
 
 class MaximumLikelihood(Request):

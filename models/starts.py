@@ -53,9 +53,7 @@ def mean_shape_offsets(likelihood: Likelihood) -> Array:
 @cache
 def _moments_by_shape(family: Family) -> tuple[Array, Array, Array]:
     """For a family with at most one shape: log spreads of t, rising, with each mean and shape."""
-    shapes = np.linspace(-8, 28, 145) * (
-        -1 if family.shapes and family.shapes[0].spread_power > 0 else 1
-    )
+    shapes = np.linspace(-8, 28, 145) * (-1 if family.shapes and family.shapes[0].spread_power > 0 else 1)
     shapes = shapes[::-1, None] if family.shapes else np.zeros((1, 0))
     t = standard_quantile(family, normal_log_odds(_SCORES)[None], list(shapes.T[..., None]))
     return np.log(t.std(axis=1) / _SCORES.std()), t.mean(axis=1), shapes
@@ -64,9 +62,7 @@ def _moments_by_shape(family: Family) -> tuple[Array, Array, Array]:
 def matched_start(likelihood: Likelihood, ones: Array, line: Line) -> Array:
     """For a family with one peak: the shape and scale with the mean and spread of log y."""
     log_spreads, means, shapes = _moments_by_shape(likelihood.family)
-    matched = np.array(
-        [np.interp(np.log(line.spread), log_spreads, by) for by in (means, *shapes.T)]
-    )
+    matched = np.array([np.interp(np.log(line.spread), log_spreads, by) for by in (means, *shapes.T)])
     return assemble(likelihood, ones, line, -matched[0], matched[1:].T)
 
 

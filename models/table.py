@@ -119,14 +119,8 @@ def matching_level(value: str | float | bool, levels: Sequence[str]) -> str | No
     if (name := level_name(value)) in levels:
         return name
     truth = SPELLINGS_OF_TRUTH.get(name.lower())
-    same = [
-        level
-        for level in levels
-        if truth is not None and SPELLINGS_OF_TRUTH.get(level.lower()) == truth
-    ]
-    return (
-        same[0] if same and all(level.lower() in SPELLINGS_OF_TRUTH for level in levels) else None
-    )
+    same = [level for level in levels if truth is not None and SPELLINGS_OF_TRUTH.get(level.lower()) == truth]
+    return same[0] if same and all(level.lower() in SPELLINGS_OF_TRUTH for level in levels) else None
 
 
 def level_name(value: str | float | bool) -> str:

@@ -17,10 +17,7 @@ from models.scoring import crps, log_scores
 
 def held_out_weights(problem: Problem, folds: int) -> Iterator[Array]:
     """For each fold, the weight that it holds out of each row. Clusters and runs of time stay whole."""
-    mass, rng = (
-        problem.likelihood.observations.mass[0],
-        np.random.default_rng([problem.spec.seed, 2]),
-    )
+    mass, rng = (problem.likelihood.observations.mass[0], np.random.default_rng([problem.spec.seed, 2]))
     groups = len(mass) if problem.clusters is None else int(problem.clusters.max()) + 1
     if folds > (problem.n if problem.clusters is None else groups):
         raise Refusal("too_few_rows", f"{folds} folds need as many rows, or clusters. Use fewer.")
@@ -33,9 +30,7 @@ def held_out_weights(problem: Problem, folds: int) -> Iterator[Array]:
             yield held.astype(float)
         return
     else:
-        fold = (rng.permutation(groups) % folds)[
-            slice(None) if problem.clusters is None else problem.clusters
-        ]
+        fold = (rng.permutation(groups) % folds)[slice(None) if problem.clusters is None else problem.clusters]
     yield from (mass * (fold == k) for k in range(folds))
 
 
@@ -45,9 +40,7 @@ def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
     every = held_out_weights(fitted.problem, folds)
     for batch in batches(folds, likelihood):
         held = np.array(list(islice(every, batch.stop - batch.start)))
-        for coefficients, weights in zip(
-            _trained(fitted, likelihood.observations.mass - held), held, strict=True
-        ):
+        for coefficients, weights in zip(_trained(fitted, likelihood.observations.mass - held), held, strict=True):
             rows = np.flatnonzero(weights)
             for some in (rows[run] for run in blocks(len(rows), 1024) if len(rows)):
                 part = likelihood.take(some)
@@ -60,9 +53,7 @@ def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
 def _trained(fitted: Fitted, weights: Array) -> Array:
     problem, likelihood = fitted.problem, fitted.likelihood.weighted(weights)
     if (method := problem.spec.estimator.method) == "mle":
-        found = fitted.refitter.climb(
-            likelihood, np.tile(fitted.coefficients, (len(weights), 1))
-        ).coefficients
+        found = fitted.refitter.climb(likelihood, np.tile(fitted.coefficients, (len(weights), 1))).coefficients
     else:
         found = ESTIMATORS[method].points(replace(problem, likelihood=likelihood))
     if np.isnan(found).any():
@@ -73,10 +64,7 @@ def _trained(fitted: Fitted, weights: Array) -> Array:
     # A level that only the held-out rows have must not keep what the full fit knew of it.
     for design, span, ones in zip(likelihood.designs, likelihood.spans, problem.ones, strict=True):
         sizes, axes = np.linalg.eigh(design.gram(weights))
-        unseen, level = (
-            axes * (sizes < 1e-8)[:, None],
-            ones[span] / max(np.linalg.norm(ones), 1e-300),
-        )
+        unseen, level = (axes * (sizes < 1e-8)[:, None], ones[span] / max(np.linalg.norm(ones), 1e-300))
         slopes = found[:, span] - np.outer(found[:, span] @ level, level)
         found[:, span] -= np.matvec(unseen, np.vecmat(slopes, unseen))
     return found

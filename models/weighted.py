@@ -12,9 +12,7 @@ def weighted_median(values: Array, weights: Array) -> Array:
     running = np.cumsum(np.take_along_axis(weights, order, -1), axis=-1)
     half = running[..., -1:] / 2
     middles = np.stack([(running < half).sum(axis=-1), (running <= half).sum(axis=-1)], axis=-1)
-    median: Array = np.take_along_axis(values, np.take_along_axis(order, middles, -1), -1).mean(
-        axis=-1, keepdims=True
-    )
+    median: Array = np.take_along_axis(values, np.take_along_axis(order, middles, -1), -1).mean(axis=-1, keepdims=True)
     return median
 
 

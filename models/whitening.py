@@ -34,9 +34,7 @@ def whiten(columns: Columns, names: Sequence[str]) -> Whitened:
     centres[: int(columns.intercept)] = 0
     gram = _mean_products(columns, [pilot_rows], centres, width)
     # Columns that are far from collinear in some of the rows cannot be collinear in all.
-    if not isinstance(pilot_rows, slice) and (
-        columns.groups or _first_dependent(gram, 0.03) is not None
-    ):
+    if not isinstance(pilot_rows, slice) and (columns.groups or _first_dependent(gram, 0.03) is not None):
         gram = _mean_products(columns, list(blocks(count)), centres, width)
     at = np.fromiter(columns.dense, np.intp)
     _refuse_collinear(gram, at, centres, names)
@@ -85,9 +83,7 @@ def _first_dependent(gram: Array, tolerance: float) -> int | None:
 def _refuse_collinear(gram: Array, at: Integers, centres: Array, names: Sequence[str]) -> None:
     if not np.isfinite(gram).all():
         name = names[int(np.argmax(~np.isfinite(gram.diagonal())))]
-        raise Refusal(
-            "not_finite", f"{quoted(name)} is too large to square. Give it a larger unit."
-        )
+        raise Refusal("not_finite", f"{quoted(name)} is too large to square. Give it a larger unit.")
     gram = gram.copy()
     rounding = at[gram[at, at] < (1e-14 * centres) ** 2]
     gram[rounding, :] = gram[:, rounding] = 0
@@ -96,8 +92,7 @@ def _refuse_collinear(gram: Array, at: Integers, centres: Array, names: Sequence
         return
     sizes = np.sqrt(gram.diagonal())
     shares = np.linalg.lstsq(
-        gram[:culprit, :culprit] / np.outer(sizes[:culprit], sizes[:culprit]),
-        gram[:culprit, culprit] / sizes[:culprit],
+        gram[:culprit, :culprit] / np.outer(sizes[:culprit], sizes[:culprit]), gram[:culprit, culprit] / sizes[:culprit]
     )[0]
     others = [names[k] for k in np.flatnonzero(np.abs(shares) > 1e-5 * sizes[culprit]).tolist()]
     cause = (
@@ -105,6 +100,4 @@ def _refuse_collinear(gram: Array, at: Integers, centres: Array, names: Sequence
         if others
         else "it is the same in every row used. Take it out of the formula, or merge empty levels"
     )
-    raise Refusal(
-        "collinear", f"{quoted(names[culprit])} is collinear with the other terms: {cause}."
-    )
+    raise Refusal("collinear", f"{quoted(names[culprit])} is collinear with the other terms: {cause}.")

@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import keys, service
+from app.cli import keys, modelling, service
 
 cli = typer.Typer(
     help="Regression for positive, skewed outcomes.",
@@ -10,5 +10,6 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.add_typer(modelling.commands)
 cli.add_typer(service.commands)
 cli.add_typer(keys.commands, name="keys")

@@ -6,16 +6,12 @@ import typer
 
 from app.cli.setup import fail, settings_and_database
 
-commands = typer.Typer(
-    help="API keys. Once one exists, every request needs one.", no_args_is_help=True
-)
+commands = typer.Typer(help="API keys. Once one exists, every request needs one.", no_args_is_help=True)
 
 
 @commands.command()
 def create(
-    workspace: Annotated[
-        str, typer.Option(help="Keys of one workspace see the same things.")
-    ] = "default",
+    workspace: Annotated[str, typer.Option(help="Keys of one workspace see the same things.")] = "default",
     name: Annotated[str | None, typer.Option(help="Whose key it is.")] = None,
 ) -> None:
     """Print a new key. It is shown only now."""
@@ -33,15 +29,11 @@ def list_keys() -> None:
 
     for key in keys.every(settings_and_database()[1]):
         state = "revoked" if key["revoked_at"] else "active"
-        typer.echo(
-            f"{key['id']}\t{key['workspace']}\t{key['name'] or '-'}\t{key['created_at']:%Y-%m-%d}\t{state}"
-        )
+        typer.echo(f"{key['id']}\t{key['workspace']}\t{key['name'] or '-'}\t{key['created_at']:%Y-%m-%d}\t{state}")
 
 
 @commands.command()
-def revoke(
-    key_id: Annotated[str, typer.Argument(metavar="ID", help="From `skewfit keys list`.")],
-) -> None:
+def revoke(key_id: Annotated[str, typer.Argument(metavar="ID", help="From `skewfit keys list`.")]) -> None:
     """Stop a key from working, on every node."""
     from app.storage import keys
     from models.records import Refusal

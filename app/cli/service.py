@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.setup import fail, settings_and_database
+from app.cli.setup import fail, settings_and_database, start_fork_server
 
 commands = typer.Typer()
 
@@ -17,13 +17,11 @@ def serve(
     host: Annotated[str, typer.Option(help="Any but a loopback address needs keys.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     workers: Annotated[
-        int | None,
-        typer.Option(
-            min=0, help="Jobs at once; 0 for the API alone. Default: one a core, up to 8."
-        ),
+        int | None, typer.Option(min=0, help="Jobs at once; 0 for the API alone. Default: one a core, up to 8.")
     ] = None,
 ) -> None:
     """Serve the API, with its workers inside."""
+    start_fork_server(workers)
     import uvicorn
 
     from app.api import create_app
@@ -34,27 +32,18 @@ def serve(
 
     settings, engine = settings_and_database(workers)
     if not is_loopback(host) and not any(keys.workspaces(engine).values()):
-        fail(
-            f"Serving on {host} needs a key. Run `skewfit keys create`, or set SKEWFIT_BOOTSTRAP_KEY."
-        )
+        fail(f"Serving on {host} needs a key. Run `skewfit keys create`, or set SKEWFIT_BOOTSTRAP_KEY.")
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         fail(f"Cannot listen on {host}:{port}: {error.strerror}.")
     configure_logs(settings)
     node = Node.start(settings, engine)
     app = create_app(node, is_loopback(host))
-    config = uvicorn.Config(
-        app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3
-    )
+    config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3)
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     typer.echo(f"skewfit is serving at {address} (its docs page is {address}/docs)")
-    for number in (
-        signal.SIGINT,
-        signal.SIGTERM,
-    ):  # Uvicorn raises the signal again once it has stopped.
+    for number in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises the signal again once it has stopped.
         signal.signal(number, lambda *_: node.exit())
     uvicorn.Server(config).run([listener])
     node.exit()
@@ -62,15 +51,12 @@ def serve(
 
 @commands.command()
 def worker(
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="Jobs at once. Default: one a core, up to 8.")
-    ] = None,
-    metrics_port: Annotated[
-        int | None, typer.Option(help="Serve Prometheus metrics on this port.")
-    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Jobs at once. Default: one a core, up to 8.")] = None,
+    metrics_port: Annotated[int | None, typer.Option(help="Serve Prometheus metrics on this port.")] = None,
     metrics_host: str = "127.0.0.1",
 ) -> None:
     """Take jobs from the database, and serve no API."""
+    start_fork_server(workers)
     from prometheus_client import start_http_server
 
     from app.logs import configure_logs

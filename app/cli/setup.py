@@ -1,6 +1,7 @@
 """Settings and the database for a command, or a plain message on why there are none."""
 
-from typing import TYPE_CHECKING, NoReturn
+from multiprocessing import forkserver
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
@@ -13,12 +14,24 @@ REFUSED, UNREACHABLE = 1, 3
 """Exit codes. A wrong command line gives 2."""
 
 
+def printable(text: str) -> str:
+    """A file's text must not reach the terminal as an escape sequence."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+
+
 def fail(message: str, code: int = REFUSED) -> NoReturn:
-    typer.echo(f"Error: {message}", err=True)
+    typer.echo(printable(f"Error: {message}"), err=True)
     raise typer.Exit(code)
 
 
-def settings_and_database(workers: int | None = None) -> "tuple[Settings, sa.Engine]":
+def start_fork_server(workers: int | None) -> None:
+    """It does the imports once, so that a child starts in milliseconds. Called first, it imports while we do."""
+    if workers != 0:
+        forkserver.set_forkserver_preload(["app.jobs.compute"])
+        forkserver.ensure_running()
+
+
+def settings_and_database(workers: int | None = None, **fixed: Any) -> "tuple[Settings, sa.Engine]":
     import sqlalchemy as sa
     from alembic.util import CommandError
     from pydantic import ValidationError
@@ -27,14 +40,11 @@ def settings_and_database(workers: int | None = None) -> "tuple[Settings, sa.Eng
     from app.settings import Settings
 
     try:
-        settings = Settings() if workers is None else Settings(workers=workers)
+        settings = Settings(**fixed) if workers is None else Settings(workers=workers, **fixed)
         return settings, open_database(settings)
     except ValidationError as error:
         fail(" ".join(f"SKEWFIT_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors()))
     except sa.exc.SQLAlchemyError as error:
-        fail(
-            f"The database in SKEWFIT_DATABASE_URL cannot be opened: {getattr(error, 'orig', error)}",
-            UNREACHABLE,
-        )
+        fail(f"The database in SKEWFIT_DATABASE_URL cannot be opened: {getattr(error, 'orig', error)}", UNREACHABLE)
     except CommandError as error:
         fail(f"The database was made by a newer release of skewfit. {error}")

@@ -35,11 +35,7 @@ class Read:
 def type_of(arrow: pa.DataType) -> ColumnType:
     if pa.types.is_temporal(arrow):
         return "date"
-    names: dict[pa.DataType, ColumnType] = {
-        pa.int64(): "integer",
-        pa.bool_(): "boolean",
-        pa.string(): "text",
-    }
+    names: dict[pa.DataType, ColumnType] = {pa.int64(): "integer", pa.bool_(): "boolean", pa.string(): "text"}
     return names.get(arrow, "number")
 
 
@@ -49,12 +45,7 @@ def doubt_of(column: pa.Field) -> str | None:
 
 def describe(table: pa.Table) -> list[ColumnInfo]:
     return [
-        ColumnInfo(
-            name=about.name,
-            type=type_of(about.type),
-            missing=values.null_count,
-            doubt=doubt_of(about),
-        )
+        ColumnInfo(name=about.name, type=type_of(about.type), missing=values.null_count, doubt=doubt_of(about))
         for about, values in zip(table.schema, table.columns, strict=True)
     ]
 
@@ -68,7 +59,5 @@ def to_column(about: pa.Field, values: pa.ChunkedArray) -> Column:
         case "boolean":
             return Categorical(values.cast(pa.int64()).fill_null(-1).to_numpy(), TRUTH)
         case "date":
-            return np.asarray(
-                values.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / _MICROSECONDS_A_DAY
-            )
+            return np.asarray(values.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / _MICROSECONDS_A_DAY)
     return np.asarray(values.to_numpy(), dtype=float)

@@ -35,9 +35,7 @@ def read_delimited(path: Path, options: ReadOptions, settings: Settings) -> Read
     width = _usual_length(body) if body else len(top[header])
     check_size(0, width, settings)
     if max(filled(top[header]), default=0) >= width or width > len(top[header]) + 1:
-        raise _ragged(
-            len(top[header]), next(delimiter.join(row) for row in body if len(row) == width), width
-        )
+        raise _ragged(len(top[header]), next(delimiter.join(row) for row in body if len(row) == width), width)
     if width > len(top[header]) and all(row[-1].strip() for row in body):
         top[header].insert(0, "")  # R's write.table gives its row names no heading.
     columns = _read_cells(path, options.encoding, delimiter, ends[header], width, settings)
@@ -82,12 +80,8 @@ def _read_cells(
     try:
         with pyarrow.csv.open_csv(
             pa.OSFile(str(path)),
-            pyarrow.csv.ReadOptions(
-                skip_rows=skip, column_names=names, encoding=encoding, block_size=2**22
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
-            ),
+            pyarrow.csv.ReadOptions(skip_rows=skip, column_names=names, encoding=encoding, block_size=2**22),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ) as reader:
             for batch in reader:

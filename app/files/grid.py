@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import reduce
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,9 +26,7 @@ def filled(row: Sequence[str]) -> set[int]:
 
 def is_all_numbers(row: Sequence[str]) -> bool:
     cells = numbers.undressed(pa.array([cell.strip() for cell in row if cell.strip()], pa.string()))
-    return bool(
-        pc.or_(*(numbers.is_number(cells, mark) for mark in numbers.MARKS)).false_count == 0
-    )
+    return bool(pc.or_(*(numbers.is_number(cells, mark) for mark in numbers.MARKS)).false_count == 0)
 
 
 def find_header(top: Grid, options: ReadOptions) -> int:
@@ -40,9 +39,7 @@ def find_header(top: Grid, options: ReadOptions) -> int:
     used = sorted(set().union(*rows))
     widest = max(map(len, rows))
     header = next(
-        i
-        for i, row in enumerate(rows)
-        if len(row) > 0.7 * widest or (row and row >= set(used[1:]) and len(used) > 1)
+        i for i, row in enumerate(rows) if len(row) > 0.7 * widest or (row and row >= set(used[1:]) and len(used) > 1)
     )
     if is_all_numbers(top[header]):
         raise Refusal(
@@ -57,29 +54,24 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.replace("\ufeff", "").split()))
 
 
-def table_under(
-    top: Grid, header: int, columns: Sequence[pa.ChunkedArray], options: ReadOptions
-) -> Read:
+def table_under(top: Grid, header: int, columns: Sequence[pa.ChunkedArray], options: ReadOptions) -> Read:
     """`columns` are the cells below the header. A blank in a typed one is null."""
     names = [clean_name(name) for name in top[header]]
     names += [""] * (len(columns) - len(names))
-    columns = [
-        pc.utf8_trim_whitespace(cells) if cells.type == pa.string() else cells for cells in columns
-    ]
-    present = [
-        pc.not_equal(c, "").fill_null(False) if c.type == pa.string() else c.is_valid()
-        for c in columns
-    ]
+    columns = [_trimmed(cells) if cells.type == pa.string() else cells for cells in columns]
+    present = [pc.not_equal(c, "").fill_null(False) if c.type == pa.string() else c.is_valid() for c in columns]
     if columns and not pc.all(any_present := reduce(pc.or_, present), min_count=0).as_py():
         columns = [cells.filter(any_present) for cells in columns]
-    kept = [
-        index for index in range(len(columns)) if names[index] or pc.any(present[index]).as_py()
-    ]
-    read = typed_table(
-        [names[i] or f"column_{i + 1}" for i in kept], [columns[i] for i in kept], options
-    )
+    kept = [index for index in range(len(columns)) if names[index] or pc.any(present[index]).as_py()]
+    read = typed_table([names[i] or f"column_{i + 1}" for i in kept], [columns[i] for i in kept], options)
     skipped = [" ".join(row).strip() for row in top[:header] if filled(row)]
     if skipped:
         message = f"The header is row {header + 1}. What stands above it was skipped, from {quoted(skipped[0])}."
         read.notes.insert(0, Note(code="title_skipped", message=message, count=len(skipped)))
     return read
+
+
+def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Most columns hold only printable ASCII, which is far quicker to see than to trim."""
+    data = (np.frombuffer(chunk.buffers()[2] or b"", dtype=np.int8) for chunk in cells.chunks)
+    return cells if all(part.min(initial=127) > ord(" ") for part in data) else pc.utf8_trim_whitespace(cells)

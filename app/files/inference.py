@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from app.files import dates, numbers
 from app.files.columns import DOUBT, Read
 from app.files.options import ReadOptions
+from models.arrays import BLOCK, in_parallel
 from models.records import Note, Refusal, listing, quoted
 from models.table import SPELLINGS_OF_TRUTH, require_columns
 
@@ -30,20 +31,7 @@ _MISSING_IN_TEXT = [
     "#ref!",
     "\\n",
 ]
-_MISSING = [
-    *_MISSING_IN_TEXT,
-    "none",
-    "nil",
-    "missing",
-    "nat",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    ".",
-    "..",
-    "?",
-]
+_MISSING = [*_MISSING_IN_TEXT, "none", "nil", "missing", "nat", "-", "--", "\u2013", "\u2014", ".", "..", "?"]
 _EXACT_INTEGERS = 2**53
 
 
@@ -60,33 +48,23 @@ class _Column:
 
 
 def typed_table(
-    names: Sequence[str],
-    columns: Sequence[pa.ChunkedArray],
-    options: ReadOptions,
-    *,
-    typed_source: bool = False,
+    names: Sequence[str], columns: Sequence[pa.ChunkedArray], options: ReadOptions, *, typed_source: bool = False
 ) -> Read:
     """In a typed source, such as JSON, a few short codes in quotes are meant as text."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise Refusal(
-            "duplicate_column",
-            f"More than one column is called {listing(repeated)}. Give each its own name.",
+            "duplicate_column", f"More than one column is called {listing(repeated)}. Give each its own name."
         )
     if not columns or not len(columns[0]):
         raise Refusal("empty_table", "The table has no rows of data.")
     require_columns(options.text, names)
-    found = [
-        _read(name, cells, options, typed_source)
-        for name, cells in zip(names, columns, strict=True)
-    ]
+    each = in_parallel if len(columns[0]) > BLOCK else map
+    found = list(each(lambda k: _read(names[k], columns[k], options, typed_source), range(len(names))))
     values = [_settled(column, found, options) for column in found]
     fields = [
-        pa.field(c.name, v.type, metadata=c.doubt and {DOUBT: c.doubt})
-        for c, v in zip(found, values, strict=True)
+        pa.field(c.name, v.type, metadata=c.doubt and {DOUBT: c.doubt}) for c, v in zip(found, values, strict=True)
     ]
-    return Read(
-        pa.table(values, pa.schema(fields)), [note for column in found for note in column.notes]
-    )
+    return Read(pa.table(values, pa.schema(fields)), [note for column in found for note in column.notes])
 
 
 def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source: bool) -> _Column:
@@ -98,11 +76,7 @@ def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source:
         return _Column(name, cells, {"": _native(name, cells)})
     column = _plain_numbers(name, cells, options) or _by_distinct_cells(name, cells, options)
     reading = next(iter(column.readings.values()))
-    if (
-        typed_source
-        and reading.type in (pa.bool_(), pa.int64())
-        and not reading.null_count > cells.null_count
-    ):
+    if typed_source and reading.type in (pa.bool_(), pa.int64()) and not reading.null_count > cells.null_count:
         return _as_text(name, cells, options) if len(pc.unique(reading)) <= 20 else column
     return column
 
@@ -118,15 +92,7 @@ def _native(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
         and (pc.max(pc.abs(values.cast(pa.float64(), safe=False))).as_py() or 0) >= _EXACT_INTEGERS
     ):
         return values.cast(pa.string())
-    if any(
-        test(kind)
-        for test in (
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_decimal,
-            pa.types.is_null,
-        )
-    ):
+    if any(test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)):
         return _narrowed(values.cast(pa.float64(), safe=False))
     raise Refusal(
         "unreadable_file",
@@ -159,23 +125,16 @@ def _plain_numbers(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _
     try:
         _blanked(head := cells.slice(0, 1000), _MISSING, options).cast(pa.float64())
         try:
-            values = (cells if options.missing is None else _blanked(cells, [], options)).cast(
-                pa.float64()
-            )
+            values = (cells if options.missing is None else _blanked(cells, [], options)).cast(pa.float64())
         except pa.ArrowInvalid:
             values = _blanked(cells, _MISSING, options).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
     values = _narrowed(values)
     # A point that cannot be a thousands separator settles the decimal mark.
-    if pc.any(
-        pc.match_substring_regex(head, r"\.(\d{0,2}|\d{4,})($|[eE])|^-?(0|\d{4,})?\.\d")
-    ).as_py():
+    if pc.any(pc.match_substring_regex(head, r"\.(\d{0,2}|\d{4,})($|[eE])|^-?(0|\d{4,})?\.\d")).as_py():
         return _Column(name, cells, {".": values}, "decimal")
-    if (
-        values.type == pa.int64()
-        and not pc.any(pc.match_substring_regex(cells, r"^0\d|\.")).as_py()
-    ):
+    if values.type == pa.int64() and not pc.any(pc.match_substring_regex(cells, r"^0\d|\.")).as_py():
         return _Column(name, cells, {"": values})
     return None
 
@@ -190,9 +149,7 @@ def _by_distinct_cells(name: str, cells: pa.ChunkedArray, options: ReadOptions) 
     def column(option: str, readings: dict[str, pa.Array]) -> _Column:
         if len(readings) == 2 and next(iter(readings.values())).equals(list(readings.values())[1]):
             option, readings = "", {"": next(iter(readings.values()))}
-        return _Column(
-            name, cells, {key: values.take(places) for key, values in readings.items()}, option
-        )
+        return _Column(name, cells, {key: values.take(places) for key, values in readings.items()}, option)
 
     def doubted(readable: pa.Array, what: str) -> _Column | None:
         by_row = readable.take(places)
@@ -208,11 +165,7 @@ def _by_distinct_cells(name: str, cells: pa.ChunkedArray, options: ReadOptions) 
     if len(distinct) < 20 and (truths := _truths(distinct)) is not None:
         return column("", {"": truths})
     bare = numbers.undressed(distinct)
-    readable = {
-        mark: numbers.is_number(bare, mark)
-        for mark in numbers.MARKS
-        if options.decimal in (None, mark)
-    }
+    readable = {mark: numbers.is_number(bare, mark) for mark in numbers.MARKS if options.decimal in (None, mark)}
     if marks := [mark for mark, each in readable.items() if each.false_count == 0]:
         if _are_codes(distinct):
             return _as_text(name, cells, options)
@@ -223,25 +176,17 @@ def _by_distinct_cells(name: str, cells: pa.ChunkedArray, options: ReadOptions) 
                 or doubted(pc.invert(percent), "plain numbers")
                 or _as_text(name, cells, options, "Some are percentages, and some are not.")
             )
-        return column(
-            "decimal", {mark: _narrowed(numbers.to_numbers(bare, mark)) for mark in marks}
-        )
+        return column("decimal", {mark: _narrowed(numbers.to_numbers(bare, mark)) for mark in marks})
     likeliest = max(readable.values(), key=lambda each: each.true_count)
     if mostly_numbers := doubted(likeliest, "numbers"):
         return mostly_numbers
     if dates.looks_like_date(distinct).true_count * 2 >= len(distinct):
         times = {
-            order: dates.to_dates(distinct, order)
-            for order in dates.ORDERS
-            if options.date_order in (None, order)
+            order: dates.to_dates(distinct, order) for order in dates.ORDERS if options.date_order in (None, order)
         }
-        if whole := {
-            order: dates.narrowed(each) for order, each in times.items() if not each.null_count
-        }:
+        if whole := {order: dates.narrowed(each) for order, each in times.items() if not each.null_count}:
             return column("date_order", whole)
-        if mostly_dates := doubted(
-            min(times.values(), key=lambda each: each.null_count).is_valid(), "dates"
-        ):
+        if mostly_dates := doubted(min(times.values(), key=lambda each: each.null_count).is_valid(), "dates"):
             return mostly_dates
     return _as_text(name, cells, options)
 
@@ -249,9 +194,7 @@ def _by_distinct_cells(name: str, cells: pa.ChunkedArray, options: ReadOptions) 
 def _truths(distinct: pa.Array) -> pa.Array | None:
     words = [cell.lower() for cell in distinct.to_pylist()]
     truths = [SPELLINGS_OF_TRUTH.get(word) for word in words]
-    only_initials = all(
-        len(word) == 1 for word in words
-    )  # A column of F alone is more likely a sex.
+    only_initials = all(len(word) == 1 for word in words)  # A column of F alone is more likely a sex.
     if None in truths or set(words) <= {"0", "1"} or (only_initials and len(set(truths)) < 2):
         return None
     return pa.array(truths)
@@ -260,22 +203,15 @@ def _truths(distinct: pa.Array) -> pa.Array | None:
 def _are_codes(distinct: pa.Array) -> bool:
     """Digits that a number would not keep: leading zeros, or more than floating point holds."""
     only_digits = pc.ascii_is_decimal(distinct).false_count == 0
-    return bool(
-        only_digits and pc.match_substring_regex(distinct, r"^0\d|^\d{17}|^9\d{15}").true_count
-    )
+    return bool(only_digits and pc.match_substring_regex(distinct, r"^0\d|^\d{17}|^9\d{15}").true_count)
 
 
-def _as_text(
-    name: str, cells: pa.ChunkedArray, options: ReadOptions, doubt: str | None = None
-) -> _Column:
+def _as_text(name: str, cells: pa.ChunkedArray, options: ReadOptions, doubt: str | None = None) -> _Column:
     values, notes = _blanked(cells, _MISSING_IN_TEXT, options), []
     if options.missing is None and pc.any(is_na := pc.equal(cells, "NA")).as_py():
         others = pc.unique(values).drop_null()
         # Among other short codes in capitals, NA is Namibia or North America.
-        if (
-            is_code := len(others)
-            and pc.match_substring_regex(others, "^[A-Z]{2,5}$").false_count == 0
-        ):
+        if is_code := len(others) and pc.match_substring_regex(others, "^[A-Z]{2,5}$").false_count == 0:
             values = pc.if_else(is_na, cells, values)
         how = (
             "a code, like its neighbours. If it means missing, upload with missing=NA"
@@ -291,10 +227,7 @@ def _settled(column: _Column, table: Sequence[_Column], options: ReadOptions) ->
     if len(column.readings) == 1:
         return next(iter(column.readings.values()))
     shown = {
-        key
-        for other in table
-        if other.option == column.option and len(other.readings) == 1
-        for key in other.readings
+        key for other in table if other.option == column.option and len(other.readings) == 1 for key in other.readings
     }
     one, other = column.readings.values()
     example = column.cells[pc.index(pc.not_equal(one, other), True).as_py()].as_py()

@@ -15,15 +15,7 @@ from app.files.limits import check_size
 from app.files.options import ReadOptions
 from app.settings import Settings
 from models.records import Record, Refusal, quoted
-from models.table import (
-    SPELLINGS_OF_TRUTH,
-    TRUTH,
-    Categorical,
-    Column,
-    Table,
-    level_name,
-    require_columns,
-)
+from models.table import SPELLINGS_OF_TRUTH, TRUTH, Categorical, Column, Table, level_name, require_columns
 
 Cell = StrictInt | StrictFloat | StrictBool | str | None
 
@@ -41,10 +33,7 @@ class JsonTable(Record):
     def _has_one_source(self) -> Self:
         if sum(getattr(self, source) is not None for source in self.sources) != 1:
             raise ValueError(f"send exactly one of {', '.join(self.sources)}")
-        if (
-            self.columns
-            and len(lengths := {len(cells): name for name, cells in self.columns.items()}) > 1
-        ):
+        if self.columns and len(lengths := {len(cells): name for name, cells in self.columns.items()}) > 1:
             raise ValueError(
                 "the columns differ in length: "
                 + ", ".join(f"{quoted(n)} has {k}" for k, n in list(lengths.items())[:2])
@@ -53,11 +42,7 @@ class JsonTable(Record):
 
     @property
     def count(self) -> int:
-        return (
-            len(self.rows)
-            if self.rows is not None
-            else len(next(iter((self.columns or {}).values()), []))
-        )
+        return len(self.rows) if self.rows is not None else len(next(iter((self.columns or {}).values()), []))
 
     @property
     def names(self) -> list[str]:
@@ -69,19 +54,14 @@ class JsonTable(Record):
     def read(self, options: ReadOptions, settings: Settings) -> Read:
         names = self.names
         check_size(self.count, len(names), settings)
-        return typed_table(
-            names, [arrow_cells(self.cells(name)) for name in names], options, typed_source=True
-        )
+        return typed_table(names, [arrow_cells(self.cells(name)) for name in names], options, typed_source=True)
 
     def read_as(self, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
         """New rows for a model. Each column is read as it was in the fit, whatever it looks like."""
         present = self.names if self.count else names
         require_columns(names, present)
         columns = {
-            name: _column_as(
-                name, self.cells(name) if self.count else [], types.get(name, "number")
-            )
-            for name in names
+            name: _column_as(name, self.cells(name) if self.count else [], types.get(name, "number")) for name in names
         }
         return Table.numbered(columns, self.count, tuple(names))
 
@@ -96,32 +76,24 @@ def arrow_cells(cells: Sequence[Any]) -> pa.ChunkedArray:
 
 
 def cell_text(cell: Any) -> str | None:
-    return (
-        None if cell is None else level_name(cell) if isinstance(cell, bool | float) else str(cell)
-    )
+    return None if cell is None else level_name(cell) if isinstance(cell, bool | float) else str(cell)
 
 
 def _column_as(name: str, cells: list[Any], kind: ColumnType) -> Column:
     if kind in ("number", "integer"):
         with suppress(ValueError, OverflowError):
             return np.array(cells, dtype=float)
-    text = [
-        (cell_text(cell) or "").strip() if cell == cell else "" for cell in cells
-    ]  # NaN is missing.
+    text = [(cell_text(cell) or "").strip() if cell == cell else "" for cell in cells]  # NaN is missing.
     if kind == "text":
         levels = {level: code for code, level in enumerate(sorted(set(text) - {""}))}
-        return Categorical(
-            np.array([levels.get(cell, -1) for cell in text], dtype=np.intp), tuple(levels)
-        )
+        return Categorical(np.array([levels.get(cell, -1) for cell in text], dtype=np.intp), tuple(levels))
     if kind == "boolean":
         codes = np.array([SPELLINGS_OF_TRUTH.get(cell.lower(), -1) for cell in text], dtype=np.intp)
         _refuse_unread(name, text, codes < 0, "true or false")
         return Categorical(codes, TRUTH)
     if kind == "date":
         dmy, mdy = (dates.to_dates(pa.array(text, pa.string()), order) for order in dates.ORDERS)
-        days, other = (
-            np.asarray(to_column(pa.field(name, t.type), pa.chunked_array([t]))) for t in (dmy, mdy)
-        )
+        days, other = (np.asarray(to_column(pa.field(name, t.type), pa.chunked_array([t]))) for t in (dmy, mdy))
         _refuse_unread(name, text, days != other, "a date such as 2020-03-23")
         return days
     values = np.array([_number(cell) for cell in text])

@@ -38,9 +38,7 @@ def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Rea
     try:
         "".encode(options.encoding)
     except (LookupError, ValueError):
-        raise Refusal(
-            "unknown_encoding", f"There is no text encoding {quoted(options.encoding)}."
-        ) from None
+        raise Refusal("unknown_encoding", f"There is no text encoding {quoted(options.encoding)}.") from None
     try:
         if _head(path).startswith(b"\x1f\x8b"):
             path = _unzipped(path, settings)
@@ -50,9 +48,7 @@ def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Rea
         if head.startswith(b"PK\x03\x04"):
             return _read_workbook(path, options, settings), None
         if head.startswith(b"\xd0\xcf\x11\xe0"):
-            raise Refusal(
-                "unreadable_file", "This is an old or encrypted Excel file. Save it as xlsx or CSV."
-            )
+            raise Refusal("unreadable_file", "This is an old or encrypted Excel file. Save it as xlsx or CSV.")
         start = "".join(codecs.decode(head, options.encoding, "ignore").lstrip("\ufeff").split())
         if start.startswith(("{", "[{", "[[", "[]")):
             return _read_json(path, options, settings)
@@ -63,18 +59,8 @@ def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Rea
             f"The file is not {options.encoding.upper()} text. Text is read as UTF-8 unless the option "
             "`encoding` names another, such as encoding=windows-1252 or encoding=utf-16.",
         ) from None
-    except (
-        pa.ArrowException,
-        CalamineError,
-        BadZipFile,
-        gzip.BadGzipFile,
-        zlib.error,
-        EOFError,
-        csv.Error,
-    ) as error:
-        raise Refusal(
-            "unreadable_file", f"The file cannot be read: {quoted(str(error))}."
-        ) from None
+    except (pa.ArrowException, CalamineError, BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, csv.Error) as error:
+        raise Refusal("unreadable_file", f"The file cannot be read: {quoted(str(error))}.") from None
 
 
 def _head(path: Path) -> bytes:
@@ -93,12 +79,7 @@ def _unzipped(path: Path, settings: Settings) -> Path:
 
 def _check_unpacked(size: int, settings: Settings) -> None:
     if size > settings.max_upload_bytes:
-        raise too_large(
-            "bytes in a file, unpacked",
-            settings.max_upload_bytes,
-            "max_upload_bytes",
-            "body_too_large",
-        )
+        raise too_large("bytes in a file, unpacked", settings.max_upload_bytes, "max_upload_bytes", "body_too_large")
 
 
 def _read_parquet(path: Path, options: ReadOptions, settings: Settings) -> Read:
@@ -106,24 +87,14 @@ def _read_parquet(path: Path, options: ReadOptions, settings: Settings) -> Read:
         with pyarrow.parquet.ParquetFile(path) as file:
             about = file.metadata
             check_size(about.num_rows, about.num_columns, settings)
-            _check_unpacked(
-                sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups)),
-                settings,
-            )
+            _check_unpacked(sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups)), settings)
             table = file.read()
     except OSError as error:  # Arrow's word for a damaged footer or page.
         raise pa.ArrowInvalid(str(error)) from None
     table.validate(full=True)
-    table = table.drop_columns(
-        [name for name in table.column_names if name.startswith("__index_level_")]
-    )
-    columns = [
-        c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in table.columns
-    ]
-    columns = [
-        c.cast(pa.string()) if c.type in (pa.large_string(), pa.string_view()) else c
-        for c in columns
-    ]
+    table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
+    columns = [c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in table.columns]
+    columns = [c.cast(pa.string()) if c.type in (pa.large_string(), pa.string_view()) else c for c in columns]
     return typed_table(table.column_names, columns, options, typed_source=True)
 
 
@@ -133,17 +104,10 @@ def _read_workbook(path: Path, options: ReadOptions, settings: Settings) -> Read
     with path.open("rb") as file:
         workbook = CalamineWorkbook.from_filelike(file)
     names = workbook.sheet_names
-    numbered = {str(number): name for number, name in enumerate(names, 1)} | {
-        name: name for name in names
-    }
+    numbered = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
     if options.sheet is not None and options.sheet not in numbered:
-        raise Refusal(
-            "unknown_sheet",
-            f"There is no sheet {quoted(options.sheet)}. The workbook has {listing(names)}.",
-        )
-    sheets = map(
-        workbook.get_sheet_by_name, names if options.sheet is None else [numbered[options.sheet]]
-    )
+        raise Refusal("unknown_sheet", f"There is no sheet {quoted(options.sheet)}. The workbook has {listing(names)}.")
+    sheets = map(workbook.get_sheet_by_name, names if options.sheet is None else [numbered[options.sheet]])
     with_rows = [sheet for sheet in sheets if sheet.height > 1]
     if not with_rows:
         raise Refusal("empty_table", "The workbook has no table in it.")
@@ -153,14 +117,10 @@ def _read_workbook(path: Path, options: ReadOptions, settings: Settings) -> Read
     top = [[cell_text(cell) or "" for cell in row] for row in rows[:TOP_ROWS]]
     header = find_header(top, options)
     columns = [
-        arrow_cells([None if cell == "" else cell for cell in cells])
-        for cells in zip(*rows[header + 1 :], strict=True)
+        arrow_cells([None if cell == "" else cell for cell in cells]) for cells in zip(*rows[header + 1 :], strict=True)
     ]
     # Times of day and durations have no type of their own here.
-    columns = [
-        c.cast(pa.string()) if pa.types.is_time(c.type) or pa.types.is_duration(c.type) else c
-        for c in columns
-    ]
+    columns = [c.cast(pa.string()) if pa.types.is_time(c.type) or pa.types.is_duration(c.type) else c for c in columns]
     read = table_under(top, header, columns, options)
     if options.sheet is None and len(names) > 1:
         message = f"The sheet {quoted(sheet.name)} was read. The option `sheet` chooses among {listing(names)}."
@@ -171,10 +131,7 @@ def _read_workbook(path: Path, options: ReadOptions, settings: Settings) -> Read
 def _read_json(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, str | None]:
     if path.stat().st_size > settings.max_json_bytes:
         raise too_large(
-            "bytes of JSON (send CSV or Parquet)",
-            settings.max_json_bytes,
-            "max_json_bytes",
-            "body_too_large",
+            "bytes of JSON (send CSV or Parquet)", settings.max_json_bytes, "max_json_bytes", "body_too_large"
         )
     found = _documents(path.read_text(options.encoding).removeprefix("\ufeff"))
     body: Any

@@ -10,17 +10,13 @@ import psutil
 from app.jobs import compute
 from app.settings import Settings
 
-# A fork server imports NumPy and the rest once, so a child starts in milliseconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["app.jobs.compute"])
 
 
 class Child:
     def __init__(self, settings: Settings, niceness: int) -> None:
         self.pipe, theirs = _CONTEXT.Pipe()
-        self.process = _CONTEXT.Process(
-            target=compute.serve, args=(theirs, settings, niceness), daemon=True
-        )
+        self.process = _CONTEXT.Process(target=compute.serve, args=(theirs, settings, niceness), daemon=True)
         self.process.start()
         theirs.close()
 

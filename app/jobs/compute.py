@@ -75,34 +75,21 @@ def _compute(engine: sa.Engine, settings: Settings, job_id: str) -> Refusal | No
     if job is None:
         return None
     if job["attempts"] > MAX_STARTS:
-        return Refusal(
-            "worker_crashed",
-            f"The job was started {MAX_STARTS} times, and its worker was lost each time.",
-        )
+        return Refusal("worker_crashed", f"The job was started {MAX_STARTS} times, and its worker was lost each time.")
     workspace = Workspace(engine, job["workspace"])
     try:
         outcome = KINDS[job["kind"]](Work(job, workspace, settings, _progress(engine, job_id)))
         with workspace.begin() as scope:
-            store(
-                scope,
-                job_id,
-                outcome,
-                job["dataset_id"],
-                job["parent_id"] if job["kind"] != "piece" else None,
-            )
+            store(scope, job_id, outcome, job["dataset_id"], job["parent_id"] if job["kind"] != "piece" else None)
     except Refusal as refusal:
         return refusal
     except MemoryError:
-        return Refusal(
-            "memory_limit", "The job ran out of memory. Use fewer rows, terms or replicates."
-        )
+        return Refusal("memory_limit", "The job ran out of memory. Use fewer rows, terms or replicates.")
     except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError):
         raise
     except Exception as error:
         log_failure("job_crashed", error, job_id=job_id)
-        return Refusal(
-            "internal_error", "The job met a fault in the service. Its id is in the service's log."
-        )
+        return Refusal("internal_error", "The job met a fault in the service. Its id is in the service's log.")
     return None
 
 
@@ -120,18 +107,12 @@ def _progress(engine: sa.Engine, job_id: str) -> Progress:
 
 
 def store(
-    scope: Scope,
-    job_id: str,
-    outcome: Outcome,
-    dataset_id: str | None = None,
-    fit_id: str | None = None,
+    scope: Scope, job_id: str, outcome: Outcome, dataset_id: str | None = None, fit_id: str | None = None
 ) -> None:
     """Everything, in the one transaction that ends the job. Nothing, if it had ended already."""
     table = None if outcome.table is None else pa.table(dict(outcome.table))
     result, rows = outcome.result.model_dump(), None if table is None else len(table)
-    if not jobs.end(
-        scope.connection, job_id, "succeeded", progress=1, result=result, table_rows=rows
-    ):
+    if not jobs.end(scope.connection, job_id, "succeeded", progress=1, result=result, table_rows=rows):
         return
     if isinstance(outcome.result, StudyResult):
         jobs.delete_pieces(scope.connection, job_id)
@@ -143,12 +124,6 @@ def store(
         fits.add_diagnostics(scope.connection, fit_id, job_id, result)
     for own_id, own in outcome.fits.items():
         assert own.model is not None
-        jobs.add(
-            scope,
-            own_id,
-            "fit",
-            own.model.model.spec.model_dump() | {"dataset_id": dataset_id},
-            dataset_id,
-        )
+        jobs.add(scope, own_id, "fit", own.model.model.spec.model_dump() | {"dataset_id": dataset_id}, dataset_id)
         jobs.start(scope.connection, own_id)
         store(scope, own_id, own)

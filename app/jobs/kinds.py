@@ -1,5 +1,6 @@
 """The kinds of job. Each is one function, and gets the queue, progress and storage for nothing."""
 
+from base64 import b64encode
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from models.fit import Fit, fit
 from models.formula.resolve import read_formulas
 from models.likelihood_ratio import likelihood_ratio
 from models.problem import prepare
+from models.records import Record
 from models.residual_report import residual_report
 from models.selection import SelectionSpec, select
 from models.specification import FitSpec
@@ -28,11 +30,7 @@ _ANALYSIS: TypeAdapter[AnalysisSpec] = TypeAdapter(AnalysisSpec)
 
 def _fields(work: Work) -> dict[str, Any]:
     """The stored specification, without the ids of what it is about."""
-    return {
-        name: value
-        for name, value in work.job["spec"].items()
-        if name not in ("dataset_id", "fit_id")
-    }
+    return {name: value for name, value in work.job["spec"].items() if name not in ("dataset_id", "fit_id")}
 
 
 def _fit_outcome(done: Fit, dataset: Dataset) -> Outcome:
@@ -64,28 +62,16 @@ def _likelihood_ratio(work: Work) -> Outcome:
 def _comparison(work: Work) -> Outcome:
     spec, dataset, limits = ComparisonSpec(**_fields(work)), work.dataset(), work.settings.limits
     candidates = read_candidates(spec, list(dataset.types), limits)
-    table = work.load(
-        dataset, list(dict.fromkeys(name for each in candidates for name in each.columns))
-    )
-    result, fits = compare(
-        spec, {new_id(): each for each in candidates}, table, limits, work.progress
-    )
-    return Outcome(
-        result, fits={fit_id: _fit_outcome(done, dataset) for fit_id, done in fits.items()}
-    )
+    table = work.load(dataset, list(dict.fromkeys(name for each in candidates for name in each.columns)))
+    result, fits = compare(spec, {new_id(): each for each in candidates}, table, limits, work.progress)
+    return Outcome(result, fits={fit_id: _fit_outcome(done, dataset) for fit_id, done in fits.items()})
 
 
 def _selection(work: Work) -> Outcome:
-    (spec, rule), dataset, limits = (
-        SelectionSpec(**_fields(work)).parts(),
-        work.dataset(),
-        work.settings.limits,
-    )
+    (spec, rule), dataset, limits = (SelectionSpec(**_fields(work)).parts(), work.dataset(), work.settings.limits)
     formulas = read_formulas(spec, list(dataset.types), limits)
     ids = work.job["id"], new_id()
-    result, chosen = select(
-        formulas, rule, work.load(dataset, formulas.columns), limits, ids, work.progress
-    )
+    result, chosen = select(formulas, rule, work.load(dataset, formulas.columns), limits, ids, work.progress)
     return Outcome(result, fits={result.fit_id: _fit_outcome(chosen, dataset)})
 
 
@@ -97,13 +83,34 @@ def _piece(work: Work) -> Outcome:
 def _simulation(work: Work) -> Outcome:
     study = Study(StudySpec(**_fields(work)))
     with work.workspace.begin() as scope:
-        pieces = sorted(
-            jobs.children(scope, work.job["id"], "piece"), key=lambda piece: piece["spec"]["number"]
-        )
+        pieces = sorted(jobs.children(scope, work.job["id"], "piece"), key=lambda piece: piece["spec"]["number"])
     tallies = [Tally(**piece["result"]) for piece in pieces] or [
         study.run(share, work.progress) for share in study.shares()
     ]
     return Outcome(study.report(tallies))
+
+
+class Drawn(Record):
+    content: str
+    """In base64."""
+
+
+@quietly()
+def _picture(work: Work) -> Outcome:
+    from app.pictures.canvas import render
+    from app.pictures.subjects import SUBJECTS
+
+    spec = dict(work.job["spec"])
+    form = spec.pop("form")
+    return Outcome(Drawn(content=b64encode(render(SUBJECTS[spec.pop("subject")](work, **spec), form)).decode()))
+
+
+@quietly()
+def _report(work: Work) -> Outcome:
+    from app.reports.pages import report
+
+    page = report(work, **{name: value for name, value in work.job["spec"].items() if name != "form"})
+    return Outcome(Drawn(content=b64encode(page.encode()).decode()))
 
 
 KINDS: dict[str, Callable[[Work], Outcome]] = {
@@ -115,4 +122,6 @@ KINDS: dict[str, Callable[[Work], Outcome]] = {
     "selection": _selection,
     "simulation": _simulation,
     "piece": _piece,
+    "picture": _picture,
+    "report": _report,
 }

@@ -1,4 +1,4 @@
-"""The queue. A job's row and its DBOS workflow are made in one transaction."""
+"""The queue: each job is a DBOS workflow, which any node can take over."""
 
 import threading
 import time
@@ -6,13 +6,13 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 import structlog
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, SetWorkflowID
 
 from app.jobs.runner import Runner
 from app.jobs.waiters import Waiters
 from app.logs import log_failure
 from app.settings import Settings
-from app.storage import nodes
+from app.storage import jobs, nodes
 from app.storage.database import new_id, now
 
 APPLICATION = "skewfit"
@@ -20,11 +20,15 @@ WORKFLOW_VERSION = "1"
 """DBOS runs a waiting workflow only under the version that queued it, so this must not change."""
 
 LANES = {"quick": 2, "long": 0}
-"""Small jobs have children of their own. The number is how many more a node holds ready."""
+"""Small jobs have children of their own. The number is how many more a node takes from the queue, to have ready."""
 
-_POLL_SECONDS = 0.1
-_BEAT_SECONDS = 2.0
+_DIRECT_BACKLOG = 4
+_POLL_SECONDS, _BEAT_SECONDS, _SWEEP_SECONDS = 0.1, 2.0, 30.0
 log = structlog.get_logger()
+
+
+def _workflow_id(job_id: str) -> str:
+    return f"{job_id}-{new_id()[:12]}"
 
 
 class Queue:
@@ -40,7 +44,7 @@ class Queue:
         return not self.stopping.is_set() and time.monotonic() < self.last_beat + 3 * _BEAT_SECONDS
 
     def start(self) -> None:
-        serializer = DBOSPortableJSONSerializer()
+        serializer, workers = DBOSPortableJSONSerializer(), self.settings.workers
         DBOS(
             config={
                 "name": APPLICATION,
@@ -53,19 +57,28 @@ class Queue:
                 "log_level": "ERROR",
             }
         )
-        DBOS.workflow(name="job", max_recovery_attempts=None)(
-            lambda job_id, lane: self._run(job_id, lane)
-        )
-        DBOS.listen_queues(list(LANES) if self.settings.workers else [])
+
+        @DBOS.workflow(name="job", max_recovery_attempts=None)
+        def workflow(job_id: str, lane: str, queued: bool) -> None:
+            if not workers:  # DBOS may hand a recovered workflow to any node.
+                with SetWorkflowID(_workflow_id(job_id)):
+                    DBOS.enqueue_workflow(lane, workflow, job_id, lane, True)
+                return
+            self.runner.run(job_id, lane)
+            if queued:  # DBOS counts this workflow's slot as free only a moment after it returns.
+                threading.Timer(0.004, self.wake, [lane]).start()
+
+        self.workflow = workflow
+        DBOS.listen_queues(list(LANES) if workers else [])
         with self.engine.begin() as connection:
-            nodes.beat(connection, self.node_id, self.settings.workers)
+            nodes.beat(connection, self.node_id, workers)
         DBOS.launch()
         for lane, spare in LANES.items():
             DBOS.register_queue(
                 lane,
-                worker_concurrency=max(self.settings.workers, 1) + spare,
+                worker_concurrency=max(workers, 1) + spare,
                 polling_interval_sec=_POLL_SECONDS,
-                on_conflict="always_update" if self.settings.workers else "never_update",
+                on_conflict="always_update" if workers else "never_update",
             )
         self.client = DBOSClient(
             system_database_engine=self.engine,
@@ -73,7 +86,7 @@ class Queue:
             application_name=APPLICATION,
             retry_connection_errors=False,
         )
-        if self.settings.workers:
+        if workers:
             with self.runner.pools["quick"].borrow():
                 pass  # The first job should not wait for the imports.
         threading.Thread(target=self._keep_house, daemon=True).start()
@@ -87,38 +100,48 @@ class Queue:
         except sa.exc.SQLAlchemyError as error:
             log_failure("database_unavailable", error)
 
+    def close(self) -> None:
+        """For a process that goes on after its jobs have ended."""
+        self.stopping.set()
+        DBOS.destroy()
+
+    def has_room(self, lane: str) -> bool:
+        """Whether a job may start here without the queue, whose polling costs more than a small fit."""
+        return lane == "quick" and len(self.runner.held[lane]) < _DIRECT_BACKLOG * self.settings.workers
+
+    def start_here(self, job_id: str, lane: str) -> None:
+        """After the job's commit. If the node dies in between, the next sweep queues the job."""
+        with SetWorkflowID(_workflow_id(job_id)):
+            DBOS.start_workflow(self.workflow, job_id, lane, False)
+
     def enqueue(self, connection: sa.Connection, job_id: str, lane: str) -> None:
-        """Call `wake` after the commit."""
-        options = {
+        """In the job's own transaction. Call `wake` after the commit."""
+        options: EnqueueOptions = {
             "workflow_name": "job",
             "queue_name": lane,
-            "workflow_id": new_id(),
+            "workflow_id": _workflow_id(job_id),
             "app_version": WORKFLOW_VERSION,
         }
-        self.client.enqueue_in_transaction(connection, options, job_id, lane)  # type: ignore[arg-type]
+        self.client.enqueue_in_transaction(connection, options, job_id, lane, True)
 
     def wake(self, lane: str) -> None:
         if self.settings.workers:
             DBOS.wake_queue(lane)
 
-    def _run(self, job_id: str, lane: str) -> None:
-        self.runner.run(job_id, lane)
-        self.wake(lane)
-
     def _keep_house(self) -> None:
-        """Show that this node lives, hand on the jobs of those that do not, and prune DBOS's history."""
-        next_pruning = time.monotonic()
+        next_sweep = time.monotonic() + 1
         while not self.stopping.is_set():
             try:
-                self._take_over()
-                if time.monotonic() > next_pruning:
-                    next_pruning = time.monotonic() + 60
+                self._beat_and_take_over()
+                if time.monotonic() > next_sweep:
+                    self._adopt_orphans()
                     self._prune()
+                    next_sweep = time.monotonic() + _SWEEP_SECONDS
             except Exception as error:
                 log_failure("housekeeping_failed", error)
             self.stopping.wait(min(_BEAT_SECONDS, self.settings.takeover_seconds / 4))
 
-    def _take_over(self) -> None:
+    def _beat_and_take_over(self) -> None:
         # In this order, a node that starts in between is not taken for dead.
         pending = self.client.list_workflows(status="PENDING", load_input=False, load_output=False)
         with self.engine.begin() as connection:
@@ -126,13 +149,20 @@ class Queue:
             living = nodes.living(connection, self.node_id, self.settings.takeover_seconds)
         self.last_beat = time.monotonic()
         if dead := {workflow.executor_id for workflow in pending if workflow.executor_id} - living:
-            log.warning(
-                "taking_over", nodes=sorted(dead), jobs=len(DBOS.recover_workflows(sorted(dead)))
-            )
+            log.warning("taking_over", nodes=sorted(dead), jobs=len(DBOS.recover_workflows(sorted(dead))))
+
+    def _adopt_orphans(self) -> None:
+        """Queue the open jobs that have no workflow. One that has just ended is run for nothing, and no harm done."""
+        with self.engine.connect() as connection:
+            waiting = jobs.open_since(connection, now() - timedelta(seconds=1))
+        alive = self.client.list_workflows(status=["PENDING", "ENQUEUED"], load_input=False, load_output=False)
+        for job_id in set(waiting) - {workflow.workflow_id.partition("-")[0] for workflow in alive}:
+            with self.engine.begin() as connection:
+                self.enqueue(connection, job_id, "quick")
 
     def _prune(self) -> None:
-        before = (now() - timedelta(minutes=10)).isoformat()
+        before = (now() - timedelta(minutes=5)).isoformat()
         while done := self.client.list_workflows(
-            status="SUCCESS", end_time=before, limit=500, load_input=False, load_output=False
+            status=["SUCCESS", "ERROR"], end_time=before, limit=500, load_input=False, load_output=False
         ):
             self.client.delete_workflows([workflow.workflow_id for workflow in done])

@@ -20,16 +20,26 @@ log = structlog.get_logger()
 
 
 class Runner:
-    def __init__(
-        self, engine: sa.Engine, settings: Settings, on_end: Callable[[str], None]
-    ) -> None:
+    def __init__(self, engine: sa.Engine, settings: Settings, on_end: Callable[[str], None]) -> None:
         self.engine, self.settings, self.on_end = engine, settings, on_end
         # Requests come before small jobs, and small jobs before long ones.
         self.pools = {"quick": Pool(settings, niceness=5), "long": Pool(settings, niceness=15)}
 
+        self.held: dict[str, list[str]] = {lane: [] for lane in self.pools}
+        """The jobs that are in a child here, or waiting for one."""
+
     def run(self, job_id: str, lane: str) -> None:
-        """Returns only when the job has ended. While the database is away, it waits."""
-        crashes, pause, started = 0, 0.25, time.monotonic()
+        self.held[lane].append(job_id)
+        try:
+            with metrics.JOB_SECONDS.labels(lane).time():
+                self._see_to_its_end(job_id, lane)
+        finally:
+            self.held[lane].remove(job_id)
+        self.on_end(job_id)
+
+    def _see_to_its_end(self, job_id: str, lane: str) -> None:
+        """While the database is away, it waits."""
+        crashes, pause = 0, 0.25
         while True:
             try:
                 if crashes == MAX_CRASHES:
@@ -47,8 +57,6 @@ class Runner:
                 log_failure("database_unavailable", error, job_id=job_id)
             time.sleep(pause)
             pause = min(2 * pause, 10)
-        self.on_end(job_id)
-        metrics.JOB_SECONDS.labels(lane).observe(time.monotonic() - started)
 
     def _watch(self, child: Child, job_id: str) -> bool:
         """Whether the job has ended. A child is never left busy."""
@@ -58,18 +66,10 @@ class Runner:
             while not child.pipe.poll(_WATCH_SECONDS):
                 refusal = None
                 if time.monotonic() > deadline:
-                    refusal = too_large(
-                        "seconds for a job",
-                        settings.max_job_seconds,
-                        "max_job_seconds",
-                        "time_limit",
-                    )
+                    refusal = too_large("seconds for a job", settings.max_job_seconds, "max_job_seconds", "time_limit")
                 elif child.memory() > settings.max_job_bytes:
                     refusal = too_large(
-                        "bytes of memory for a job",
-                        settings.max_job_bytes,
-                        "max_job_bytes",
-                        "memory_limit",
+                        "bytes of memory for a job", settings.max_job_bytes, "max_job_bytes", "memory_limit"
                     )
                 if refusal or not self._is_open(job_id):
                     child.kill()

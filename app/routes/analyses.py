@@ -6,28 +6,9 @@ from fastapi import APIRouter, Query, Response
 
 from app.problems import not_found, too_large
 from app.routes import examples
-from app.routes.common import (
-    AS_FILES,
-    Call,
-    Caller,
-    IdempotencyKey,
-    Limit,
-    Offset,
-    RowLimit,
-    Wait,
-    answer,
-)
+from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, RowLimit, Wait, answer
 from app.routes.jobs import JobList
-from app.routes.submission import (
-    Check,
-    Job,
-    Order,
-    finished,
-    job_responses,
-    required,
-    shown,
-    submit,
-)
+from app.routes.submission import Check, Job, Order, finished, job_responses, required, shown, submit
 from app.storage import fits, jobs
 from app.storage.database import Scope
 from models.analyses.analysis import Analysis
@@ -51,13 +32,7 @@ def analysis_check(call: Caller, fit_id: str, analysis: Analysis) -> Check:
         check_replicates(call, analysis.fits)
         dataset, model = fits.dataset_of(scope, fit_id), fits.get(scope, fit_id).model
         analysis.check(model.spec)
-        effort = (
-            1
-            if model.family.one_peak
-            and model.spec.estimator.method == "mle"
-            and not model.selection
-            else 100
-        )
+        effort = 1 if model.family.one_peak and model.spec.estimator.method == "mle" and not model.selection else 100
         return Order(
             "analysis",
             analysis.model_dump() | {"fit_id": fit_id},
@@ -75,10 +50,7 @@ async def create_analysis(
     analysis: Annotated[
         AnalysisSpec,
         examples.body(
-            **{
-                kind: {"kind": kind}
-                for kind in ("influence", "envelope", "goodness_of_fit", "profile", "bootstrap")
-            },
+            **{kind: {"kind": kind} for kind in ("influence", "envelope", "goodness_of_fit", "profile", "bootstrap")},
             sensitivity={
                 "kind": "sensitivity",
                 "scenarios": [{"drop": [1]}, {"replace": [1], "with_mean_of": [2, 3, 4]}],
@@ -102,12 +74,7 @@ def list_analyses(call: Call, id: str, offset: Offset = 0, limit: Limit = 100) -
 
 @router.get("/analyses/{analysis_id}", response_model=AnalysisJob, responses=AS_FILES)
 async def get_analysis(
-    call: Call,
-    id: str,
-    analysis_id: str,
-    wait: Wait = 0,
-    offset: Offset = 0,
-    limit: RowLimit = None,
+    call: Call, id: str, analysis_id: str, wait: Wait = 0, offset: Offset = 0, limit: RowLimit = None
 ) -> Response:
     """The same as the job, with its result's type."""
     job = await finished(call, analysis_id, "analysis", wait)

@@ -57,10 +57,8 @@ async def create_comparison(
     request: Annotated[
         ComparisonRequest,
         examples.body(
-            families=examples.MODEL
-            | {"families": ["gamma_maxwell", "weibull", "gamma", "lognormal"]},
-            formulas=examples.MODEL
-            | {"family": "gamma", "candidates": [{}, {"formula": "~ income"}], "folds": 5},
+            families=examples.MODEL | {"families": ["gamma_maxwell", "weibull", "gamma", "lognormal"]},
+            formulas=examples.MODEL | {"family": "gamma", "candidates": [{}, {"formula": "~ income"}], "folds": 5},
         ),
     ],
     wait: Wait = 0,
@@ -72,11 +70,7 @@ async def create_comparison(
         dataset = request.dataset(call, scope)
         candidates = read_candidates(request, list(dataset.types), call.node.settings.limits)
         folds = ranking_rule(request, candidates)[1] or 0
-        return request.order(
-            "comparison",
-            dataset,
-            (1 + folds) * sum(fit_cells(each, dataset) for each in candidates),
-        )
+        return request.order("comparison", dataset, (1 + folds) * sum(fit_cells(each, dataset) for each in candidates))
 
     return await submit(call, check, wait, idempotency_key, "comparisons")
 
@@ -87,8 +81,7 @@ async def create_selection(
     request: Annotated[
         SelectionRequest,
         examples.body(
-            backward=examples.MODEL
-            | {"formula": "food ~ log(income) + income", "family": "gamma", "criterion": "bic"}
+            backward=examples.MODEL | {"formula": "food ~ log(income) + income", "family": "gamma", "criterion": "bic"}
         ),
     ],
     wait: Wait = 0,
@@ -100,11 +93,7 @@ async def create_selection(
         dataset, (spec, rule) = request.dataset(call, scope), request.parts()
         formulas = read_formulas(spec, list(dataset.types), call.node.settings.limits)
         check_rule(formulas, rule)
-        return request.order(
-            "selection",
-            dataset,
-            checked_cells(formulas, dataset) * len(formulas.sides[0].terms) ** 2,
-        )
+        return request.order("selection", dataset, checked_cells(formulas, dataset) * len(formulas.sides[0].terms) ** 2)
 
     return await submit(call, check, wait, idempotency_key, "selections")
 
@@ -146,10 +135,7 @@ async def create_simulation(
                 "max_simulated_rows",
             )
         shares = study.shares()
-        pieces = [
-            {"study": stored, "number": k, "share": share.model_dump()}
-            for k, share in enumerate(shares)
-        ]
+        pieces = [{"study": stored, "number": k, "share": share.model_dump()} for k, share in enumerate(shares)]
         return Order("simulation", stored, study.work * 3, pieces=pieces if len(pieces) > 1 else [])
 
     return await submit(call, check, wait, idempotency_key, "simulations")

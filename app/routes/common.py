@@ -38,10 +38,9 @@ class Caller:
     @property
     def table_format(self) -> str | None:
         """The media type of a file, if the client asks for one before JSON."""
-        asked = [
-            kind.partition(";")[0].strip()
-            for kind in self.request.headers.get("accept", "").split(",")
-        ]
+        if (accept := self.request.headers.get("accept")) in (None, "*/*"):
+            return None
+        asked = [kind.partition(";")[0].strip() for kind in accept.split(",")]
         first = next((kind for kind in asked if kind in (*TABLE_WRITERS, "application/json")), None)
         return first if first in TABLE_WRITERS else None
 
@@ -50,11 +49,7 @@ class Caller:
 
     def new_id(self, idempotency_key: str | None) -> str:
         """A repeated key gives the same id, and so finds the first request's resource."""
-        return (
-            new_id(self.workspace.name, self.request.url.path, idempotency_key)
-            if idempotency_key
-            else new_id()
-        )
+        return new_id(self.workspace.name, self.request.url.path, idempotency_key) if idempotency_key else new_id()
 
     def table(self, table: pa.Table, **others: Any) -> Response:
         if self.table_format is None:
@@ -78,20 +73,11 @@ Offset = Annotated[int, Query(ge=0, le=10**12, description="How many to skip.")]
 Limit = Annotated[int, Query(ge=1, le=1_000, description="How many to give.")]
 RowLimit = Annotated[
     int | None,
-    Query(
-        ge=1,
-        le=1_000_000,
-        description="How many rows to give: by default 10,000 as JSON, and all as a file.",
-    ),
+    Query(ge=1, le=1_000_000, description="How many rows to give: by default 10,000 as JSON, and all as a file."),
 ]
-Wait = Annotated[
-    float, Query(ge=0, le=60, description="Answer when the job ends, or after this many seconds.")
-]
+Wait = Annotated[float, Query(ge=0, le=60, description="Answer when the job ends, or after this many seconds.")]
 IdempotencyKey = Annotated[
     str | None,
-    Header(
-        max_length=255,
-        description="A POST repeated with the same key returns the first one's resource.",
-    ),
+    Header(max_length=255, description="A POST repeated with the same key returns the first one's resource."),
 ]
 AS_FILES: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in TABLE_WRITERS}}}

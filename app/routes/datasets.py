@@ -10,40 +10,30 @@ from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
+from app.files.columns import ColumnType
 from app.files.options import ReadOptions
 from app.files.reading import JsonDataset, read_file
 from app.routes import examples
-from app.routes.common import (
-    AS_FILES,
-    Call,
-    Caller,
-    IdempotencyKey,
-    Limit,
-    Offset,
-    Page,
-    RowLimit,
-    answer,
-)
+from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
 from app.storage import datasets
 from app.storage.chunks import page_of
 from app.storage.datasets import Dataset
-from models.records import Record, Refusal, validated
+from models.arrays import Array
+from models.records import Number, Record, Refusal, validated
+from models.summary import Described, correlations, describe
+from models.table import Categorical
 
 router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 
+_MOST_CORRELATED = 200
 _FILE = {"type": "string", "format": "binary"}
 _BODIES = {
     "application/json": {
         "schema": JsonDataset.model_json_schema(),
         "example": {"name": "engel", "columns": examples.ENGEL},
     },
-    "multipart/form-data": {
-        "schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}
-    },
-    "text/csv": {
-        "schema": {"type": "string"},
-        "example": "income,food\n420,256\n541,311\n901,486\n",
-    },
+    "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
+    "text/csv": {"schema": {"type": "string"}, "example": "income,food\n420,256\n541,311\n901,486\n"},
     "application/octet-stream": {"schema": _FILE},
 }
 
@@ -52,16 +42,32 @@ class DatasetList(Page[Dataset]):
     """Newest first."""
 
 
+class ColumnSummary(Described):
+    name: str
+    type: ColumnType
+    """A date's figures are in days since 1970."""
+
+
+class Correlations(Record):
+    """Pearson's, each over the rows that have both values."""
+
+    columns: list[str]
+    matrix: list[list[Number]]
+
+
+class DatasetSummary(Record):
+    n_rows: int
+    columns: list[ColumnSummary]
+    correlations: Correlations
+
+
 class DatasetRows(Record):
     total: int
     columns: dict[str, list[float | bool | str | None]]
 
 
 @router.post(
-    "",
-    status_code=201,
-    response_model=Dataset,
-    openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
+    "", status_code=201, response_model=Dataset, openapi_extra={"requestBody": {"required": True, "content": _BODIES}}
 )
 async def upload_dataset(
     call: Call, options: Annotated[ReadOptions, Query()], idempotency_key: IdempotencyKey = None
@@ -95,10 +101,7 @@ async def _receive(request: Request, path: Path, options: ReadOptions) -> ReadOp
                 if name != "file"
             }
     return validated(
-        ReadOptions,
-        {"name": (file.filename or "")[:200] or None}
-        | options.model_dump(exclude_defaults=True)
-        | fields,
+        ReadOptions, {"name": (file.filename or "")[:200] or None} | options.model_dump(exclude_defaults=True) | fields
     )
 
 
@@ -113,9 +116,7 @@ def _store(call: Caller, dataset_id: str, path: Path, options: ReadOptions) -> D
 
 
 @router.get("", response_model=DatasetList)
-def list_datasets(
-    call: Call, name: str | None = None, offset: Offset = 0, limit: Limit = 100
-) -> Response:
+def list_datasets(call: Call, name: str | None = None, offset: Offset = 0, limit: Limit = 100) -> Response:
     """Newest first."""
     with call.workspace.begin() as scope:
         return answer(datasets.page(scope, name, offset, limit))
@@ -133,10 +134,23 @@ def get_dataset_rows(call: Call, id: str, offset: Offset = 0, limit: RowLimit = 
     """The cells as they were read."""
     with call.workspace.begin() as scope:
         dataset = datasets.get(scope, id)
-        table = datasets.read(
-            scope, dataset, rows=page_of(dataset.n_rows, offset, call.row_limit(limit))
-        )
+        table = datasets.read(scope, dataset, rows=page_of(dataset.n_rows, offset, call.row_limit(limit)))
     return call.table(table, total=dataset.n_rows)
+
+
+@router.get("/{id}/summary", response_model=DatasetSummary)
+def get_dataset_summary(call: Call, id: str) -> Response:
+    """Each column's figures or levels, and the correlations of the first 200 with numbers."""
+    described, numeric = [], dict[str, Array]()
+    with call.workspace.begin() as scope:
+        dataset = datasets.get(scope, id)
+        for name, kind in dataset.types.items():
+            column = datasets.load(scope, dataset, [name])[name]
+            described.append(ColumnSummary(name=name, type=kind, **dict(describe(column))))
+            if not isinstance(column, Categorical) and len(numeric) < _MOST_CORRELATED:
+                numeric[name] = column
+    matrix = Correlations(columns=list(numeric), matrix=correlations(numeric).tolist())
+    return answer(DatasetSummary(n_rows=dataset.n_rows, columns=described, correlations=matrix))
 
 
 @router.delete("/{id}", status_code=204)

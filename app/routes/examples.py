@@ -23,7 +23,6 @@ def exported() -> Any:
 
 def body(**examples: Any) -> Any:
     named: Any = {
-        name: {"summary": name.replace("_", " ").capitalize(), "value": value}
-        for name, value in examples.items()
+        name: {"summary": name.replace("_", " ").capitalize(), "value": value} for name, value in examples.items()
     }
     return Body(openapi_examples=named)

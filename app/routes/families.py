@@ -31,9 +31,7 @@ class FamilyInfo(Record):
         return cls(
             name=family.name,
             parameters=list(family.parameters),
-            links={
-                name: link.name for name, link in zip(family.parameters, family.links, strict=True)
-            },
+            links={name: link.name for name, link in zip(family.parameters, family.links, strict=True)},
             formula=family.cdf,
             scale_is=family.scale_is,
             baseline=family.baseline,
@@ -56,10 +54,7 @@ def family_in_path(name: str) -> Family:
 def list_families(offset: Offset = 0, limit: Limit = 1_000) -> Response:
     """Every family that can be fitted."""
     return answer(
-        {
-            "items": [FamilyInfo.of(f) for f in list(FAMILIES.values())[offset:][:limit]],
-            "total": len(FAMILIES),
-        }
+        {"items": [FamilyInfo.of(f) for f in list(FAMILIES.values())[offset:][:limit]], "total": len(FAMILIES)}
     )
 
 
@@ -75,12 +70,7 @@ def evaluate_family(
     spec: Annotated[
         EvaluationSpec,
         examples.body(
-            gamma_maxwell={
-                "parameters": {"scale": 2.75, "alpha": 2},
-                "at": [1, 5],
-                "p": [0.5],
-                "moments": [1, 2],
-            }
+            gamma_maxwell={"parameters": {"scale": 2.75, "alpha": 2}, "at": [1, 5], "p": [0.5], "moments": [1, 2]}
         ),
     ],
 ) -> Response:

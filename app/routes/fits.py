@@ -42,15 +42,11 @@ class WithData(OnDataset):
 
     def dataset(self, call: Caller, scope: Scope) -> Dataset:
         if self.data is not None:
-            return datasets.add(
-                scope, new_id(), None, self.data.read(ReadOptions(), call.node.settings)
-            )
+            return datasets.add(scope, new_id(), None, self.data.read(ReadOptions(), call.node.settings))
         return datasets.get(scope, self.dataset_id or "")
 
     def order(self, kind: str, dataset: Dataset, cells: float) -> Order:
-        return Order(
-            kind, self.model_dump(exclude={"data"}) | {"dataset_id": dataset.id}, cells, dataset.id
-        )
+        return Order(kind, self.model_dump(exclude={"data"}) | {"dataset_id": dataset.id}, cells, dataset.id)
 
 
 class FitRequest(FitSpec, WithData):
@@ -86,17 +82,13 @@ class ResidualPage(ResidualReport):
 
 def fit_cells(formulas: Formulas, dataset: Dataset) -> float:
     """A guess at a fit's work."""
-    effort = (1 if formulas.family.one_peak else 30) * (
-        1 if formulas.spec.estimator.method == "mle" else 300
-    )
+    effort = (1 if formulas.family.one_peak else 30) * (1 if formulas.spec.estimator.method == "mle" else 300)
     return dataset.n_rows * len(formulas.columns) * effort
 
 
 def checked_cells(formulas: Formulas, dataset: Dataset) -> float:
     """Refuse what the dataset's columns already show to be wrong."""
-    check_columns(
-        formulas, dataset.n_rows, {c.name: c.doubt for c in dataset.columns if c.type == "text"}
-    )
+    check_columns(formulas, dataset.n_rows, {c.name: c.doubt for c in dataset.columns if c.type == "text"})
     return fit_cells(formulas, dataset)
 
 
@@ -107,8 +99,7 @@ async def create_fit(
         FitRequest,
         examples.body(
             gamma_maxwell=examples.MODEL | {"family": "gamma_maxwell"},
-            rounded_values=examples.MODEL
-            | {"family": "weibull", "censoring": {"type": "rounded", "unit": 1}},
+            rounded_values=examples.MODEL | {"family": "weibull", "censoring": {"type": "rounded", "unit": 1}},
         ),
     ],
     wait: Wait = 0,
@@ -134,12 +125,8 @@ async def residual_job(call: Caller, fit_id: str) -> sa.RowMapping:
     return await required(call, (fit_id, "residuals"), check)
 
 
-@router.get(
-    "/{id}/residuals", response_model=ResidualPage, responses=AS_FILES, tags=["Diagnostics"]
-)
-async def get_residuals(
-    call: Call, id: str, offset: Offset = 0, limit: RowLimit = None
-) -> Response:
+@router.get("/{id}/residuals", response_model=ResidualPage, responses=AS_FILES, tags=["Diagnostics"])
+async def get_residuals(call: Call, id: str, offset: Offset = 0, limit: RowLimit = None) -> Response:
     """Six kinds of residual for each row, with the deviance, the errors, and tests for trend and correlation."""
     job = await residual_job(call, id)
 

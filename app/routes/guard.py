@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import os
 import re
 import time
 from contextlib import suppress
@@ -19,13 +20,11 @@ from app.node import Node
 from app.problems import too_large
 from app.routes.errors import answer_for
 from app.storage import keys
-from app.storage.database import new_id
 from models.records import Refusal
 
 OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json")
 _KEYS_FRESH_SECONDS = 0.25
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
-log = structlog.get_logger()
 
 
 def is_loopback(host: str) -> bool:
@@ -41,15 +40,14 @@ class Guard:
         self.app, self.node, self.on_loopback = app, node, on_loopback
         self.workspaces: dict[str, str | None] = {}
         self.stale_at = 0.0
+        self.log = structlog.get_logger().bind()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         started, headers, status = time.perf_counter(), dict(scope["headers"]), 0
         given = headers.get(b"x-request-id", b"")
-        request_id = scope["request_id"] = (
-            given.decode() if _REQUEST_ID.fullmatch(given) else new_id()
-        )
+        request_id = scope["request_id"] = given.decode() if _REQUEST_ID.fullmatch(given) else os.urandom(12).hex()
 
         async def stamped(message: Message) -> None:
             nonlocal status
@@ -72,14 +70,9 @@ class Guard:
         # The route's pattern, not the path or the query, which may hold a user's words.
         route, seconds = getattr(scope.get("route"), "path", "other"), time.perf_counter() - started
         method = scope["method"] if scope["method"] in ("GET", "POST", "PUT", "DELETE") else "other"
-        metrics.REQUEST_SECONDS.labels(method, route, status).observe(seconds)
-        log.info(
-            "request",
-            request_id=request_id,
-            method=method,
-            route=route,
-            status=status,
-            seconds=round(seconds, 4),
+        metrics.request_seconds(method, route, status).observe(seconds)
+        self.log.info(
+            "request", request_id=request_id, method=method, route=route, status=status, seconds=round(seconds, 4)
         )
         return None
 
@@ -94,16 +87,12 @@ class Guard:
             self.stale_at = time.monotonic() + _KEYS_FRESH_SECONDS
         if self.on_loopback and not self.workspaces:
             if not _names_loopback(host):
-                raise Refusal(
-                    "foreign_host",
-                    "Without keys, the service answers only to localhost and 127.0.0.1.",
-                )
+                raise Refusal("foreign_host", "Without keys, the service answers only to localhost and 127.0.0.1.")
             return keys.DEFAULT_WORKSPACE
         workspace = self.workspaces.get(keys.digest(_key(headers)))
         if workspace is None and not is_open:
             raise Refusal(
-                "unauthorized",
-                "Send a valid key as 'Authorization: Bearer KEY', or in a browser as the password.",
+                "unauthorized", "Send a valid key as 'Authorization: Bearer KEY', or in a browser as the password."
             )
         return workspace
 

@@ -30,25 +30,17 @@ def add_collection(router: APIRouter, kind: str, model: Any) -> None:
         call: Call,
         status: Status | None = None,
         dataset_id: str | None = None,
-        kind_filter: Annotated[
-            str | None, Query(alias="kind", include_in_schema=kind == "job")
-        ] = None,
+        kind_filter: Annotated[str | None, Query(alias="kind", include_in_schema=kind == "job")] = None,
         offset: Offset = 0,
         limit: Limit = 100,
     ) -> Response:
         """Newest first, without their results."""
-        filters = {
-            "status": status,
-            "dataset_id": dataset_id,
-            "kind": kind_filter if kind == "job" else kind,
-        }
+        filters = {"status": status, "dataset_id": dataset_id, "kind": kind_filter if kind == "job" else kind}
         with call.workspace.begin() as scope:
             return answer(jobs.page(scope, filters, offset, limit))
 
     @router.get("/{id}", response_model=model, responses=AS_FILES, name=f"get_{kind}")
-    async def get_job(
-        call: Call, id: str, wait: Wait = 0, offset: Offset = 0, limit: RowLimit = None
-    ) -> Response:
+    async def get_job(call: Call, id: str, wait: Wait = 0, offset: Offset = 0, limit: RowLimit = None) -> Response:
         """`offset` and `limit` page a result's `columns`, which also go out as CSV or Parquet."""
         return await shown(call, await finished(call, id, kind, wait), offset, limit)
 

@@ -17,9 +17,7 @@ _TRUSTED_SECONDS = 1.0
 class ModelCache:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._entries: LRUCache[tuple[str, str], tuple[StoredModel, float]] = LRUCache(
-            10_000_000, _numbers_held
-        )
+        self._entries: LRUCache[tuple[str, str], tuple[StoredModel, float]] = LRUCache(10_000_000, _numbers_held)
 
     async def get(self, workspace: Workspace, fit_id: str) -> StoredModel:
         with self._lock:
@@ -30,11 +28,7 @@ class ModelCache:
 
     def _load(self, workspace: Workspace, fit_id: str, known: StoredModel | None) -> StoredModel:
         with workspace.begin() as scope:
-            stored = (
-                known
-                if known is not None and jobs.exists(scope, fit_id)
-                else fits.get(scope, fit_id)
-            )
+            stored = known if known is not None and jobs.exists(scope, fit_id) else fits.get(scope, fit_id)
         with self._lock:
             self._entries[workspace.name, fit_id] = stored, time.monotonic()
         return stored
@@ -46,6 +40,4 @@ class ModelCache:
 
 def _numbers_held(entry: tuple[StoredModel, float]) -> int:
     model = entry[0].model
-    return min(
-        10_000_000, 2_000 + len(model.coefficients) * (len(model.coefficients) + len(model.draws))
-    )
+    return min(10_000_000, 2_000 + len(model.coefficients) * (len(model.coefficients) + len(model.draws)))

@@ -1,39 +1,27 @@
 """What a fit says about new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 from fastapi import APIRouter, Request, Response
-from pydantic import Field
+from fastapi.routing import APIRoute
+from pydantic import Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from app.files.json_tables import JsonTable
 from app.files.limits import check_size
 from app.routes import examples
 from app.routes.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
-from app.storage import datasets, fits, jobs
+from app.storage import datasets, fits
 from app.storage.chunks import page_of
-from app.storage.database import Scope
 from app.storage.fits import StoredModel
-from models.formula.resolve import read_formulas
-from models.prediction.effects import ContrastResult, Effects, EffectsSpec, averaged_effects
+from models.prediction.effects import Effects, EffectsSpec
 from models.prediction.predict import is_instant, needed_columns, predict
-from models.prediction.quantities import (
-    FromColumn,
-    NewObservation,
-    Point,
-    Quantity,
-    Summary,
-    point_columns,
-)
-from models.prediction.ratios import ratios
+from models.prediction.quantities import FromColumn, NewObservation, Point, Quantity, Summary
 from models.prediction.score import Score, score, scoring_formulas
-from models.problem import usable_rows
 from models.records import Note, Number, Record
-from models.results import Coefficient
-from models.specification import Limits
 from models.table import Table
 
 router = APIRouter(prefix="/v1/fits", tags=["Predictions"])
@@ -59,9 +47,7 @@ class NewRows(JsonTable):
             check_size(self.count, len(names), call.node.settings)
             return self.read_as(names, stored.column_types)
         with call.workspace.begin() as scope:
-            return datasets.load_like(
-                scope, datasets.get(scope, self.dataset_id), names, stored.column_types
-            )
+            return datasets.load_like(scope, datasets.get(scope, self.dataset_id), names, stored.column_types)
 
 
 class PredictRequest(NewRows):
@@ -98,11 +84,7 @@ PredictBody = Annotated[
         default={"rows": examples.NEW_ROWS},
         quantities={
             "rows": examples.NEW_ROWS,
-            "quantities": [
-                {"kind": "mean"},
-                {"kind": "quantile", "p": 0.9},
-                {"kind": "survival", "at": 500},
-            ],
+            "quantities": [{"kind": "mean"}, {"kind": "quantile", "p": 0.9}, {"kind": "survival", "at": 500}],
         },
     ),
 ]
@@ -113,16 +95,12 @@ async def stored_model(call: Caller, fit_id: str) -> StoredModel:
     return stored
 
 
-async def predictions(
-    call: Caller, fit_id: str, request: PredictRequest, offset: int, limit: int | None
-) -> Response:
+async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset: int, limit: int | None) -> Response:
     stored, quantities = await stored_model(call, fit_id), request.quantities or _DEFAULT
 
     def respond() -> Response:
         table = request.table(call, stored, needed_columns(stored.model, quantities))
-        rows = page_of(
-            len(table), offset, limit if request.dataset_id is None else call.row_limit(limit)
-        )
+        rows = page_of(len(table), offset, limit if request.dataset_id is None else call.row_limit(limit))
         page = table if len(rows) == len(table) else table.take(slice(rows.start, rows.stop))
         check_size(len(page), 3 * len(quantities), call.node.settings)
         found = predict(stored.model, page, quantities)
@@ -132,9 +110,7 @@ async def predictions(
             quantity.model_dump(exclude_defaults=True) | dict(zip(_ENDS, values, strict=True))
             for quantity, values in zip(quantities, found.values, strict=True)
         ]
-        return answer(
-            {"n": len(page), "total": len(table), "predictions": entries, "notes": found.notes}
-        )
+        return answer({"n": len(page), "total": len(table), "predictions": entries, "notes": found.notes})
 
     # Handing over to a thread would take longer than a few simple rows do.
     if request.dataset_id is None and is_instant(stored.model, request.count, quantities):
@@ -158,15 +134,32 @@ def column_name(quantity: Quantity) -> str:
     for field, value in quantity:
         if field != "kind" and value is not None and value is not False:
             words += [] if field in ("p", "level") else [field]
-            words += (
-                []
-                if value is True
-                else [value.column if isinstance(value, FromColumn) else f"{value:.12g}"]
-            )
+            words += [] if value is True else [value.column if isinstance(value, FromColumn) else f"{value:.12g}"]
     return "_".join(words)
 
 
-@router.post("/{id}/predict", response_model=Predictions, responses=AS_FILES)
+class QuickRoute(APIRoute):
+    """Hands a well-formed prediction straight to its endpoint: FastAPI's way there takes longer than the work.
+
+    Anything else goes the usual way, and so gets the usual errors.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        usual = super().get_route_handler()
+
+        async def handle(http: Request) -> Response:
+            if http.scope["query_string"] or (b"content-type", b"application/json") not in http.scope["headers"]:
+                return await usual(http)
+            try:
+                request = PredictRequest.model_validate_json(await http.body())
+            except ValidationError:
+                return await usual(http)
+            response: Response = await self.endpoint(http, request=request, **http.path_params)
+            return response
+
+        return handle
+
+
 async def predict_from_fit(
     http: Request, id: str, request: PredictBody, offset: Offset = 0, limit: RowLimit = None
 ) -> Response:
@@ -177,11 +170,19 @@ async def predict_from_fit(
     return await predictions(Caller(http), id, request, offset, limit)
 
 
+router.add_api_route(
+    "/{id}/predict",
+    predict_from_fit,
+    methods=["POST"],
+    response_model=Predictions,
+    responses=AS_FILES,
+    route_class_override=QuickRoute,
+)
+
+
 @router.post("/{id}/score", response_model=Score)
 async def score_fit(
-    call: Call,
-    id: str,
-    request: Annotated[NewRows, examples.body(rows={"rows": examples.SCORED_ROWS})],
+    call: Call, id: str, request: Annotated[NewRows, examples.body(rows={"rows": examples.SCORED_ROWS})]
 ) -> Response:
     """The log score, CRPS, coverage and errors on rows whose responses are known."""
     stored = await stored_model(call, id)
@@ -200,31 +201,10 @@ def get_effects(
     spec: Annotated[
         EffectsSpec | None,
         examples.body(
-            all={
-                "along": {"column": "income"},
-                "contrasts": [{"column": "income", "from": 600, "to": 1200}],
-            }
+            all={"along": {"column": "income"}, "contrasts": [{"column": "income", "from": 600, "to": 1200}]}
         ),
     ] = None,
 ) -> Response:
     """Each term as a ratio, and on request a curve and contrasts averaged over the fit's rows."""
     with call.workspace.begin() as scope:
-        return answer(effects_of(scope, id, spec or EffectsSpec()))
-
-
-def effects_of(scope: Scope, fit_id: str, spec: EffectsSpec) -> Effects:
-    job, model = jobs.succeeded(scope, fit_id, "fit"), fits.get(scope, fit_id).model
-    table, curve, contrasts, notes = None, None, list[ContrastResult](), list[Note]()
-    if job["dataset_id"] or spec.along or spec.contrasts:
-        dataset = fits.dataset_of(scope, fit_id)
-        own = model.spec.model_copy(
-            update={"complete_in": [*model.spec.complete_in, *point_columns(spec.quantity)]}
-        )
-        formulas = read_formulas(own, list(dataset.types), Limits())
-        table = usable_rows(formulas, datasets.load(scope, dataset, formulas.columns))[0]
-        mass = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
-        curve, contrasts, notes = averaged_effects(model, table, mass, spec)
-    coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]
-    return Effects(
-        ratios=ratios(model, coefficients, table), curve=curve, contrasts=contrasts, notes=notes
-    )
+        return answer(fits.effects(scope, id, spec or EffectsSpec()))

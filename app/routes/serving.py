@@ -11,17 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from app.jobs.compute import store
 from app.jobs.work import Outcome
 from app.routes import examples
-from app.routes.common import (
-    AS_FILES,
-    Call,
-    Caller,
-    IdempotencyKey,
-    Limit,
-    Offset,
-    Page,
-    RowLimit,
-    answer,
-)
+from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
 from app.routes.fits import FitJob
 from app.routes.predictions import PredictBody, Predictions, predictions
 from app.routes.submission import finished, shown
@@ -34,12 +24,7 @@ from models.results import FitResult
 
 router = APIRouter(prefix="/v1", tags=["Serving"])
 
-Name = Annotated[
-    str,
-    Path(
-        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$", openapi_examples={"food": {"value": "food"}}
-    ),
-]
+Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$", openapi_examples={"food": {"value": "food"}})]
 
 
 class ExportedModel(StoredModel):
@@ -68,9 +53,7 @@ def export_fit(call: Call, id: str) -> Response:
     """The model as versioned JSON, which predicts identically after import anywhere."""
     with call.workspace.begin() as scope:
         stored, result = fits.get(scope, id), jobs.get(scope, id)["result"]
-    return answer(
-        {"format": "skewfit-model", "version": 1, **stored.model_dump(), "result": result}
-    )
+    return answer({"format": "skewfit-model", "version": 1, **stored.model_dump(), "result": result})
 
 
 @router.post("/fits/import", status_code=201, response_model=FitJob)
@@ -87,10 +70,7 @@ async def import_fit(
 
     def add() -> None:
         check_model(stored.model, exported.result, call.node.settings.limits)
-        with (
-            suppress(sa.exc.IntegrityError),
-            call.workspace.begin() as scope,
-        ):  # A repeat of an idempotency key.
+        with suppress(sa.exc.IntegrityError), call.workspace.begin() as scope:  # A repeat of an idempotency key.
             jobs.add(scope, fit_id, "fit", stored.model.spec.model_dump() | {"dataset_id": None})
             jobs.start(scope.connection, fit_id)
             store(scope, fit_id, Outcome(exported.result, model=stored))
@@ -110,9 +90,7 @@ def list_models(call: Call, offset: Offset = 0, limit: Limit = 100) -> Response:
 
 @router.put("/models/{name}", response_model=NamedModel)
 def put_model(
-    call: Call,
-    name: Name,
-    target: Annotated[Target, examples.body(fit={"fit_id": "the id of a fit"})],
+    call: Call, name: Name, target: Annotated[Target, examples.body(fit={"fit_id": "the id of a fit"})]
 ) -> Response:
     """Point the name at a fit. Every prediction comes wholly from the old fit or from the new one."""
     with call.workspace.begin() as scope:
@@ -128,9 +106,7 @@ def get_model(call: Call, name: Name) -> Response:
 
 @router.post("/models/{name}/rollback", response_model=NamedModel)
 def roll_back_model(
-    call: Call,
-    name: Name,
-    to: Annotated[Rollback | None, examples.body(first={"version": 1})] = None,
+    call: Call, name: Name, to: Annotated[Rollback | None, examples.body(first={"version": 1})] = None
 ) -> Response:
     """Point the name at an earlier version's fit, as a new version."""
     with call.workspace.begin() as scope:

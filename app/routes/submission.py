@@ -23,6 +23,7 @@ Spec = TypeVar("Spec")
 Result = TypeVar("Result")
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
+_REQUIRED_SECONDS = 120
 QUICK_CELLS = 1_000_000
 """A job that reads or simulates more numbers than this goes in the long lane."""
 
@@ -67,23 +68,25 @@ def _accept(call: Caller, job_id: str, check: Check, may_exist: bool) -> None:
             if may_exist and jobs.exists(scope, job_id):
                 return
             if jobs.count_waiting(scope) >= limit:
-                raise too_large(
-                    "queued jobs in a workspace", limit, "max_queued_jobs", "queue_full"
-                )
+                raise too_large("queued jobs in a workspace", limit, "max_queued_jobs", "queue_full")
             order = check(scope)
             lane = "quick" if order.cells <= QUICK_CELLS else "long"
             jobs.add(scope, job_id, order.kind, order.spec, order.dataset_id, order.parent_id)
             pieces = {new_id(): piece for piece in order.pieces}
             for piece_id, piece in pieces.items():
                 jobs.add(scope, piece_id, "piece", piece, parent_id=job_id)
-            for queued in pieces or [job_id]:
+            is_direct = not pieces and queue.has_room(lane)
+            for queued in [] if is_direct else pieces or [job_id]:
                 queue.enqueue(scope.connection, queued, lane)
     except sa.exc.IntegrityError:
         with call.workspace.begin() as scope:
             if not jobs.exists(scope, job_id):  # Otherwise a twin of this request got there first.
                 raise
     else:
-        queue.wake(lane)
+        if is_direct:
+            queue.start_here(job_id, lane)
+        else:
+            queue.wake(lane)
 
 
 def _read(call: Caller, job_id: str, kind: str | None) -> sa.RowMapping:
@@ -92,16 +95,10 @@ def _read(call: Caller, job_id: str, kind: str | None) -> sa.RowMapping:
 
 
 async def finished(
-    call: Caller,
-    job_id: str,
-    kind: str | None,
-    wait: float,
-    check: Check | None = None,
-    *,
-    may_exist: bool = True,
+    call: Caller, job_id: str, kind: str | None, wait: float, check: Check | None = None, *, may_exist: bool = True
 ) -> sa.RowMapping:
     """The job once it has ended, or as it is after `wait` seconds. With a `check`, it is made first."""
-    deadline, pause = time.monotonic() + wait, 0.02
+    deadline, pause = time.monotonic() + wait, 0.05
     with call.node.queue.waiters.watch(job_id) as ended:
         if check is not None:
             await run_in_threadpool(_accept, call, job_id, check, may_exist)
@@ -122,25 +119,18 @@ async def finished(
 async def submit(
     call: Caller, check: Check, wait: float, idempotency_key: str | None, collection: str = "jobs"
 ) -> Response:
-    job = await finished(
-        call, call.new_id(idempotency_key), None, wait, check, may_exist=bool(idempotency_key)
-    )
+    job = await finished(call, call.new_id(idempotency_key), None, wait, check, may_exist=bool(idempotency_key))
     location = f"/v1/{collection}/{job['id']}"
     if wait and job["error"]:
         response = problem_response(ProblemDetails(**job["error"]))
         response.headers["Location"] = location
         return response
     response = await shown(call, job)
-    response.status_code, response.headers["Location"] = (
-        201 if wait and job["finished_at"] else 202,
-        location,
-    )
+    response.status_code, response.headers["Location"] = (201 if wait and job["finished_at"] else 202, location)
     return response
 
 
-async def shown(
-    call: Caller, job: sa.RowMapping, offset: int = 0, limit: int | None = None
-) -> Response:
+async def shown(call: Caller, job: sa.RowMapping, offset: int = 0, limit: int | None = None) -> Response:
     envelope = {name: job[name] for name in (*jobs.ENVELOPE, "result")}
     if job["table_rows"] is None:
         return answer(envelope)
@@ -150,10 +140,7 @@ async def shown(
             table = jobs.table(scope, job, offset, call.row_limit(limit))
         if call.table_format:
             return call.table(table)
-        return answer(
-            envelope
-            | {"result": job["result"] | {"total": job["table_rows"], "columns": table.to_pydict()}}
-        )
+        return answer(envelope | {"result": job["result"] | {"total": job["table_rows"], "columns": table.to_pydict()}})
 
     return await run_in_threadpool(with_rows)
 
@@ -161,22 +148,19 @@ async def shown(
 async def required(call: Caller, origin: tuple[str, ...], check: Check) -> sa.RowMapping:
     """A job that a GET needs. It is made once for its `origin`, and its result is kept."""
     job_id = new_id(*origin)
-    job = await finished(call, job_id, None, 60, check)
+    job = await finished(call, job_id, None, _REQUIRED_SECONDS, check)
     if job["status"] in jobs.UNFINISHED:
         raise Refusal("not_ready", "This is still being computed. Ask again shortly.")
     if job["status"] != "succeeded":
-
-        def forget() -> None:  # So that asking again tries again.
-            with call.workspace.begin() as scope:
-                jobs.delete(scope, job_id, job["kind"])
-
-        await run_in_threadpool(forget)
-        error = job["error"] or {
-            "code": "not_succeeded",
-            "detail": "The job that this needs was cancelled.",
-        }
+        await run_in_threadpool(forget, call, job)  # So that asking again tries again.
+        error = job["error"] or {"code": "not_succeeded", "detail": "The job that this needs was cancelled."}
         raise Refusal(error["code"], error["detail"])
     return job
+
+
+def forget(call: Caller, job: sa.RowMapping) -> None:
+    with suppress(Refusal), call.workspace.begin() as scope:
+        jobs.delete(scope, job["id"], job["kind"])
 
 
 def job_responses(model: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Tables in the database, by column and in runs of rows, so that a reader takes only what it uses."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 
 import pyarrow as pa
@@ -10,18 +11,11 @@ CHUNK_ROWS = 131_072
 """Part of the stored format."""
 
 
-def write_table(
-    connection: sa.Connection, chunks: sa.Table, owner_id: str, table: pa.Table
-) -> None:
+def write_table(connection: sa.Connection, chunks: sa.Table, owner_id: str, table: pa.Table) -> None:
     for number, start in enumerate(range(0, max(len(table), 1), CHUNK_ROWS)):
         run = table.slice(start, CHUNK_ROWS)
         rows = [
-            {
-                "owner_id": owner_id,
-                "position": position,
-                "number": number,
-                "data": _bytes(run.select([position])),
-            }
+            {"owner_id": owner_id, "position": position, "number": number, "data": _bytes(run.select([position]))}
             for position in range(table.num_columns)
         ]
         connection.execute(chunks.insert(), rows)
@@ -42,19 +36,25 @@ def read_table(
     rows: range | None = None,
 ) -> pa.Table:
     """`rows` must start within the table, or at 0."""
-    query = sa.select(chunks.c.position, chunks.c.data).where(chunks.c.owner_id == owner_id)
-    if positions is not None:
-        query = query.where(chunks.c.position.in_(positions))
-    if rows is not None:
-        first, last = rows.start // CHUNK_ROWS, max(rows.start, rows.stop - 1) // CHUNK_ROWS
-        query = query.where(chunks.c.number.between(first, last))
-    found = connection.execute(query.order_by(chunks.c.position, chunks.c.number))
+    first, last = (
+        (0, 2**31 - 1) if rows is None else (rows.start // CHUNK_ROWS, max(rows.start, rows.stop - 1) // CHUNK_ROWS)
+    )
+    wanted = {"owner_id": owner_id, "first": first, "last": last, "positions": positions}
+    found = connection.execute(_query(chunks, by_position=positions is not None), wanted)
     columns = [
         pa.concat_tables(pa.ipc.open_stream(run.data).read_all() for run in runs)
         for _, runs in groupby(found, lambda run: run.position)
     ]
     table = pa.table([c.column(0) for c in columns], pa.schema(c.field(0) for c in columns))
     return table if rows is None else table.slice(rows.start % CHUNK_ROWS, len(rows))
+
+
+@cache
+def _query(chunks: sa.Table, *, by_position: bool) -> sa.Select[int, bytes]:
+    query = sa.select(chunks.c.position, chunks.c.data).order_by(chunks.c.position, chunks.c.number)
+    query = query.where(chunks.c.owner_id == sa.bindparam("owner_id"))
+    query = query.where(chunks.c.number.between(sa.bindparam("first"), sa.bindparam("last")))
+    return query.where(chunks.c.position.in_(sa.bindparam("positions", expanding=True))) if by_position else query
 
 
 def page_of(total: int, offset: int, limit: int | None) -> range:

@@ -11,8 +11,6 @@ from uuid import uuid4
 
 import orjson
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
 from tenacity import retry, stop_after_delay, wait_random
 
 from app.problems import not_found
@@ -32,10 +30,7 @@ def open_engine(settings: Settings) -> sa.Engine:
     if url.get_backend_name() != "sqlite":
         limits = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=20s"}
         return sa.create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            pool_pre_ping=True,
-            connect_args=limits,
-            **options,
+            url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, connect_args=limits, **options
         )
     engine = sa.create_engine(
         url, connect_args={"timeout": 60, "isolation_level": "IMMEDIATE"}, pool_size=10, **options
@@ -62,6 +57,9 @@ def _use_write_ahead_log(engine: sa.Engine) -> None:
 
 def migrate(engine: sa.Engine) -> None:
     """Under a lock, so that processes which start together take turns."""
+    from alembic import command  # Compute children never need it.
+    from alembic.config import Config
+
     is_sqlite = engine.dialect.name == "sqlite"
     if is_sqlite:
         _use_write_ahead_log(engine)
@@ -90,23 +88,17 @@ class Scope:
     connection: sa.Connection
     workspace: str
 
-    def select(
-        self, table: sa.Table, *columns: sa.ColumnElement[Any]
-    ) -> sa.Select[*tuple[Any, ...]]:
+    def select(self, table: sa.Table, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
         return sa.select(*(columns or [table])).where(table.c.workspace == self.workspace)
 
-    def one(
-        self, query: sa.Select[*tuple[Any, ...]], kind: str, name: str, **values: Any
-    ) -> sa.RowMapping:
+    def one(self, query: sa.Select[*tuple[Any, ...]], kind: str, name: str, **values: Any) -> sa.RowMapping:
         found = self.connection.execute(query, values).mappings().first()
         if found is None:
             raise not_found(kind, name)
         return found
 
     def page(self, query: sa.Select[*tuple[Any, ...]], offset: int, limit: int) -> dict[str, Any]:
-        total = self.connection.scalar(
-            sa.select(sa.func.count()).select_from(query.order_by(None).subquery())
-        )
+        total = self.connection.scalar(sa.select(sa.func.count()).select_from(query.order_by(None).subquery()))
         items = self.connection.execute(query.offset(offset).limit(limit)).mappings()
         return {"items": [dict(item) for item in items], "total": total}
 

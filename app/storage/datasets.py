@@ -37,36 +37,23 @@ class Dataset(Record):
 def add(scope: Scope, dataset_id: str, name: str | None, read: Read) -> Dataset:
     table = read.table
     dataset = Dataset(
-        id=dataset_id,
-        name=name,
-        n_rows=len(table),
-        columns=describe(table),
-        notes=read.notes,
-        created_at=now(),
+        id=dataset_id, name=name, n_rows=len(table), columns=describe(table), notes=read.notes, created_at=now()
     )
-    scope.connection.execute(
-        datasets.insert(), dataset.model_dump() | {"workspace": scope.workspace}
-    )
+    scope.connection.execute(datasets.insert(), dataset.model_dump() | {"workspace": scope.workspace})
     write_table(scope.connection, dataset_chunks, dataset_id, table)
     return dataset
 
 
 def get(scope: Scope, dataset_id: str) -> Dataset:
-    return Dataset(
-        **scope.one(_BY_ID, "dataset", dataset_id, id=dataset_id, workspace=scope.workspace)
-    )
+    return Dataset(**scope.one(_BY_ID, "dataset", dataset_id, id=dataset_id, workspace=scope.workspace))
 
 
 def page(scope: Scope, name: str | None, offset: int, limit: int) -> dict[str, Any]:
     query = scope.select(datasets, *_FIELDS).order_by(datasets.c.created_at.desc(), datasets.c.id)
-    return scope.page(
-        query if name is None else query.where(datasets.c.name == name), offset, limit
-    )
+    return scope.page(query if name is None else query.where(datasets.c.name == name), offset, limit)
 
 
-def read(
-    scope: Scope, dataset: Dataset, names: Sequence[str] | None = None, rows: range | None = None
-) -> pa.Table:
+def read(scope: Scope, dataset: Dataset, names: Sequence[str] | None = None, rows: range | None = None) -> pa.Table:
     positions = None
     if names is not None:
         require_columns(names, dataset.types)
@@ -81,27 +68,19 @@ def load(scope: Scope, dataset: Dataset, names: Sequence[str]) -> Table:
     for group in [names] if dataset.n_rows < 100_000 else [[name] for name in names]:
         table = read(scope, dataset, group)
         columns |= {
-            field.name: to_column(field, column)
-            for field, column in zip(table.schema, table.columns, strict=True)
+            field.name: to_column(field, column) for field, column in zip(table.schema, table.columns, strict=True)
         }
     return Table.numbered(columns, dataset.n_rows, tuple(dataset.types))
 
 
-def load_like(
-    scope: Scope, dataset: Dataset, names: Sequence[str], types: Mapping[str, ColumnType]
-) -> Table:
+def load_like(scope: Scope, dataset: Dataset, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
     """New rows for a model whose columns had these types."""
     table = load(scope, dataset, names)
-    for column in (
-        column
-        for column in dataset.columns
-        if column.name in names and column.missing < dataset.n_rows
-    ):
+    for column in (column for column in dataset.columns if column.name in names and column.missing < dataset.n_rows):
         expected = types.get(column.name, column.type)
         if (expected == "date") != (column.type == "date"):
             raise Refusal(
-                "invalid_value",
-                f"{quoted(column.name)} was of type {expected} in the fit, and is {column.type} here.",
+                "invalid_value", f"{quoted(column.name)} was of type {expected} in the fit, and is {column.type} here."
             )
     return table
 
@@ -115,8 +94,5 @@ def delete(scope: Scope, dataset_id: str) -> None:
         jobs.c.dataset_id == dataset_id, (jobs.c.kind == "fit") | jobs.c.finished_at.is_(None)
     )
     if ids := scope.connection.scalars(users.limit(5)).all():
-        raise Refusal(
-            "in_use",
-            f"Fits or running jobs use this dataset, such as {', '.join(ids)}. Delete them first.",
-        )
+        raise Refusal("in_use", f"Fits or running jobs use this dataset, such as {', '.join(ids)}. Delete them first.")
     scope.connection.execute(datasets.delete().where(mine))

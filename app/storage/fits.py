@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from app.files.columns import ColumnType
@@ -13,9 +14,12 @@ from app.storage.tables import coefficients, diagnostics, fits
 from models.fitted import Fitted
 from models.formula.resolve import read_formulas
 from models.model import Model
-from models.problem import prepare
-from models.records import Record, Refusal
-from models.results import FitResult
+from models.prediction.effects import ContrastResult, Effects, EffectsSpec, averaged_effects
+from models.prediction.quantities import point_columns
+from models.prediction.ratios import ratios
+from models.problem import prepare, usable_rows
+from models.records import Note, Record, Refusal
+from models.results import Coefficient, FitResult
 from models.specification import Limits
 
 
@@ -31,26 +35,17 @@ def add(connection: sa.Connection, fit_id: str, stored: StoredModel, result: Fit
     found = {"outcome": result.outcome, "n": result.n, "model": stored.model_dump()}
     connection.execute(fits.insert(), {"id": fit_id} | about | found)
     rows = [
-        {name: _or_null(value) for name, value in coefficient}
-        | {"fit_id": fit_id, "position": position}
+        {name: _or_null(value) for name, value in coefficient} | {"fit_id": fit_id, "position": position}
         for position, coefficient in enumerate(result.coefficients)
     ]
     connection.execute(coefficients.insert(), rows)
-    add_diagnostics(
-        connection,
-        fit_id,
-        fit_id,
-        result.model_dump(include={"loglik", "criteria", "plug_in_criteria"}),
-    )
+    add_diagnostics(connection, fit_id, fit_id, result.model_dump(include={"loglik", "criteria", "plug_in_criteria"}))
 
 
-def add_diagnostics(
-    connection: sa.Connection, fit_id: str, job_id: str, result: Mapping[str, Any]
-) -> None:
+def add_diagnostics(connection: sa.Connection, fit_id: str, job_id: str, result: Mapping[str, Any]) -> None:
     """Every single figure of a result, under its dotted path."""
     rows = [
-        {"fit_id": fit_id, "job_id": job_id, "name": name, "value": _or_null(value)}
-        for name, value in _figures(result)
+        {"fit_id": fit_id, "job_id": job_id, "name": name, "value": _or_null(value)} for name, value in _figures(result)
     ]
     if rows:
         connection.execute(diagnostics.insert(), rows)
@@ -79,8 +74,7 @@ def dataset_of(scope: Scope, fit_id: str) -> datasets.Dataset:
     dataset_id = jobs.succeeded(scope, fit_id, "fit")["dataset_id"]
     if dataset_id is None:
         raise Refusal(
-            "no_rows",
-            "This fit was imported without its rows. It can predict and score, but not be examined.",
+            "no_rows", "This fit was imported without its rows. It can predict and score, but not be examined."
         )
     return datasets.get(scope, dataset_id)
 
@@ -88,7 +82,19 @@ def dataset_of(scope: Scope, fit_id: str) -> datasets.Dataset:
 def restore(scope: Scope, fit_id: str, limits: Limits) -> Fitted:
     dataset, model = dataset_of(scope, fit_id), get(scope, fit_id).model
     formulas = read_formulas(model.spec, list(dataset.types), limits)
-    return Fitted(
-        prepare(formulas, datasets.load(scope, dataset, formulas.columns), limits, model.plans),
-        model,
-    )
+    return Fitted(prepare(formulas, datasets.load(scope, dataset, formulas.columns), limits, model.plans), model)
+
+
+def effects(scope: Scope, fit_id: str, spec: EffectsSpec) -> Effects:
+    """An imported fit has no rows, and gives its ratios alone."""
+    job, model = jobs.succeeded(scope, fit_id, "fit"), get(scope, fit_id).model
+    table, curve, contrasts, notes = None, None, list[ContrastResult](), list[Note]()
+    if job["dataset_id"] or spec.along or spec.contrasts:
+        dataset = dataset_of(scope, fit_id)
+        own = model.spec.model_copy(update={"complete_in": [*model.spec.complete_in, *point_columns(spec.quantity)]})
+        formulas = read_formulas(own, list(dataset.types), Limits())
+        table = usable_rows(formulas, datasets.load(scope, dataset, formulas.columns))[0]
+        mass = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
+        curve, contrasts, notes = averaged_effects(model, table, mass, spec)
+    coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]
+    return Effects(ratios=ratios(model, coefficients, table), curve=curve, contrasts=contrasts, notes=notes)

@@ -1,6 +1,7 @@
 """Stored jobs. A job ends by one guarded update, so it ends once however often it is run."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -13,60 +14,31 @@ from app.storage.tables import jobs, model_names, result_chunks
 from models.records import Refusal, listing
 
 UNFINISHED = ("queued", "running")
-INTERNAL_KINDS = ("residuals", "likelihood_ratio", "piece")
+INTERNAL_KINDS = ("residuals", "likelihood_ratio", "picture", "report", "piece")
 """Jobs that the service makes for itself, which no list shows."""
 
-ENVELOPE = (
-    "id",
-    "kind",
-    "status",
-    "progress",
-    "spec",
-    "error",
-    "created_at",
-    "started_at",
-    "finished_at",
-)
+ENVELOPE = ("id", "kind", "status", "progress", "spec", "error", "created_at", "started_at", "finished_at")
 
 _is_open = jobs.c.finished_at.is_(None)
 _OPEN_JOB = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), _is_open)
-_BY_ID = sa.select(jobs).where(
-    jobs.c.id == sa.bindparam("id"), jobs.c.workspace == sa.bindparam("workspace")
-)
+_BY_ID = sa.select(jobs).where(jobs.c.id == sa.bindparam("id"), jobs.c.workspace == sa.bindparam("workspace"))
 _START = _OPEN_JOB.values(
     status="running",
     attempts=jobs.c.attempts + 1,
-    started_at=sa.func.coalesce(
-        jobs.c.started_at, sa.bindparam("now", type_=jobs.c.started_at.type)
-    ),
+    started_at=sa.func.coalesce(jobs.c.started_at, sa.bindparam("now", type_=jobs.c.started_at.type)),
 ).returning(jobs)
-_STUDY_OF = sa.select(jobs.c.parent_id).where(
-    jobs.c.id == sa.bindparam("id"), jobs.c.kind == "piece"
-)
+_STUDY_OF = sa.select(jobs.c.parent_id).where(jobs.c.id == sa.bindparam("id"), jobs.c.kind == "piece")
 _WAITING = sa.select(sa.func.count()).where(
     jobs.c.status == "queued", jobs.c.workspace == sa.bindparam("workspace"), jobs.c.kind != "piece"
 )
 
 
 def add(
-    scope: Scope,
-    job_id: str,
-    kind: str,
-    spec: Any,
-    dataset_id: str | None = None,
-    parent_id: str | None = None,
+    scope: Scope, job_id: str, kind: str, spec: Any, dataset_id: str | None = None, parent_id: str | None = None
 ) -> None:
-    row = {
-        "id": job_id,
-        "workspace": scope.workspace,
-        "kind": kind,
-        "spec": spec,
-        "created_at": now(),
-    }
+    row = {"id": job_id, "workspace": scope.workspace, "kind": kind, "spec": spec, "created_at": now()}
     links = {"dataset_id": dataset_id, "parent_id": parent_id}
-    scope.connection.execute(
-        jobs.insert(), row | links | {"status": "queued", "progress": 0, "attempts": 0}
-    )
+    scope.connection.execute(jobs.insert(), row | links | {"status": "queued", "progress": 0, "attempts": 0})
 
 
 def get(scope: Scope, job_id: str, kind: str | None = None) -> sa.RowMapping:
@@ -78,34 +50,24 @@ def get(scope: Scope, job_id: str, kind: str | None = None) -> sa.RowMapping:
 
 
 def exists(scope: Scope, job_id: str) -> bool:
-    return (
-        scope.connection.scalar(scope.select(jobs, jobs.c.id).where(jobs.c.id == job_id))
-        is not None
-    )
+    return scope.connection.scalar(scope.select(jobs, jobs.c.id).where(jobs.c.id == job_id)) is not None
 
 
 def succeeded(scope: Scope, job_id: str, kind: str) -> sa.RowMapping:
     job = get(scope, job_id, kind)
     if job["status"] != "succeeded":
         advice = (
-            job["error"]["detail"]
-            if job["error"]
-            else "Wait for it with ?wait=60." * (job["status"] in UNFINISHED)
+            job["error"]["detail"] if job["error"] else "Wait for it with ?wait=60." * (job["status"] in UNFINISHED)
         )
         raise Refusal(
-            "not_succeeded",
-            f"The {kind} {job_id} has no result: its status is {job['status']}. {advice}".strip(),
+            "not_succeeded", f"The {kind} {job_id} has no result: its status is {job['status']}. {advice}".strip()
         )
     return job
 
 
 def page(scope: Scope, filters: dict[str, str | None], offset: int, limit: int) -> dict[str, Any]:
-    query = scope.select(jobs, *(jobs.c[name] for name in ENVELOPE)).where(
-        jobs.c.kind.not_in(INTERNAL_KINDS)
-    )
-    query = query.where(
-        *(jobs.c[name] == value for name, value in filters.items() if value is not None)
-    )
+    query = scope.select(jobs, *(jobs.c[name] for name in ENVELOPE)).where(jobs.c.kind.not_in(INTERNAL_KINDS))
+    query = query.where(*(jobs.c[name] == value for name, value in filters.items() if value is not None))
     return scope.page(query.order_by(jobs.c.created_at.desc(), jobs.c.id), offset, limit)
 
 
@@ -115,9 +77,7 @@ def children(scope: Scope, parent_id: str, kind: str) -> Sequence[sa.RowMapping]
 
 
 def table(scope: Scope, job: sa.RowMapping, offset: int = 0, limit: int | None = None) -> pa.Table:
-    return read_table(
-        scope.connection, result_chunks, job["id"], rows=page_of(job["table_rows"], offset, limit)
-    )
+    return read_table(scope.connection, result_chunks, job["id"], rows=page_of(job["table_rows"], offset, limit))
 
 
 def count_waiting(scope: Scope) -> int:
@@ -125,9 +85,15 @@ def count_waiting(scope: Scope) -> int:
 
 
 def count(connection: sa.Connection, status: str) -> int:
-    return int(
-        connection.execute(sa.select(sa.func.count()).where(jobs.c.status == status)).scalar_one()
-    )
+    return int(connection.execute(sa.select(sa.func.count()).where(jobs.c.status == status)).scalar_one())
+
+
+def open_since(connection: sa.Connection, moment: datetime) -> Sequence[str]:
+    """The jobs that should have a workflow: all that are open, but for studies that are in pieces."""
+    piece = jobs.alias()
+    in_pieces = sa.exists().where(piece.c.parent_id == jobs.c.id, piece.c.kind == "piece")
+    query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), jobs.c.created_at < moment, ~in_pieces)
+    return connection.scalars(query).all()
 
 
 def start(connection: sa.Connection, job_id: str) -> sa.RowMapping | None:
@@ -140,16 +106,11 @@ def advance_study(connection: sa.Connection, piece_id: str) -> str | None:
     study = connection.scalar(_STUDY_OF, {"id": piece_id})
     if study is None:
         return None
-    tally = sa.select(sa.func.count(), sa.func.count(jobs.c.finished_at)).where(
-        jobs.c.parent_id == study
-    )
+    tally = sa.select(sa.func.count(), sa.func.count(jobs.c.finished_at)).where(jobs.c.parent_id == study)
     count, done = connection.execute(tally).one()
     progress = min(done / max(count, 1), 0.99)
     begun = sa.func.coalesce(jobs.c.started_at, sa.literal(now(), jobs.c.started_at.type))
-    connection.execute(
-        _OPEN_JOB.values(started_at=begun),
-        {"job_id": study, "status": "running", "progress": progress},
-    )
+    connection.execute(_OPEN_JOB.values(started_at=begun), {"job_id": study, "status": "running", "progress": progress})
     return str(study) if done == count else None
 
 
@@ -169,23 +130,16 @@ def end(connection: sa.Connection, job_id: str, status: str, **values: Any) -> b
 
 def fail(connection: sa.Connection, job_id: str, refusal: Refusal) -> None:
     """A piece that fails takes its study with it."""
-    study = connection.scalar(
-        sa.select(jobs.c.parent_id).where(jobs.c.id == job_id, jobs.c.kind == "piece", _is_open)
-    )
+    study = connection.scalar(sa.select(jobs.c.parent_id).where(jobs.c.id == job_id, jobs.c.kind == "piece", _is_open))
     _stop(
-        connection,
-        study or job_id,
-        "failed",
-        error=ProblemDetails.of(refusal, study or job_id).model_dump(mode="json"),
+        connection, study or job_id, "failed", error=ProblemDetails.of(refusal, study or job_id).model_dump(mode="json")
     )
 
 
 def cancel(scope: Scope, job_id: str) -> None:
     status = get(scope, job_id, "job")["status"]
     if not _stop(scope.connection, job_id, "cancelled") and status != "cancelled":
-        raise Refusal(
-            "already_finished", f"The job {job_id} has finished, and cannot be cancelled."
-        )
+        raise Refusal("already_finished", f"The job {job_id} has finished, and cannot be cancelled.")
 
 
 def _stop(connection: sa.Connection, job_id: str, status: str, **values: Any) -> bool:
@@ -200,12 +154,7 @@ def delete_pieces(connection: sa.Connection, job_id: str) -> None:
 
 def delete(scope: Scope, job_id: str, kind: str) -> None:
     get(scope, job_id, kind)
-    names = scope.connection.scalars(
-        sa.select(model_names.c.name).where(model_names.c.fit_id == job_id)
-    ).all()
+    names = scope.connection.scalars(sa.select(model_names.c.name).where(model_names.c.fit_id == job_id)).all()
     if names:
-        raise Refusal(
-            "in_use",
-            f"The model name {listing(names)} points to this fit. Move or delete the name first.",
-        )
+        raise Refusal("in_use", f"The model name {listing(names)} points to this fit. Move or delete the name first.")
     scope.connection.execute(jobs.delete().where(jobs.c.id == job_id))

@@ -18,16 +18,12 @@ def digest(key: str) -> str:
     return sha256(key.encode()).hexdigest()
 
 
-def create(
-    engine: sa.Engine, workspace: str, name: str | None, key: str | None = None
-) -> tuple[str, str]:
+def create(engine: sa.Engine, workspace: str, name: str | None, key: str | None = None) -> tuple[str, str]:
     """The key's id, and the key."""
     key_id, key = new_id()[:12], key or f"skewfit_{secrets.token_urlsafe(32)}"
     with engine.begin() as connection:
         connection.execute(
-            keys.insert().values(
-                id=key_id, workspace=workspace, name=name, digest=digest(key), created_at=now()
-            )
+            keys.insert().values(id=key_id, workspace=workspace, name=name, digest=digest(key), created_at=now())
         )
     return key_id, key
 
@@ -47,16 +43,11 @@ def every(engine: sa.Engine) -> Sequence[sa.RowMapping]:
 def revoke(engine: sa.Engine, key_id: str) -> None:
     with engine.begin() as connection:
         revoked_at = sa.func.coalesce(keys.c.revoked_at, sa.literal(now(), keys.c.revoked_at.type))
-        if not connection.execute(
-            keys.update().where(keys.c.id == key_id).values(revoked_at=revoked_at)
-        ).rowcount:
+        if not connection.execute(keys.update().where(keys.c.id == key_id).values(revoked_at=revoked_at)).rowcount:
             raise not_found("key", key_id)
 
 
 def workspaces(engine: sa.Engine) -> dict[str, str | None]:
     """By digest. A revoked key has none."""
     with engine.connect() as connection:
-        return {
-            key.digest: None if key.revoked_at else key.workspace
-            for key in connection.execute(sa.select(keys))
-        }
+        return {key.digest: None if key.revoked_at else key.workspace for key in connection.execute(sa.select(keys))}

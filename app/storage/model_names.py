@@ -47,29 +47,18 @@ def get(scope: Scope, name: str) -> NamedModel:
     query = sa.select(*(model_versions.c[field] for field in Version.model_fields)).where(
         _named(scope, model_versions, name)
     )
-    history = [
-        Version(**row)
-        for row in scope.connection.execute(query.order_by(model_versions.c.version)).mappings()
-    ]
-    return NamedModel(
-        name=name, fit_id=history[-1].fit_id, version=history[-1].version, history=history
-    )
+    history = [Version(**row) for row in scope.connection.execute(query.order_by(model_versions.c.version)).mappings()]
+    return NamedModel(name=name, fit_id=history[-1].fit_id, version=history[-1].version, history=history)
 
 
 def page(scope: Scope, offset: int, limit: int) -> dict[str, Any]:
     columns = (model_names.c[field] for field in Pointer.model_fields)
-    return scope.page(
-        scope.select(model_names, *columns).order_by(model_names.c.name), offset, limit
-    )
+    return scope.page(scope.select(model_names, *columns).order_by(model_names.c.name), offset, limit)
 
 
 def _lock(scope: Scope, name: str) -> sa.Row[Any] | None:
     """Moves of one name take turns."""
-    same = (
-        model_names.update()
-        .where(_named(scope, model_names, name))
-        .values(version=model_names.c.version)
-    )
+    same = model_names.update().where(_named(scope, model_names, name)).values(version=model_names.c.version)
     return scope.connection.execute(same.returning(model_names)).first()
 
 
@@ -83,15 +72,9 @@ def point(scope: Scope, name: str, fit_id: str, restores: int | None = None) -> 
             "fit_id": fit_id,
             "version": current.version + 1 if current else 1,
         }
-        change = (
-            model_names.update().where(_named(scope, model_names, name))
-            if current
-            else model_names.insert()
-        )
+        change = model_names.update().where(_named(scope, model_names, name)) if current else model_names.insert()
         scope.connection.execute(change.values(row))
-        scope.connection.execute(
-            model_versions.insert().values(**row, restores=restores, created_at=now())
-        )
+        scope.connection.execute(model_versions.insert().values(**row, restores=restores, created_at=now()))
     return get(scope, name)
 
 
@@ -107,9 +90,7 @@ def roll_back(scope: Scope, name: str, version: int | None) -> NamedModel:
 
     wanted = original(original(max(history)) - 1 if version is None else version)
     if wanted not in history or not jobs.exists(scope, history[wanted].fit_id):
-        raise Refusal(
-            "nothing_to_roll_back", "There is no such earlier version, or its fit has been deleted."
-        )
+        raise Refusal("nothing_to_roll_back", "There is no such earlier version, or its fit has been deleted.")
     return point(scope, name, history[wanted].fit_id, restores=wanted)
 
 

@@ -109,10 +109,7 @@ coefficients = sa.Table(
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("parameter", Text, nullable=False),
     sa.Column("term", Text, nullable=False),
-    *(
-        sa.Column(name, sa.Double)
-        for name in ("estimate", "se", "statistic", "p_value", "lower", "upper")
-    ),
+    *(sa.Column(name, sa.Double) for name in ("estimate", "se", "statistic", "p_value", "lower", "upper")),
 )
 
 diagnostics = sa.Table(

@@ -20,11 +20,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("datasets_key")),
     )
     with op.batch_alter_table("datasets", schema=None) as batch_op:
-        batch_op.create_index(
-            batch_op.f("datasets_by_workspace_created_at"),
-            ["workspace", "created_at"],
-            unique=False,
-        )
+        batch_op.create_index(batch_op.f("datasets_by_workspace_created_at"), ["workspace", "created_at"], unique=False)
 
     op.create_table(
         "keys",
@@ -63,10 +59,7 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["owner_id"],
-            ["datasets.id"],
-            name=op.f("dataset_chunks_owner_id_link"),
-            ondelete="CASCADE",
+            ["owner_id"], ["datasets.id"], name=op.f("dataset_chunks_owner_id_link"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("owner_id", "position", "number", name=op.f("dataset_chunks_key")),
     )
@@ -87,23 +80,15 @@ def upgrade() -> None:
         sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("table_rows", sa.BigInteger(), nullable=True),
         sa.Column("result", sa.JSON(none_as_null=True), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["dataset_id"], ["datasets.id"], name=op.f("jobs_dataset_id_link"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["parent_id"], ["jobs.id"], name=op.f("jobs_parent_id_link"), ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name=op.f("jobs_dataset_id_link"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["parent_id"], ["jobs.id"], name=op.f("jobs_parent_id_link"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("jobs_key")),
     )
     with op.batch_alter_table("jobs", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("jobs_by_dataset_id"), ["dataset_id"], unique=False)
         batch_op.create_index(batch_op.f("jobs_by_parent_id"), ["parent_id"], unique=False)
-        batch_op.create_index(
-            batch_op.f("jobs_by_status_workspace"), ["status", "workspace"], unique=False
-        )
-        batch_op.create_index(
-            batch_op.f("jobs_by_workspace_created_at"), ["workspace", "created_at"], unique=False
-        )
+        batch_op.create_index(batch_op.f("jobs_by_status_workspace"), ["status", "workspace"], unique=False)
+        batch_op.create_index(batch_op.f("jobs_by_workspace_created_at"), ["workspace", "created_at"], unique=False)
 
     op.create_table(
         "fits",
@@ -140,9 +125,7 @@ def upgrade() -> None:
         sa.Column("p_value", sa.Double(), nullable=True),
         sa.Column("lower", sa.Double(), nullable=True),
         sa.Column("upper", sa.Double(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["fit_id"], ["fits.id"], name=op.f("coefficients_fit_id_link"), ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["fit_id"], ["fits.id"], name=op.f("coefficients_fit_id_link"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("fit_id", "position", name=op.f("coefficients_key")),
     )
     op.create_table(
@@ -151,12 +134,8 @@ def upgrade() -> None:
         sa.Column("job_id", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Double(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["fit_id"], ["fits.id"], name=op.f("diagnostics_fit_id_link"), ondelete="CASCADE"
-        ),
-        sa.ForeignKeyConstraint(
-            ["job_id"], ["jobs.id"], name=op.f("diagnostics_job_id_link"), ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["fit_id"], ["fits.id"], name=op.f("diagnostics_fit_id_link"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("diagnostics_job_id_link"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("fit_id", "job_id", "name", name=op.f("diagnostics_key")),
     )
     with op.batch_alter_table("diagnostics", schema=None) as batch_op:

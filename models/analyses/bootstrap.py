@@ -7,14 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from models.analyses.analysis import (
-    Analysis,
-    Answer,
-    Replicates,
-    Resampled,
-    failure_notes,
-    require_true_likelihood,
-)
+from models.analyses.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, require_true_likelihood
 from models.analyses.drawing import Simulator
 from models.arrays import Array, Mask
 from models.design import sums_by_code
@@ -62,15 +55,9 @@ class Bootstrap(Analysis):
                 )
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
-        model, rng, selection = (
-            fitted.model,
-            np.random.default_rng(self.seed),
-            fitted.model.selection,
-        )
+        model, rng, selection = (fitted.model, np.random.default_rng(self.seed), fitted.model.selection)
         if self.replicates * len(model.coefficients) > _MOST_KEPT:
-            raise Refusal(
-                "too_large", f"Replicates times coefficients may come to at most {_MOST_KEPT:,}."
-            )
+            raise Refusal("too_large", f"Replicates times coefficients may come to at most {_MOST_KEPT:,}.")
         if selection and self.resample == "parametric":
             raise not_applicable(
                 "Data drawn from the chosen model would take the selection for true. Resample `cases`."
@@ -78,14 +65,11 @@ class Bootstrap(Analysis):
         draw = _parametric(fitted, rng) if self.resample == "parametric" else _cases(fitted, rng)
         found, chosen = np.empty((self.replicates, len(model.coefficients))), list[list[str]]()
         for batch in batches(
-            self.replicates,
-            fitted.likelihood if self.resample == "cases" else fitted.repeated().likelihood,
+            self.replicates, fitted.likelihood if self.resample == "cases" else fitted.repeated().likelihood
         ):
             likelihood = draw(batch.stop - batch.start)
             found[batch] = (
-                reselect(fitted, likelihood.observations.mass, chosen)
-                if selection
-                else _refitted(fitted, likelihood)
+                reselect(fitted, likelihood.observations.mass, chosen) if selection else _refitted(fitted, likelihood)
             )
             progress(batch.stop / self.replicates)
         failures = int(np.isnan(found).all(axis=1).sum())
@@ -96,14 +80,9 @@ class Bootstrap(Analysis):
         result = BootstrapResult(
             resampled="parametric" if self.resample == "parametric" else groups,
             interval=interval,
-            coefficients=_summary(
-                fitted, found, self.level or model.spec.level, corrected=interval == "bca"
-            ),
+            coefficients=_summary(fitted, found, self.level or model.spec.level, corrected=interval == "bca"),
             selected_share=selection
-            and {
-                term: float(np.mean([term in each for each in chosen]))
-                for term in selection.candidates
-            },
+            and {term: float(np.mean([term in each for each in chosen])) for term in selection.candidates},
             replicates=self.replicates,
             failures=failures,
             notes=notes,
@@ -124,9 +103,7 @@ def _refitted(fitted: Fitted, likelihood: Likelihood) -> Array:
     """The user's coefficients: NaN where a replicate says nothing of one, and infinite where it runs away."""
     problem, method = fitted.problem, fitted.model.spec.estimator.method
     if method != "mle":
-        return (
-            ESTIMATORS[method].points(replace(problem, likelihood=likelihood)) @ problem.transform.T
-        )
+        return ESTIMATORS[method].points(replace(problem, likelihood=likelihood)) @ problem.transform.T
     refits = fitted.refitter.refit(likelihood)
     found: Array = refits.coefficients @ problem.transform.T
     for member, (firm, runaway) in refits.roots.items():
@@ -142,12 +119,7 @@ def _absent(fitted: Fitted, likelihood: Likelihood, member: int) -> Mask:
     for design, span in zip(likelihood.designs, likelihood.spans, strict=True):
         sizes, axes = np.linalg.eigh(design.gram(mass)[0])
         absent.append(
-            runs_away(
-                *(
-                    fitted.problem.transform[span, span] @ a
-                    for a in (axes * 1e-6, axes[:, sizes < 1e-8])
-                )
-            )
+            runs_away(*(fitted.problem.transform[span, span] @ a for a in (axes * 1e-6, axes[:, sizes < 1e-8])))
         )
     return np.concatenate(absent)
 
@@ -178,26 +150,18 @@ def _summary(fitted: Fitted, found: Array, level: float, *, corrected: bool) -> 
     reach = model.student.critical(level) * np.array([-1, 1])
     skews = _accelerations(fitted) if corrected else np.zeros(len(model.coefficients))
     lines = np.full((len(skews), 4), np.nan)
-    for line, values, estimate, skew, loose in zip(
-        lines, found.T, model.estimate, skews, fitted.loose, strict=True
-    ):
+    for line, values, estimate, skew, loose in zip(lines, found.T, model.estimate, skews, fitted.loose, strict=True):
         values = np.sort(values[~np.isnan(values)])
         if loose or np.isfinite(values).sum() < 10:
             continue
         bias = _score_of(values, estimate) if corrected else 0.0
         tails = ndtr(bias + (bias + reach) / np.maximum(1 - skew * (bias + reach), 1e-9))
-        ends = values[
-            np.clip(np.round(tails * (len(values) + 1)).astype(int) - 1, 0, len(values) - 1)
-        ]
+        ends = values[np.clip(np.round(tails * (len(values) + 1)).astype(int) - 1, 0, len(values) - 1)]
         # The level at which the interval would just reach zero.
         sides = np.array([_score_of(values, point) for point in (-1e-300, 1e-300)]) - bias
         scores = sides / np.maximum(1 + skew * sides, 1e-9) - bias
         nearest = 0.0 if scores[0] * scores[1] <= 0 else np.abs(scores).min()
-        line[:] = (
-            values[np.isfinite(values)].std(ddof=1),
-            model.student.p_value(np.array(nearest)),
-            *ends,
-        )
+        line[:] = (values[np.isfinite(values)].std(ddof=1), model.student.p_value(np.array(nearest)), *ends)
     return coefficient_table(model.labels, model.estimate, *lines.T)
 
 
@@ -218,9 +182,7 @@ def _accelerations(fitted: Fitted) -> Array:
         if problem.clusters is not None:
             totals += sums_by_code(problem.clusters[rows], totals.shape[1], values * mass)
         else:
-            values, copies = (
-                (values, mass) if problem.has_frequencies else (values * mass, np.ones(len(mass)))
-            )
+            values, copies = (values, mass) if problem.has_frequencies else (values * mass, np.ones(len(mass)))
             squares, cubes = squares + values**2 @ copies, cubes + values**3 @ copies
     squares, cubes = squares + (totals**2).sum(axis=1), cubes + (totals**3).sum(axis=1)
     return np.asarray(np.nan_to_num(cubes / (6 * squares**1.5)))

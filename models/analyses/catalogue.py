@@ -12,14 +12,8 @@ from models.analyses.profile import Profile, ProfileResult
 from models.analyses.sensitivity import Sensitivity, SensitivityResult
 
 AnalysisSpec = Annotated[
-    Influence | Envelope | GoodnessOfFit | Profile | Bootstrap | Sensitivity,
-    Field(discriminator="kind"),
+    Influence | Envelope | GoodnessOfFit | Profile | Bootstrap | Sensitivity, Field(discriminator="kind")
 ]
 AnalysisResult = (
-    InfluenceResult
-    | EnvelopeResult
-    | GoodnessOfFitResult
-    | ProfileResult
-    | BootstrapResult
-    | SensitivityResult
+    InfluenceResult | EnvelopeResult | GoodnessOfFitResult | ProfileResult | BootstrapResult | SensitivityResult
 )

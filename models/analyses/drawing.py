@@ -35,10 +35,7 @@ class _Censor:
         """The reverse Kaplan-Meier estimate, in which being censored is the event."""
         seen, entry = self.seen, self.seen.floor if self.sign > 0 else self.seen.ceiling
         times, survival = kaplan_meier(
-            self._values,
-            ~seen.exact[0],
-            seen.mass[0],
-            None if entry is None else self.sign * entry[0],
+            self._values, ~seen.exact[0], seen.mass[0], None if entry is None else self.sign * entry[0]
         )
         return np.append(times, np.inf), np.append(1, survival)
 
@@ -74,9 +71,7 @@ class Simulator:
     def draw(self, rng: np.random.Generator, count: int) -> Observations:
         seen, problem = self.seen, self.fitted.problem
         odds = rng.logistic(size=(count, len(seen)))
-        lower = upper = quantiles_between(
-            problem.family, odds, self.predictors, seen.floor, seen.ceiling
-        )
+        lower = upper = quantiles_between(problem.family, odds, self.predictors, seen.floor, seen.ceiling)
         if isinstance(problem.spec.censoring, Rounding):
             unit, per = problem.spec.censoring.unit, divisor(problem.formulas, problem.table)
             own = problem.table.numbers(problem.formulas.response)
@@ -94,9 +89,7 @@ class Simulator:
         return replace(seen, lower=lower, upper=upper)
 
 
-def refitted_residuals(
-    fitted: Fitted, replicates: int, seed: int, progress: Progress
-) -> Iterator[Residuals]:
+def refitted_residuals(fitted: Fitted, replicates: int, seed: int, progress: Progress) -> Iterator[Residuals]:
     """Simulate, refit, and give the residuals of the replicates that did not fail, a few at a time."""
     simulator, rng = Simulator(fitted), np.random.default_rng([seed, 1])
     for batch in batches(replicates, fitted.likelihood):
@@ -111,6 +104,4 @@ def refitted_residuals(
 
 def independence_notes(spec: FitSpec) -> list[Note]:
     message = "The simulation draws rows independently, so it takes no account of clusters or serial correlation."
-    return [Note(code="assumes_independence", message=message)] * (
-        spec.covariance_type in ("cluster", "hac")
-    )
+    return [Note(code="assumes_independence", message=message)] * (spec.covariance_type in ("cluster", "hac"))

@@ -39,23 +39,15 @@ class Envelope(Analysis):
     def check(self, spec: FitSpec) -> None:
         super().check(spec)
         if spec.censoring and self.residual in ("response", "unit_deviance"):
-            raise not_applicable(
-                f"A censored row has no {self.residual} residual. Use `quantile` or `deviance`."
-            )
+            raise not_applicable(f"A censored row has no {self.residual} residual. Use `quantile` or `deviance`.")
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         fitted = fitted.repeated()
         own = residual_columns(fitted, (self.residual,))[self.residual]
-        order, ranks = (
-            np.argsort(own),
-            _ranks(len(own), min(_MOST_RANKS, _MOST_KEPT // self.replicates)),
-        )
+        order, ranks = (np.argsort(own), _ranks(len(own), min(_MOST_RANKS, _MOST_KEPT // self.replicates)))
         simulated = refitted_residuals(fitted, self.replicates, self.seed, progress)
         curves = np.concatenate(
-            [
-                own[order[ranks]][None],
-                *(np.sort(getattr(r, self.residual))[:, ranks] for r in simulated),
-            ]
+            [own[order[ranks]][None], *(np.sort(getattr(r, self.residual))[:, ranks] for r in simulated)]
         )
         curves = curves[np.isfinite(curves).all(axis=1) | (np.arange(len(curves)) == 0)]
         failures = self.replicates + 1 - len(curves)
@@ -63,14 +55,10 @@ class Envelope(Analysis):
 
         tail = (1 - self.level) / 2
         # The real curve is counted with the simulated ones, which makes the test exact.
-        lower, middle, upper, low_scale, high_scale = np.quantile(
-            curves, [tail, 0.5, 1 - tail, 0.1, 0.9], axis=0
-        )
+        lower, middle, upper, low_scale, high_scale = np.quantile(curves, [tail, 0.5, 1 - tail, 0.1, 0.9], axis=0)
         below, above = middle - low_scale + 1e-12, high_scale - middle + 1e-12
         departures = np.maximum((middle - curves) / below, (curves - middle) / above).max(axis=1)
-        reach = np.sort(departures)[::-1][
-            min(int((1 - self.level) * len(curves) + 1e-9), len(curves) - 1)
-        ]
+        reach = np.sort(departures)[::-1][min(int((1 - self.level) * len(curves) + 1e-9), len(curves) - 1)]
         bands = {
             "expected": middle,
             "lower": lower,
@@ -83,10 +71,7 @@ class Envelope(Analysis):
 
         def outside(prefix: str) -> int:
             return int(
-                (
-                    (residual < table[f"{prefix}lower"] - 1e-9)
-                    | (residual > table[f"{prefix}upper"] + 1e-9)
-                ).sum()
+                ((residual < table[f"{prefix}lower"] - 1e-9) | (residual > table[f"{prefix}upper"] + 1e-9)).sum()
             )
 
         result = EnvelopeResult(
@@ -97,9 +82,7 @@ class Envelope(Analysis):
             failures=failures,
             notes=notes,
         )
-        return Answer(
-            result, {"row": fitted.problem.table.rows[order], "residual": residual, **table}
-        )
+        return Answer(result, {"row": fitted.problem.table.rows[order], "residual": residual, **table})
 
 
 def _ranks(count: int, most: int) -> Integers:

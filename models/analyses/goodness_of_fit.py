@@ -34,21 +34,15 @@ def distances(quantile_residuals: Array) -> Array:
     count = scores.shape[1]
     middles = (np.arange(count) + 0.5) / count
     ks = np.abs(special.ndtr(scores) - middles).max(axis=1) + 0.5 / count
-    standard = (scores - scores.mean(axis=1, keepdims=True)) / scores.std(
-        axis=1, ddof=1, keepdims=True
-    )
+    standard = (scores - scores.mean(axis=1, keepdims=True)) / scores.std(axis=1, ddof=1, keepdims=True)
     log_cdf = special.log_ndtr(standard)
     cramer = ((np.exp(log_cdf) - middles) ** 2).sum(axis=1) + 1 / (12 * count)
     anderson = -count - 2 * (log_cdf @ middles + special.log_ndtr(-standard) @ (1 - middles))
-    return np.column_stack(
-        [ks, cramer * (1 + 0.5 / count), anderson * (1 + 0.75 / count + 2.25 / count**2)]
-    )
+    return np.column_stack([ks, cramer * (1 + 0.5 / count), anderson * (1 + 0.75 / count + 2.25 / count**2)])
 
 
 def own_distances(fitted: Fitted) -> Array:
-    return np.asarray(
-        distances(residual_columns(fitted.repeated(), ("quantile",))["quantile"][None])[0]
-    )
+    return np.asarray(distances(residual_columns(fitted.repeated(), ("quantile",))["quantile"][None])[0])
 
 
 class GoodnessOfFit(Analysis):
@@ -61,15 +55,11 @@ class GoodnessOfFit(Analysis):
 
         own, count = own_distances(fitted), fitted.problem.n
         residuals = refitted_residuals(fitted.repeated(), self.replicates, self.seed, progress)
-        simulated = np.concatenate(
-            [np.empty((0, 3)), *(distances(each.quantile) for each in residuals)]
-        )
+        simulated = np.concatenate([np.empty((0, 3)), *(distances(each.quantile) for each in residuals)])
         simulated = simulated[np.isfinite(simulated).all(axis=1)]
         failures = self.replicates - len(simulated)
         p_values = (1 + (simulated >= own).sum(axis=0)) / (1 + len(simulated))
-        textbook = (
-            kstwo.sf(own[0], count) if count < 100 else special.kolmogorov(own[0] * np.sqrt(count))
-        )
+        textbook = kstwo.sf(own[0], count) if count < 100 else special.kolmogorov(own[0] * np.sqrt(count))
         result = GoodnessOfFitResult(
             ks=KolmogorovTest(statistic=own[0], p_value=p_values[0], textbook_p_value=textbook),
             w_star=Test(statistic=own[1], p_value=p_values[1]),

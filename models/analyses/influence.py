@@ -65,31 +65,18 @@ class Influence(Analysis):
         threshold = max(4 * width / problem.n, 0.25)
         notable = np.flatnonzero(~(cook <= threshold))
         notable = notable[np.argsort(-np.nan_to_num(cook[notable], nan=np.inf))]
-        table: dict[str, Any] = {
-            "row": rows,
-            "generalized_cook": cook,
-            "likelihood_distance": distance,
-        }
+        table: dict[str, Any] = {"row": rows, "generalized_cook": cook, "likelihood_distance": distance}
         table |= {"exact": exact, "identified": identified}
         message = "Without one of these rows, some coefficient has no finite estimate, so the row has no distance."
         notes = row_notes("unidentified", message, rows[~identified])
         if changes.size:
-            table |= {
-                f"change:{p}:{term}": line
-                for (p, term), line in zip(fitted.model.labels, changes, strict=True)
-            }
+            table |= {f"change:{p}:{term}": line for (p, term), line in zip(fitted.model.labels, changes, strict=True)}
         else:
             notes.append(
-                Note(
-                    code="changes_left_out",
-                    message="There are too many rows times coefficients to list each change.",
-                )
+                Note(code="changes_left_out", message="There are too many rows times coefficients to list each change.")
             )
         return Answer(
-            InfluenceResult(
-                threshold=threshold, worth_a_look=rows[notable[:_LISTED]].tolist(), notes=notes
-            ),
-            table,
+            InfluenceResult(threshold=threshold, worth_a_look=rows[notable[:_LISTED]].tolist(), notes=notes), table
         )
 
 
@@ -98,9 +85,7 @@ def _leaves_full_rank(likelihood: Likelihood, removed: Array) -> Mask:
     found = np.ones(len(likelihood), dtype=bool)
     for index, design in enumerate(likelihood.designs):
         if design.constant is None and design.width:
-            gram = sum(
-                part.designs[index].gram(part.observations.mass)[0] for _, part in likelihood.parts
-            )
+            gram = sum(part.designs[index].gram(part.observations.mass)[0] for _, part in likelihood.parts)
             inverse_root = np.linalg.inv(np.linalg.cholesky(gram))
             for span, part in likelihood.parts:
                 lines = part.designs[index].times(inverse_root)
@@ -113,14 +98,9 @@ def _one_step(fitted: Fitted, part: Likelihood, removed: Array) -> Array:
     rows, count = part.rows(fitted.coefficients[None]), len(part.designs)
     shape = fitted.root.shape[1], len(part)
     reach = np.array(
-        [
-            np.broadcast_to(d.times(fitted.root[s].T), shape)
-            for d, s in zip(part.designs, part.spans, strict=True)
-        ]
+        [np.broadcast_to(d.times(fitted.root[s].T), shape) for d, s in zip(part.designs, part.spans, strict=True)]
     )
-    curvature = np.array(
-        [[rows.second[min(i, j), max(i, j)][0] for j in range(count)] for i in range(count)]
-    )
+    curvature = np.array([[rows.second[min(i, j), max(i, j)][0] for j in range(count)] for i in range(count)])
     system = np.einsum("ijn,jkn->ikn", curvature * removed, np.einsum("jrn,krn->jkn", reach, reach))
     system += (1 + 1e-12) * np.eye(count)[..., None]
     slopes = np.array([rows.first[i][0] for i in range(count)]) * removed

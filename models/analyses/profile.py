@@ -59,11 +59,7 @@ class Profile(Analysis):
                 "unknown_term",
                 f"The fit has no term {listing(sorted(unknown))}. It has {listing(t for _, t in labels)}.",
             )
-        wanted = [
-            j
-            for j, label in enumerate(labels)
-            if self.terms is None or set(label) & set(self.terms)
-        ]
+        wanted = [j for j, label in enumerate(labels) if self.terms is None or set(label) & set(self.terms)]
         critical = float(ndtri((1 + (self.level or fitted.model.spec.level)) / 2))
         top = float(likelihood.values(fitted.coefficients[None])[0])
         walks = [_Walk.of(fitted, j, side, critical) for j in wanted for side in (-1, 1)]
@@ -73,9 +69,7 @@ class Profile(Analysis):
                 _advance(fitted, going[batch], top)
                 progress(min(round_number / 8, 0.95))
         top += float(likelihood.jacobian[0])
-        curves = [
-            _curve(fitted, down, up, top) for down, up in zip(walks[::2], walks[1::2], strict=True)
-        ]
+        curves = [_curve(fitted, down, up, top) for down, up in zip(walks[::2], walks[1::2], strict=True)]
         notes = [note for walk in walks for note in walk.notes(*labels[walk.index])]
         return Answer(ProfileResult(cutoff=top - critical**2 / 2, profiles=curves, notes=notes))
 
@@ -111,20 +105,11 @@ class _Walk:
         points = [_Point(0, 0, 0, fitted.coefficients)]
         if fitted.loose[index]:
             scale = float(np.linalg.norm(line * fitted.refitter.units))
-            return cls(
-                index, origin, side, scale, critical, 0 * line, points, max(scale, abs(origin) / 8)
-            )
+            return cls(index, origin, side, scale, critical, 0 * line, points, max(scale, abs(origin) / 8))
         reach = line @ fitted.root
         scale = float(np.linalg.norm(reach))
         return cls(
-            index,
-            origin,
-            side,
-            scale,
-            critical,
-            side * fitted.root @ reach / scale**2,
-            points,
-            scale * critical / 4,
+            index, origin, side, scale, critical, side * fitted.root @ reach / scale**2, points, scale * critical / 4
         )
 
     def start(self, aim: float) -> Array:
@@ -149,35 +134,19 @@ class _Walk:
         past = next((k for k, point in enumerate(self.points) if point.depth > self.critical), None)
         if past is None:
             last = self.points[-1]
-            step = (
-                self.critical / 3.5 * last.depth / last.fall
-                if last.fall > 0 and last.depth > 0.01
-                else np.inf
-            )
+            step = self.critical / 3.5 * last.depth / last.fall if last.fall > 0 and last.depth > 0.01 else np.inf
             aim = min(
                 last.distance + min(step, last.distance + self.scale),
                 (last.distance + min(self.lost, default=np.inf)) / 2,
             )
-            is_level = (
-                last.distance > 30 * self.scale + 2 * abs(self.origin)
-                and last.fall * last.distance < 0.01
-            )
+            is_level = last.distance > 30 * self.scale + 2 * abs(self.origin) and last.fall * last.distance < 0.01
             return None if is_level else aim
         inside, outside = self.points[past - 1 : past + 1]
         nearer = min(inside, outside, key=lambda point: abs(point.depth - self.critical))
-        newton = nearer.distance + (self.critical - nearer.depth) * nearer.depth / max(
-            nearer.fall, 1e-300
-        )
+        newton = nearer.distance + (self.critical - nearer.depth) * nearer.depth / max(nearer.fall, 1e-300)
         is_between = inside.distance <= newton <= outside.distance
-        self.end = (
-            newton
-            if is_between and nearer.depth > 0.1
-            else (inside.distance + outside.distance) / 2
-        )
-        settled = (
-            abs(nearer.depth - self.critical) < 0.01
-            or outside.distance - inside.distance < 1e-4 * self.scale
-        )
+        self.end = newton if is_between and nearer.depth > 0.1 else (inside.distance + outside.distance) / 2
+        settled = abs(nearer.depth - self.critical) < 0.01 or outside.distance - inside.distance < 1e-4 * self.scale
         return None if settled else self.end
 
     def notes(self, parameter: str, term: str) -> list[Note]:
@@ -185,17 +154,8 @@ class _Walk:
             return []
         which = f"The interval of {parameter}: {term} has no {'lower' if self.side < 0 else 'upper'} end"
         if self.lost:
-            return [
-                Note(
-                    code="profile_lost", message=f"{which} as far as the profile could be followed."
-                )
-            ]
-        return [
-            Note(
-                code="open_interval",
-                message=f"{which}: the likelihood levels off above the cutoff.",
-            )
-        ]
+            return [Note(code="profile_lost", message=f"{which} as far as the profile could be followed.")]
+        return [Note(code="open_interval", message=f"{which}: the likelihood levels off above the cutoff.")]
 
 
 @dataclass(frozen=True)
@@ -234,23 +194,16 @@ def _advance(fitted: Fitted, walks: list[_Walk], top: float) -> None:
     found = fitted.refitter.climb(pinned, starts, precision=1e-9).coefficients
     distances = np.vecdot(found, lines) - origins
     depths = np.sqrt(2 * np.maximum(top - fitted.likelihood.values(found), 0))
-    for walk, *point in zip(
-        walks, distances, depths, stiffness * (aims - distances), found, strict=True
-    ):
+    for walk, *point in zip(walks, distances, depths, stiffness * (aims - distances), found, strict=True):
         walk.record(_Point(*point) if np.isfinite(point[1]) else None)
 
 
 def _curve(fitted: Fitted, down: _Walk, up: _Walk, top: float) -> Curve:
     parameter, term = fitted.model.labels[up.index]
-    moves = np.array(
-        [-point.distance for point in down.points[:0:-1]] + [point.distance for point in up.points]
-    )
+    moves = np.array([-point.distance for point in down.points[:0:-1]] + [point.distance for point in up.points])
     depths = np.array([point.depth for point in down.points[:0:-1] + up.points])
     alone = fitted.problem.whitened(np.eye(1, fitted.likelihood.width, up.index)[0])
-    held = (
-        fitted.likelihood.values(fitted.coefficients + np.outer(moves, alone))
-        + fitted.likelihood.jacobian[0]
-    )
+    held = fitted.likelihood.values(fitted.coefficients + np.outer(moves, alone)) + fitted.likelihood.jacobian[0]
     return Curve(
         parameter=parameter,
         term=term,

@@ -60,19 +60,14 @@ class Sensitivity(Analysis):
     estimators: ClassVar[tuple[str, ...]] = ("mle", "robust", "bayes", "two_stage")
 
     def check(self, spec: FitSpec) -> None:
-        if isinstance(spec.censoring, IntervalCensoring) and any(
-            isinstance(each, Replace) for each in self.scenarios
-        ):
+        if isinstance(spec.censoring, IntervalCensoring) and any(isinstance(each, Replace) for each in self.scenarios):
             raise not_applicable("An interval has no one value to replace. Use `drop` scenarios.")
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         for scenario in self.scenarios:
             for _, rows in scenario:
                 if absent := np.setdiff1d(rows, fitted.problem.table.rows).tolist():
-                    raise Refusal(
-                        "unknown_row",
-                        f"The fit did not use row {listing(absent)}. Rows count from 1.",
-                    )
+                    raise Refusal("unknown_row", f"The fit did not use row {listing(absent)}. Rows count from 1.")
         base, results = fit_measures(fitted), []
         for done, scenario in enumerate(self.scenarios, 1):
             try:
@@ -93,16 +88,13 @@ def _changed(problem: Problem, scenario: Drop | Replace) -> Table:
         return table.take(np.flatnonzero(~among(scenario.drop)))
     values = table.numbers(response)
     return table.with_column(
-        response,
-        np.where(among(scenario.replace), values[among(scenario.with_mean_of)].mean(), values),
+        response, np.where(among(scenario.replace), values[among(scenario.with_mean_of)].mean(), values)
     )
 
 
 def _refit(fitted: Fitted, scenario: Drop | Replace, base: dict[str, Number]) -> ScenarioResult:
     # The same knots and levels, so that each coefficient keeps its meaning.
-    problem = prepare(
-        fitted.problem.formulas, _changed(fitted.problem, scenario), Limits(), fitted.model.plans
-    )
+    problem = prepare(fitted.problem.formulas, _changed(fitted.problem, scenario), Limits(), fitted.model.plans)
     new = fit(problem)
     measures = fit_measures(Fitted(problem, new.model))
     return ScenarioResult(
@@ -110,12 +102,8 @@ def _refit(fitted: Fitted, scenario: Drop | Replace, base: dict[str, Number]) ->
         outcome=new.result.outcome,
         n=new.result.n,
         coefficients=[
-            ChangedCoefficient(
-                **dict(coefficient), relative_change=_relative(coefficient.estimate, old)
-            )
-            for coefficient, old in zip(
-                new.result.coefficients, fitted.model.coefficients, strict=True
-            )
+            ChangedCoefficient(**dict(coefficient), relative_change=_relative(coefficient.estimate, old))
+            for coefficient, old in zip(new.result.coefficients, fitted.model.coefficients, strict=True)
         ],
         measures=measures,
         relative_changes={name: _relative(value, base[name]) for name, value in measures.items()},

@@ -23,20 +23,12 @@ KEPT_DRAWS = 2_000
 def bayes(problem: Problem, progress: Progress) -> Estimate:
     spec = problem.spec.estimator
     assert isinstance(spec, Bayes)
-    rng, likelihood, notes = (
-        np.random.default_rng(problem.spec.seed),
-        problem.likelihood,
-        list[Note](),
-    )
+    rng, likelihood, notes = (np.random.default_rng(problem.spec.seed), problem.likelihood, list[Note]())
     prior = used = None
     if spec.prior == "flat":
         _require_proper(problem)
     else:
-        prior = (
-            given_prior(problem, spec.prior)
-            if isinstance(spec.prior, list)
-            else weak_prior(problem)
-        )
+        prior = given_prior(problem, spec.prior) if isinstance(spec.prior, list) else weak_prior(problem)
         if spec.prior == "empirical" and len(prior.slopes):
             slope_sd, notes = _empirical_slope_sd(problem, prior)
             prior, used = prior.with_slope_sd(slope_sd), UsedPrior(slope_sd=slope_sd)
@@ -46,11 +38,7 @@ def bayes(problem: Problem, progress: Progress) -> Estimate:
     tails = (1 + np.array([-1, 1]) * problem.spec.level) / 2
     values = problem.transform @ draws.points.T
     evenly = np.cumsum(draws.weights).searchsorted((np.arange(KEPT_DRAWS) + 0.5) / KEPT_DRAWS)
-    evidence = (
-        None
-        if prior is None
-        else draws.log_evidence + prior.log_constant + float(likelihood.jacobian[0])
-    )
+    evidence = None if prior is None else draws.log_evidence + prior.log_constant + float(likelihood.jacobian[0])
     return Estimate(
         _point(problem, spec, posterior, draws, rng),
         np.linalg.cholesky(gaps.T @ gaps),
@@ -64,11 +52,7 @@ def bayes(problem: Problem, progress: Progress) -> Estimate:
 
 def _posterior(problem: Problem, prior: Prior | None) -> Posterior:
     width = problem.likelihood.width
-    kernel = (
-        (np.zeros(width), np.zeros((width, width)))
-        if prior is None
-        else (prior.centre, prior.precision)
-    )
+    kernel = (np.zeros(width), np.zeros((width, width))) if prior is None else (prior.centre, prior.precision)
     return Posterior(problem.likelihood, problem.ones, *kernel)
 
 
@@ -76,14 +60,8 @@ def _require_proper(problem: Problem) -> None:
     """The family has been checked already. With too few closed rows the likelihood has a positive limit."""
     seen, likelihood = problem.likelihood.observations, problem.likelihood
     closed = seen.mass * np.isfinite(seen.ends[1] - seen.ends[0])
-    covered = all(
-        np.linalg.eigvalsh(d.gram(closed)[0]).min(initial=1) > 1e-8 for d in likelihood.designs
-    )
-    if (
-        closed.sum() <= likelihood.width + 1
-        or not covered
-        or not find_maximum(likelihood, problem.ones).converged
-    ):
+    covered = all(np.linalg.eigvalsh(d.gram(closed)[0]).min(initial=1) > 1e-8 for d in likelihood.designs)
+    if closed.sum() <= likelihood.width + 1 or not covered or not find_maximum(likelihood, problem.ones).converged:
         raise Refusal(
             "improper_posterior",
             "A `flat` prior gives an improper posterior on these rows: too few of them are events, or the "
@@ -97,41 +75,27 @@ def _empirical_slope_sd(problem: Problem, prior: Prior) -> tuple[float, list[Not
     def cost(log_sd: float) -> float:
         trial = prior.with_slope_sd(np.exp(log_sd))
         modes = _posterior(problem, trial).modes
-        return -float(
-            modes.value[0]
-            + trial.log_constant
-            - np.linalg.slogdet(modes.information[0]).logabsdet / 2
-        )
+        return -float(modes.value[0] + trial.log_constant - np.linalg.slogdet(modes.information[0]).logabsdet / 2)
 
     lines = prior.lines[prior.slopes]
-    errors = np.vecdot(
-        lines, np.linalg.solve(_posterior(problem, prior).modes.information[0], lines.T).T
-    )
+    errors = np.vecdot(lines, np.linalg.solve(_posterior(problem, prior).modes.information[0], lines.T).T)
     least, most = np.log(errors.min()) / 2 - np.log(10), np.log(10 * prior.sds[prior.slopes[0]])
-    log_sd = minimize_scalar(
-        cost, bounds=(least, most), method="bounded", options={"xatol": 0.01}
-    ).x
+    log_sd = minimize_scalar(cost, bounds=(least, most), method="bounded", options={"xatol": 0.01}).x
     message = (
         "The marginal likelihood is highest with no slopes at all, so the prior holds them near "
         "zero, with narrow intervals."
     )
-    return float(np.exp(log_sd)), [Note(code="slopes_vanish", message=message)] * bool(
-        log_sd < least + 0.1
-    )
+    return float(np.exp(log_sd)), [Note(code="slopes_vanish", message=message)] * bool(log_sd < least + 0.1)
 
 
-def _point(
-    problem: Problem, spec: Bayes, posterior: Posterior, draws: Draws, rng: np.random.Generator
-) -> Array:
+def _point(problem: Problem, spec: Bayes, posterior: Posterior, draws: Draws, rng: np.random.Generator) -> Array:
     if spec.loss == "squared":
         return draws.weights @ draws.points
     if spec.loss == "zero_one":
         return np.asarray(posterior.plain(posterior.modes.coefficients[:1])[0][0])
     values = problem.transform @ draws.points.T
     if spec.loss == "absolute":
-        return problem.whitened(
-            np.array([weighted_quantiles(line, draws.weights, np.array(0.5)) for line in values])
-        )
+        return problem.whitened(np.array([weighted_quantiles(line, draws.weights, np.array(0.5)) for line in values]))
     a = spec.linex_a or 1.0
     tilted = np.log(draws.weights) - a * values
     logs = logsumexp(tilted, axis=1)
@@ -139,8 +103,7 @@ def _point(
     for index in np.flatnonzero((softmax(tilted, axis=1) ** 2).sum(axis=1) > 1e-3):
         try:
             logs[index] = (
-                replace(posterior, tilt=-a * problem.transform[index]).draws(rng).log_evidence
-                - draws.log_evidence
+                replace(posterior, tilt=-a * problem.transform[index]).draws(rng).log_evidence - draws.log_evidence
             )
         except Refusal:
             raise Refusal(

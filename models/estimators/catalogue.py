@@ -30,17 +30,12 @@ class Estimator:
             own = problem.member(member).likelihood
             rows = np.flatnonzero(own.observations.mass[0])
             with suppress(Refusal):
-                found[member] = self.point(
-                    replace(problem, likelihood=own.take(rows), table=problem.table.take(rows))
-                )
+                found[member] = self.point(replace(problem, likelihood=own.take(rows), table=problem.table.take(rows)))
         return found
 
 
 ESTIMATORS = {
-    "mle": Estimator(
-        maximum_likelihood,
-        lambda problem: find_maximum(problem.likelihood, problem.ones).coefficients,
-    ),
+    "mle": Estimator(maximum_likelihood, lambda problem: find_maximum(problem.likelihood, problem.ones).coefficients),
     "robust": Estimator(robust, robust_point),
     "bayes": Estimator(bayes, lambda problem: bayes(problem, unreported).coefficients),
     "two_stage": Estimator(two_stage, two_stage_point),

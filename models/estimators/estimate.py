@@ -17,6 +17,8 @@ class Estimate:
     value: float | None = None
     """The log-likelihood of log y there, if the estimator has it already."""
     runaway: Array | None = None
+    interval_root: Array | None = None
+    """What intervals are made from, if it is not `root`."""
     bias: Array | None = None
     draws: Array | None = None
     interval: Array | None = None

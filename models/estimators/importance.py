@@ -36,9 +36,7 @@ class Mixture:
         constant = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df * np.pi)
         standard = (points - self.centres[:, None]) @ self._inverses.mT
         heights = constant + np.log(self.shares) - np.linalg.slogdet(self.roots).logabsdet
-        parts: Array = heights[:, None] - (df + size) / 2 * np.log1p(
-            np.vecdot(standard, standard) / df
-        )
+        parts: Array = heights[:, None] - (df + size) / 2 * np.log1p(np.vecdot(standard, standard) / df)
         return parts
 
     def log_density(self, points: Array) -> Array:
@@ -58,14 +56,10 @@ class Mixture:
             mixture = Mixture((shares + 0.01) / (shares + 0.01).sum(), centres, roots, self.df)
         return mixture
 
-    def split(
-        self, points: Array, weights: Array, rng: np.random.Generator, count: int
-    ) -> "Mixture":
+    def split(self, points: Array, weights: Array, rng: np.random.Generator, count: int) -> "Mixture":
         """With more parts, centred on draws, for a target that is curved or skewed."""
         centres = np.concatenate([self.centres, points[rng.choice(len(points), count, p=weights)]])
-        roots = np.concatenate(
-            [self.roots, np.repeat(self.roots[[self.shares.argmax()]], count, axis=0)]
-        )
+        roots = np.concatenate([self.roots, np.repeat(self.roots[[self.shares.argmax()]], count, axis=0)])
         return Mixture(np.full(len(centres), 1 / len(centres)), centres, roots, min(self.df, 8))
 
 
@@ -75,22 +69,12 @@ class Weighted:
     log_ratios: Array
 
     @classmethod
-    def drawn(
-        cls, target: LogDensity, proposal: Mixture, rng: np.random.Generator, count: int
-    ) -> "Weighted":
+    def drawn(cls, target: LogDensity, proposal: Mixture, rng: np.random.Generator, count: int) -> "Weighted":
         points = proposal.draw(rng, count)
-        return cls(
-            points,
-            np.nan_to_num(
-                target(points) - proposal.log_density(points), nan=-np.inf, neginf=-np.inf
-            ),
-        )
+        return cls(points, np.nan_to_num(target(points) - proposal.log_density(points), nan=-np.inf, neginf=-np.inf))
 
     def __add__(self, more: "Weighted") -> "Weighted":
-        return Weighted(
-            np.concatenate([self.points, more.points]),
-            np.concatenate([self.log_ratios, more.log_ratios]),
-        )
+        return Weighted(np.concatenate([self.points, more.points]), np.concatenate([self.log_ratios, more.log_ratios]))
 
     @cached_property
     def _smoothed(self) -> tuple[Array, float]:
@@ -125,9 +109,7 @@ class Weighted:
 def _pareto(excesses: Array) -> tuple[float, float]:
     """Zhang and Stephens' estimate from sorted excesses, with Vehtari's weak pull of k towards 1/2."""
     count, grid = len(excesses), 30 + int(np.sqrt(len(excesses)))
-    rates = 1 / excesses[-1] + (1 - np.sqrt(grid / (np.arange(grid) + 0.5))) / (
-        3 * excesses[count // 4]
-    )
+    rates = 1 / excesses[-1] + (1 - np.sqrt(grid / (np.arange(grid) + 0.5))) / (3 * excesses[count // 4])
     shapes = np.log1p(-rates[:, None] * excesses).mean(axis=1)
     rate = softmax(count * (np.log(-rates / shapes) - shapes - 1)) @ rates
     k = np.log1p(-rate * excesses).mean()

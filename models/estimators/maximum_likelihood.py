@@ -1,6 +1,6 @@
 """Maximum likelihood, with each kind of covariance."""
 
-from models.calibration import bias_shift
+from models.calibration import bias_shift, jackknife_root
 from models.covariance import expected_root, sandwich_root
 from models.estimators.estimate import Estimate
 from models.problem import Problem
@@ -14,5 +14,6 @@ def maximum_likelihood(problem: Problem, progress: Progress) -> Estimate:
         root = expected_root(problem.likelihood, top.coefficients)
     elif kind not in ("observed", "expected"):
         root = sandwich_root(problem, root @ root.T, lambda _, part: part.scores(top.coefficients))
+    wider = jackknife_root(problem, top.coefficients) if top.converged else None
     bias = bias_shift(problem, top.coefficients[None], top.root[None])[0]
-    return Estimate(top.coefficients, root, top.iterations, top.value, top.runaway, bias)
+    return Estimate(top.coefficients, root, top.iterations, top.value, top.runaway, wider, bias)

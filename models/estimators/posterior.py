@@ -52,9 +52,7 @@ class Posterior:
         return self.likelihood.size
 
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
-        value, gradient, information = Penalised(self.likelihood, self.centre, self.precision)(
-            coefficients, members
-        )
+        value, gradient, information = Penalised(self.likelihood, self.centre, self.precision)(coefficients, members)
         if self.tilt is None:
             return Evaluation(value, gradient, information)
         return Evaluation(value + coefficients @ self.tilt, gradient + self.tilt, information)
@@ -66,9 +64,7 @@ class Posterior:
 
     @cached_property
     def _pilot(self) -> Likelihood:
-        return self.likelihood.take(
-            spaced_rows(len(self.likelihood), max(1000, 25 * self.likelihood.width))
-        )
+        return self.likelihood.take(spaced_rows(len(self.likelihood), max(1000, 25 * self.likelihood.width)))
 
     def _anchored(self, members: int) -> Anchored:
         return self._climbs.anchored(self.likelihood, members, self)
@@ -79,27 +75,18 @@ class Posterior:
         climbs, family = self._climbs, self.likelihood.family
         if family.one_peak:
             summit = maximise(
-                self,
-                matched_start(self.likelihood, self.ones, climbs.line),
-                climbs.units,
-                max_iterations=200,
+                self, matched_start(self.likelihood, self.ones, climbs.line), climbs.units, max_iterations=200
             )
         else:
             starts = climbs.starts(self._pilot, shape_grid(family, 10**6))
             if self._pilot is not self.likelihood:
-                pilot = climbs.anchored(
-                    self._pilot, len(starts), Penalised(self._pilot, self.centre, self.precision)
-                )
+                pilot = climbs.anchored(self._pilot, len(starts), Penalised(self._pilot, self.centre, self.precision))
                 early = maximise(pilot, starts, climbs.units, max_iterations=40)
-                starts = early.coefficients[
-                    np.unique(np.round(-early.value, 2), return_index=True)[1][:4]
-                ]
+                starts = early.coefficients[np.unique(np.round(-early.value, 2), return_index=True)[1][:4]]
             summit = maximise(self._anchored(len(starts)), starts, climbs.units, max_iterations=100)
         heights = np.where(summit.converged, summit.value, -np.inf)
         kept = [
-            k
-            for k in np.unique(np.round(-heights, 3), return_index=True)[1][:4]
-            if heights[k] > heights.max() - 12
+            k for k in np.unique(np.round(-heights, 3), return_index=True)[1][:4] if heights[k] > heights.max() - 12
         ]
         if not kept:
             raise Refusal(
@@ -116,9 +103,7 @@ class Posterior:
 
     def _log_prior(self, plain: Array, jacobian: Array | None) -> tuple[Array, Array]:
         pull = (self.centre - plain) @ self.precision
-        height = np.vecdot(pull, plain - self.centre) / 2 + (
-            0 if self.tilt is None else plain @ self.tilt
-        )
+        height = np.vecdot(pull, plain - self.centre) / 2 + (0 if self.tilt is None else plain @ self.tilt)
         height += 0 if jacobian is None else np.linalg.slogdet(np.nan_to_num(jacobian)).logabsdet
         return height, pull if self.tilt is None else pull + self.tilt
 
@@ -128,21 +113,13 @@ class Posterior:
     def log_density(self, points: Array) -> Array:
         runs = map(self.plain, self._runs(points))
         return np.concatenate(
-            [
-                self.likelihood.values(plain) + self._log_prior(plain, jacobian)[0]
-                for plain, jacobian in runs
-            ]
+            [self.likelihood.values(plain) + self._log_prior(plain, jacobian)[0] for plain, jacobian in runs]
         )
 
     def slopes(self, points: Array) -> tuple[Array, Array]:
         plain, jacobian = self.plain(points)
-        (value, gradient), (height, pull) = (
-            self.likelihood.slopes(plain),
-            self._log_prior(plain, jacobian),
-        )
-        return value + height, gradient + pull if jacobian is None else np.vecmat(
-            gradient + pull, jacobian
-        )
+        (value, gradient), (height, pull) = (self.likelihood.slopes(plain), self._log_prior(plain, jacobian))
+        return value + height, gradient + pull if jacobian is None else np.vecmat(gradient + pull, jacobian)
 
     def draws(self, rng: np.random.Generator, progress: Progress = unreported) -> Draws:
         proposal, sample = self._importance_sample(rng, progress)
@@ -169,25 +146,13 @@ class Posterior:
                     f"{WANTED} and R-hat is {chains.r_hat:.3f}. Use tighter priors on the shapes, or a simpler family.",
                 )
             points, weights = chains.points, np.full(len(chains.points), 1 / len(chains.points))
-            evidence = bridged_evidence(
-                self.log_density, points[spaced_rows(len(points), 2 * WANTED)], fitted, rng
-            )
+            evidence = bridged_evidence(self.log_density, points[spaced_rows(len(points), 2 * WANTED)], fitted, rng)
             sampler = Sampler(
-                method="mcmc",
-                draws=len(points),
-                effective_sample_size=chains.effective_size,
-                r_hat=chains.r_hat,
+                method="mcmc", draws=len(points), effective_sample_size=chains.effective_size, r_hat=chains.r_hat
             )
-        return Draws(
-            np.concatenate([self.plain(run)[0] for run in self._runs(points)]),
-            weights,
-            evidence,
-            sampler,
-        )
+        return Draws(np.concatenate([self.plain(run)[0] for run in self._runs(points)]), weights, evidence, sampler)
 
-    def _importance_sample(
-        self, rng: np.random.Generator, progress: Progress
-    ) -> tuple[Mixture, Weighted]:
+    def _importance_sample(self, rng: np.random.Generator, progress: Progress) -> tuple[Mixture, Weighted]:
         modes, width = self.modes, self.likelihood.width
         roots = np.linalg.inv(np.linalg.cholesky(modes.information, upper=True))
         shares = softmax(modes.value + np.linalg.slogdet(roots).logabsdet) + 0.05
@@ -195,15 +160,10 @@ class Posterior:
         proposal = Mixture(shares / shares.sum(), modes.coefficients, roots, df)
         sample = Weighted.drawn(self.log_density, proposal, rng, _PILOT)
         for attempt in range(7 if width <= 30 else 0):
-            if (
-                sample.effective_size > (0.5 if attempt < 2 else 0.25) * len(sample.points)
-                and sample.pareto_k < 0.6
-            ):
+            if sample.effective_size > (0.5 if attempt < 2 else 0.25) * len(sample.points) and sample.pareto_k < 0.6:
                 break
             weights = _tempered(sample)
-            proposal = (
-                proposal.split(sample.points, weights, rng, 3) if attempt in (1, 3) else proposal
-            )
+            proposal = proposal.split(sample.points, weights, rng, 3) if attempt in (1, 3) else proposal
             proposal = proposal.adapted(sample.points, weights)
             sample = Weighted.drawn(self.log_density, proposal, rng, 2 * _PILOT)
             progress(0.04 * attempt)
@@ -211,9 +171,7 @@ class Posterior:
             needed = len(sample.points) * WANTED / sample.effective_size
             if not needed <= min(_MOST_DRAWS, _MOST_NUMBERS / width):
                 break
-            sample += Weighted.drawn(
-                self.log_density, proposal, rng, int(1.02 * needed) - len(sample.points) + 50
-            )
+            sample += Weighted.drawn(self.log_density, proposal, rng, int(1.02 * needed) - len(sample.points) + 50)
         return proposal, sample
 
 

@@ -38,10 +38,7 @@ class Prior:
 
     @cached_property
     def log_constant(self) -> float:
-        return float(
-            np.linalg.slogdet(self.lines / self.sds[:, None]).logabsdet
-            - len(self.sds) * LOG_ROOT_2PI
-        )
+        return float(np.linalg.slogdet(self.lines / self.sds[:, None]).logabsdet - len(self.sds) * LOG_ROOT_2PI)
 
     def with_slope_sd(self, sd: float) -> "Prior":
         sds = self.sds.copy()
@@ -55,11 +52,7 @@ def weak_prior(problem: Problem) -> Prior:
     share, line = seen.mass / seen.total, least_squares(likelihood)
     level = float(likelihood.designs[0].sums(share)[0] @ line.coefficients[0])
     wide = max(1.0, float(line.spread[0]))
-    lines, means, sds = (
-        problem.transform.copy(),
-        np.zeros(likelihood.width),
-        np.empty(likelihood.width),
-    )
+    lines, means, sds = (problem.transform.copy(), np.zeros(likelihood.width), np.empty(likelihood.width))
     centres = [
         level,
         *(
@@ -70,29 +63,21 @@ def weak_prior(problem: Problem) -> Prior:
     widths = [(_LEVEL_SD * wide, _SLOPE_SD * wide), (_FIRST_SHAPE_SD, _SHAPE_SLOPE_SD)] + [
         (_OTHER_SHAPE_SD, _SHAPE_SLOPE_SD)
     ] * len(centres)
-    for k, (plan, design, span) in enumerate(
-        zip(problem.plans, likelihood.designs, likelihood.spans, strict=True)
-    ):
+    for k, (plan, design, span) in enumerate(zip(problem.plans, likelihood.designs, likelihood.spans, strict=True)):
         average = design.sums(share)[0]
         moments = design.gram(share)[0] - plan.intercept * np.outer(average, average)
         to_user = np.linalg.inv(problem.transform[span, span]).T
         lines[span] *= np.sqrt(np.abs(np.vecdot(to_user @ moments, to_user)))[:, None]
         sds[span] = widths[k][plan.intercept]
         if plan.intercept:
-            lines[span.start, span], means[span.start], sds[span.start] = (
-                average,
-                centres[k],
-                widths[k][0],
-            )
+            lines[span.start, span], means[span.start], sds[span.start] = (average, centres[k], widths[k][0])
         else:
             means[span] = lines[span] @ problem.ones[k] * centres[k]
     return Prior(
         lines,
         means,
         sds,
-        np.arange(
-            1 if problem.plans[0].intercept else likelihood.spans[0].stop, likelihood.spans[0].stop
-        ),
+        np.arange(1 if problem.plans[0].intercept else likelihood.spans[0].stop, likelihood.spans[0].stop),
     )
 
 
@@ -107,9 +92,5 @@ def given_prior(problem: Problem, normals: list[NormalPrior]) -> Prior:
                 f"{listing((f'{name}: {term}' for name, term in labels), 20)}.",
             )
         index = labels.index((normal.parameter, normal.term))
-        prior.lines[index], prior.means[index], prior.sds[index] = (
-            problem.transform[index],
-            normal.mean,
-            normal.sd,
-        )
+        prior.lines[index], prior.means[index], prior.sds[index] = (problem.transform[index], normal.mean, normal.sd)
     return prior

@@ -12,10 +12,7 @@ def case_weights(problem: Problem, rng: np.random.Generator, count: int) -> Arra
     rows = mass.shape[1]
     if problem.clusters is not None:
         clusters = int(problem.clusters.max()) + 1
-        return (
-            _counts(rng.integers(clusters, size=(count, clusters)), clusters)[:, problem.clusters]
-            * mass
-        )
+        return _counts(rng.integers(clusters, size=(count, clusters)), clusters)[:, problem.clusters] * mass
     if problem.spec.covariance_type == "hac":
         length = max(2, round(2 * rows ** (1 / 3)))
         steps = rng.integers(rows, size=(count, -(-rows // length), 1)) + np.arange(length)
@@ -27,7 +24,5 @@ def case_weights(problem: Problem, rng: np.random.Generator, count: int) -> Arra
 
 def _counts(picks: Integers, choices: int) -> Array:
     lines = len(picks)
-    flat = np.bincount(
-        (picks + choices * np.arange(lines)[:, None]).ravel(), minlength=lines * choices
-    )
+    flat = np.bincount((picks + choices * np.arange(lines)[:, None]).ravel(), minlength=lines * choices)
     return flat.reshape(lines, choices).astype(float)

@@ -1,5 +1,6 @@
 """The consistent M-estimator: solve Σ (w(r) s - E[w s]) = 0, for the score s and quantile residual r."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -17,7 +18,7 @@ from models.jets import variables
 from models.likelihood import Likelihood, row_logliks
 from models.observations import Observations
 from models.problem import Problem
-from models.records import Refusal, row_notes
+from models.records import Note, Refusal, row_notes
 from models.residuals import Residuals
 from models.search import Progress
 from models.specification import Robust
@@ -29,6 +30,7 @@ _CELLS = 2600
 _PILOT_ROWS = 2000
 _MOST_STEPS = 80
 _NUDGE = 1e-6
+_GROSS, _TIGHT = 4.5, 3.7
 
 
 @cache
@@ -44,8 +46,7 @@ def _cumulative_rule(weighting: Weighting) -> Array:
     )
     density, weights = np.exp(-(middles**2) / 2), weighting(middles)
     cells = (
-        np.column_stack([np.ones(_CELLS), weights, weights[:, None] * lagrange])
-        * (density / density.sum())[:, None]
+        np.column_stack([np.ones(_CELLS), weights, weights[:, None] * lagrange]) * (density / density.sum())[:, None]
     )
     return np.pad(np.cumsum(cells, axis=0), ((1, 0), (0, 0)))
 
@@ -74,34 +75,23 @@ class _Equation:
     def _scores(self, seen: Observations, predictors: list[Array]) -> Array:
         """Of exact rows, along a first axis for the predictors."""
         rows = row_logliks(self.family, seen, variables(predictors))
-        return np.array(
-            [np.broadcast_to(rows.first[i], rows.value.shape) for i in range(len(predictors))]
-        )
+        return np.array([np.broadcast_to(rows.first[i], rows.value.shape) for i in range(len(predictors))])
 
     def _node_scores(self, seen: Observations, predictors: list[Array]) -> Array:
         """The score at each node's residual, along a last axis."""
         if seen.floor is None and not any(shape.has_unit for shape in self.family.shapes):
             predictors = [np.zeros((1, 1)), *predictors[1:]]  # It is then the same at every scale.
         logs = quantiles_between(
-            self.family,
-            normal_log_odds(_NODES)[:, None, None],
-            predictors,
-            seen.floor,
-            seen.ceiling,
+            self.family, normal_log_odds(_NODES)[:, None, None], predictors, seen.floor, seen.ceiling
         )
         return np.moveaxis(
-            np.nan_to_num(
-                self._scores(Observations(logs, None, seen.floor, seen.ceiling), predictors)
-            ),
-            1,
-            -1,
+            np.nan_to_num(self._scores(Observations(logs, None, seen.floor, seen.ceiling), predictors)), 1, -1
         )
 
     def terms(self, seen: Observations, predictors: list[Array]) -> tuple[Array, Array]:
         """Each row's term for each predictor, and its weight."""
         lower, upper = (
-            normal_score(end)
-            for end in Residuals(self.family, seen, predictors, np.random.default_rng(0)).ends
+            normal_score(end) for end in Residuals(self.family, seen, predictors, np.random.default_rng(0)).ends
         )
         nodes, weights = self._node_scores(seen, predictors), self.weighting(lower)
         own = self._scores(replace(seen, upper=None), predictors)
@@ -109,14 +99,10 @@ class _Equation:
         if len(censored := np.flatnonzero(~seen.exact[0])):
             rule = _rule_between(self.weighting, lower[:, censored], upper[:, censored])
             weights[:, censored] = rule[..., 0]
-            terms[..., censored] = np.vecdot(
-                nodes if nodes.shape[2] == 1 else nodes[:, :, censored], rule[..., 1:]
-            )
+            terms[..., censored] = np.vecdot(nodes if nodes.shape[2] == 1 else nodes[:, :, censored], rule[..., 1:])
         return terms - nodes @ _cumulative_rule(self.weighting)[-1, 2:], np.nan_to_num(weights)
 
-    def with_slope(
-        self, likelihood: Likelihood, coefficients: Array, units: Array
-    ) -> tuple[Array, Array]:
+    def with_slope(self, likelihood: Likelihood, coefficients: Array, units: Array) -> tuple[Array, Array]:
         """The equation's value, and minus its Jacobian. Each row depends on its few predictors alone."""
         spans, total, slope = (
             likelihood.spans,
@@ -128,40 +114,30 @@ class _Equation:
         for rows in blocks(len(likelihood), BLOCK // 2):
             part = likelihood.take(rows)
             predictors = [
-                line + move[:, None]
-                for line, move in zip(part.predictors(coefficients[None]), moves.T, strict=True)
+                line + move[:, None] for line, move in zip(part.predictors(coefficients[None]), moves.T, strict=True)
             ]
             terms = self.terms(part.observations, predictors)[0] * part.observations.mass
             for i, design in enumerate(part.designs):
                 total[spans[i]] += design.sums(terms[i, :1])[0]
                 for j, other in enumerate(part.designs):
-                    design.add_cross(
-                        other,
-                        (terms[i, :1] - terms[i, j + 1]) / nudges[j],
-                        slope[:, spans[i], spans[j]],
-                    )
+                    design.add_cross(other, (terms[i, :1] - terms[i, j + 1]) / nudges[j], slope[:, spans[i], spans[j]])
         return total, slope[0]
 
-    def solve(
-        self, likelihood: Likelihood, start: Array, units: Array, tolerance: float
-    ) -> tuple[Array, Array, int]:
+    def solve(self, likelihood: Likelihood, start: Array, units: Array, tolerance: float) -> tuple[Array, Array, int]:
         """Newton's method with short steps, which keeps it at the root nearest to the start."""
         found, longest, last = start, 0.3, np.zeros(len(start))
         for steps in range(1, _MOST_STEPS + 1):
             total, slope = self.with_slope(likelihood, found, units)
-            if not np.isfinite(slope).all():
+            if not (np.isfinite(slope).all() and slope.diagonal().all()):
                 break
             total, scaled = total * units, slope * np.outer(units, units)
-            sizes = np.sqrt(np.abs(scaled.diagonal())) + 1e-300
+            sizes = np.sqrt(np.abs(scaled.diagonal()))
             weakest = np.linalg.eigvalsh((scaled + scaled.T) / np.outer(sizes, sizes))[0] / 2
             firm = weakest > 1e-9
-            step = np.linalg.solve(
-                scaled + (0 if firm else 0.2 - weakest) * np.diag(sizes**2 + 1e-12), total
-            )
+            step = np.linalg.solve(scaled + (0 if firm else 0.2 - weakest) * np.diag(sizes**2 + 1e-12), total)
             # In units of the rows that count: a wild covariate distorts the whitened ones.
             length = max(
-                np.sqrt(abs(step @ total) / likelihood.size),
-                np.abs(step * sizes).max() / np.sqrt(likelihood.size) / 10,
+                np.sqrt(abs(step @ total) / likelihood.size), np.abs(step * sizes).max() / np.sqrt(likelihood.size) / 10
             )
             if firm and length < tolerance:
                 return found + step * units, slope, steps
@@ -184,21 +160,37 @@ def _solved(problem: Problem) -> tuple[_Equation, Array, Array, Array, int]:
     rows = spaced_rows(len(trust), max(_PILOT_ROWS, 50 * problem.likelihood.width))
     if not isinstance(rows, slice) and not _is_representative(problem.likelihood.take(rows)):
         rows = slice(None)
-    start, units = robust_start(problem.likelihood.take(rows), problem.ones, trust[rows])
+    pilot = problem.likelihood.take(rows)
+    start, units = robust_start(pilot, problem.ones, trust[rows])
+    first = start
     trusted = problem.likelihood.weighted(problem.likelihood.observations.mass * trust)
     if not isinstance(rows, slice):
-        start = equation.solve(trusted.take(rows), start, units, 1e-2)[0]
-    return equation, trust, *equation.solve(trusted, start, units, 1e-4)
+        for stage in (rows, spaced_rows(len(trust), max(len(rows), len(trust) // 10))):
+            start = equation.solve(trusted.take(stage), start, units, 5e-2)[0]
+    solution = equation.solve(trusted, start, units, 1e-4 if isinstance(rows, slice) else 1e-3)
+    if spec.tuning is None and spec.weight_function == "biweight" and _readmits(pilot, first, solution[0]):
+        tighter = replace(equation, weighting=Weighting.of("biweight", _TIGHT))
+        with suppress(Refusal):
+            held = tighter.solve(trusted, first, units, 1e-4)
+            if _readmits(pilot, held[0], solution[0]):
+                return tighter, trust, *held
+    return equation, trust, *solution
+
+
+def _readmits(likelihood: Likelihood, before: Array, after: Array) -> bool:
+    """Whether a cluster of gross errors has drawn the fit towards itself until it no longer looks gross.
+
+    Just past the biweight's reach, such a cluster can leave the equations with no other root.
+    """
+    scores = Residuals.of(likelihood, np.array([before, after]), np.random.default_rng(0)).quantile
+    gross = (np.abs(scores) > _GROSS).sum(axis=1)
+    return bool(gross[0] - gross[1] > max(3, 0.015 * len(likelihood)))
 
 
 def _is_representative(pilot: Likelihood) -> bool:
     """Whether a subsample has enough of every level."""
     ones = np.ones((1, len(pilot)))
-    return all(
-        np.linalg.eigvalsh(design.gram(ones)[0])[:1].sum() > 10
-        for design in pilot.designs
-        if design.width
-    )
+    return all(np.linalg.eigvalsh(design.gram(ones)[0])[:1].sum() > 10 for design in pilot.designs if design.width)
 
 
 def robust_point(problem: Problem) -> Array:
@@ -216,7 +208,11 @@ def robust(problem: Problem, progress: Progress) -> Estimate:
         return part.by_coefficient(dict(enumerate(terms * trust[rows])))
 
     root = sandwich_root(problem, np.linalg.inv(slope), scores)
-    notes = row_notes(
-        "set_aside", "These rows have a weight below 0.1.", problem.table.rows[weights < 0.1]
-    )
+    notes = row_notes("set_aside", "These rows have a weight below 0.1.", problem.table.rows[weights < 0.1])
+    if equation.weighting.constants == (_TIGHT,):
+        message = (
+            f"The biweight's constant is {_TIGHT}. By default it is lowered so when gross errors "
+            "would draw the fit away."
+        )
+        notes.append(Note(code="tighter_weights", message=message))
     return Estimate(found, root, steps, row_weights=weights, notes=notes)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from models.arrays import Array, Mask, spaced_rows
+from models.families.quantiles import normal_score
 from models.likelihood import Likelihood
 from models.newton import maximise
 from models.problem import Problem
@@ -42,28 +43,23 @@ def robust_start(likelihood: Likelihood, ones: Array, trust: Array) -> tuple[Arr
     deviation = 1.4826 * np.nanmedian(np.abs(residuals - centre))
     if not deviation > 1e-9:
         raise Refusal(
-            "perfect_fit",
-            "Over half of the rows are fitted exactly, so the rest would all be set aside. Use `mle`.",
+            "perfect_fit", "Over half of the rows are fitted exactly, so the rest would all be set aside. Use `mle`."
         )
     # Rows off the line count only as being off it, which biases nothing if they are sound.
     middle, (lower, upper) = seen.typical - residuals + centre, seen.ends
     low, high = middle - 1.5 * deviation, middle + 1.5 * deviation
-    lower = np.where(
-        upper < low, -np.inf if seen.floor is None else seen.floor, np.fmin(lower, high)
-    )
-    upper = np.where(
-        seen.lower > high, np.inf if seen.ceiling is None else seen.ceiling, np.fmax(upper, low)
-    )
+    lower = np.where(upper < low, -np.inf if seen.floor is None else seen.floor, np.fmin(lower, high))
+    upper = np.where(seen.lower > high, np.inf if seen.ceiling is None else seen.ceiling, np.fmax(upper, low))
     near = (trust == 1) & ~(seen.exact & (np.abs(residuals - centre) > 6 * deviation))
-    first = find_maximum(
-        likelihood.given(replace(seen, lower=lower, upper=upper, weights=seen.mass * near)), ones
-    )
-    scores = Residuals.of(likelihood, first.coefficients[None], np.random.default_rng(0)).quantile
-    sound = likelihood.weighted(seen.mass * (trust == 1) * (np.abs(scores) < 3))
-    summit = maximise(
-        sound, first.coefficients[None], first.units, max_iterations=15, precision=1e-3
-    )
-    return summit.coefficients[0] if summit.converged[0] else first.coefficients, first.units
+    first = find_maximum(likelihood.given(replace(seen, lower=lower, upper=upper, weights=seen.mass * near)), ones)
+    start = first.coefficients[None]
+    # A cluster of errors widens that fit until it seems near, so it is peeled off in steps.
+    for cut in (2.0, 2.0, 2.6):
+        lower = normal_score(Residuals.of(likelihood, start, np.random.default_rng(0)).ends[0])
+        sound = (trust == 1) & (lower < cut) & ~(seen.exact & (lower < -cut))
+        summit = maximise(likelihood.weighted(seen.mass * sound), start, first.units, max_iterations=15, precision=3e-3)
+        start = summit.coefficients if summit.converged[0] else start
+    return start[0], first.units
 
 
 def _trimmed_residuals(likelihood: Likelihood, ordinary: Mask) -> Array:
@@ -74,8 +70,7 @@ def _trimmed_residuals(likelihood: Likelihood, ordinary: Mask) -> Array:
     residuals = np.where(np.isnan(likelihood.observations.typical), np.nan, base.residuals)
     known = np.nan_to_num(residuals)
     subsets = (
-        np.random.default_rng(0).random((_SUBSETS if design.width <= 15 else 0, count))
-        < (design.width + 3) / count
+        np.random.default_rng(0).random((_SUBSETS if design.width <= 15 else 0, count)) < (design.width + 3) / count
     )
     chosen, kept = (
         np.concatenate([ordinary[None], subsets & ordinary]),
@@ -83,13 +78,9 @@ def _trimmed_residuals(likelihood: Likelihood, ordinary: Mask) -> Array:
     )
     for step in range(7):
         gram = design.gram(chosen * 1.0) + 1e-9 * np.eye(design.width)
-        moved = residuals - design.times(
-            np.linalg.solve(gram, design.sums(chosen * known)[..., None])[..., 0]
-        )
+        moved = residuals - design.times(np.linalg.solve(gram, design.sums(chosen * known)[..., None])[..., 0])
         squares = np.nan_to_num(moved * moved, nan=np.inf)
-        chosen = (
-            squares <= np.partition(squares, min(kept, count - 1))[:, min(kept, count - 1), None]
-        )
+        chosen = squares <= np.partition(squares, min(kept, count - 1))[:, min(kept, count - 1), None]
         if step == 2:
             chosen = chosen[[np.where(chosen, squares, 0).sum(axis=1).argmin()]]
     return moved

@@ -50,9 +50,7 @@ def two_stage(problem: Problem, progress: Progress) -> Estimate:
     replicates = int(np.clip(2e7 / len(problem.likelihood), 99, 999))
     found = np.empty((replicates, problem.likelihood.width))
     for batch in batches(replicates, problem.likelihood):
-        found[batch] = _fit(
-            problem, case_weights(problem, rng, batch.stop - batch.start), 1e-5
-        ).coefficients
+        found[batch] = _fit(problem, case_weights(problem, rng, batch.stop - batch.start), 1e-5).coefficients
         progress(batch.stop / replicates)
     found = found[np.isfinite(found).all(axis=1)]
     notes, failures = [_SHRINKS], replicates - len(found)
@@ -64,15 +62,12 @@ def two_stage(problem: Problem, progress: Progress) -> Estimate:
         )
     if failures:
         message = (
-            f"{failures} of the {replicates} bootstrap replicates behind the standard errors failed, "
-            "and are left out."
+            f"{failures} of the {replicates} bootstrap replicates behind the standard errors failed, and are left out."
         )
         notes.append(Note(code="replicates_failed", message=message, count=failures))
     root = np.linalg.qr((found - found.mean(axis=0)) / np.sqrt(len(found) - 1)).R.T
     extras = Extras(prior=UsedPrior(shape=own.shape.item(), rate=own.rate.item()))
-    return Estimate(
-        own.coefficients[0], root, own.steps, row_weights=own.weights[0], extras=extras, notes=notes
-    )
+    return Estimate(own.coefficients[0], root, own.steps, row_weights=own.weights[0], extras=extras, notes=notes)
 
 
 def _spec(problem: Problem) -> TwoStage:
@@ -83,11 +78,7 @@ def _spec(problem: Problem) -> TwoStage:
 def _checked_fit(problem: Problem) -> _Fits:
     seen, spec = problem.likelihood.observations, _spec(problem)
     own = _fit(problem, seen.mass, 1e-10)
-    shape, rate, median = (
-        own.shape.item(),
-        own.rate.item(),
-        weighted_median(np.exp(seen.lower), seen.mass).item(),
-    )
+    shape, rate, median = (own.shape.item(), own.rate.item(), weighted_median(np.exp(seen.lower), seen.mass).item())
     if np.isnan(shape + rate):
         raise Refusal(
             "prior_at_infinity",
@@ -102,10 +93,7 @@ def _checked_fit(problem: Problem) -> _Fits:
             f'response is {median:.4g}. The rate has the unit 1 / y: lower it, or make it "empirical".',
         )
     if spec.loss == "linex" and (spec.linex_a or 0) >= shape + 1:
-        raise Refusal(
-            "invalid_request",
-            f"`linex_a` must be below the prior's shape plus 1, which is {shape + 1:.4g}.",
-        )
+        raise Refusal("invalid_request", f"`linex_a` must be below the prior's shape plus 1, which is {shape + 1:.4g}.")
     if np.isnan(own.coefficients).any():
         raise Refusal(
             "no_convergence",
@@ -121,15 +109,9 @@ def _fit(problem: Problem, mass: Array, tolerance: float) -> _Fits:
     offset = 0.0 if likelihood.offsets[0] is None else likelihood.offsets[0]
     shape, rate = _prior(likelihood.weighted(mass), spec)
     a = shape if spec.linex_a is None else spec.linex_a
-    constant = (
-        np.log(shape + 1)
-        if spec.loss == "zero_one"
-        else (gammaln(shape + 1) - gammaln(shape + 1 - a)) / a
-    )
+    constant = np.log(shape + 1) if spec.loss == "zero_one" else (gammaln(shape + 1) - gammaln(shape + 1 - a)) / a
     targets = (
-        np.where(a < shape + 1 if spec.loss == "linex" else True, constant, np.nan)
-        - np.log(rate + LOG_2 / y)
-        - offset
+        np.where(a < shape + 1 if spec.loss == "linex" else True, constant, np.nan) - np.log(rate + LOG_2 / y) - offset
     )
     targets = np.broadcast_to(targets, mass.shape)
     weighting, weights = Weighting.of(spec.weight_function, spec.tuning), np.ones_like(mass)
@@ -144,9 +126,9 @@ def _fit(problem: Problem, mass: Array, tolerance: float) -> _Fits:
         weights[left] = weighting(errors / (1.4826 * weighted_median(np.abs(errors), mass[left])))
         step = _least_squares(design, targets[left], mass[left] * weights[left]) - found[left]
         # A step that undoes the last one is a cycle, and so is a long run that has not settled.
-        cycling = (np.vecdot(step, last[left]) < -0.9 * np.vecdot(last[left], last[left])) & (
-            steps > 10
-        ) | (steps % 150 == 0)
+        cycling = (np.vecdot(step, last[left]) < -0.9 * np.vecdot(last[left], last[left])) & (steps > 10) | (
+            steps % 150 == 0
+        )
         damping[left[cycling]] /= 2
         found[left] += damping[left] * step
         last[left] = step
@@ -167,23 +149,16 @@ def _least_squares(design: Design, targets: Array, weights: Array) -> Array:
 def _prior(likelihood: Likelihood, spec: TwoStage) -> tuple[Array, Array]:
     """The marginal law of y is `inverse_lomax`, with the prior's shape and the scale log 2 / rate."""
     seen, shape, rate = likelihood.observations, spec.prior.shape, spec.prior.rate
-    given = [
-        None if rate == "empirical" else np.log(LOG_2 / rate),
-        None if shape == "empirical" else np.log(shape),
-    ]
+    given = [None if rate == "empirical" else np.log(LOG_2 / rate), None if shape == "empirical" else np.log(shape)]
     free = np.array([value is None for value in given])
-    logs = np.tile(
-        [np.median(seen.lower) if given[0] is None else given[0], given[1] or 0], (seen.size, 1)
-    )
+    logs = np.tile([np.median(seen.lower) if given[0] is None else given[0], given[1] or 0], (seen.size, 1))
     if free.any():
         none = Design(np.empty((0, len(seen))), np.empty(0, dtype=np.intp))
         designs = tuple(Design.intercept(len(seen)) if value is None else none for value in given)
         offsets = tuple(None if value is None else np.full(len(seen), value) for value in given)
-        marginal = replace(
-            likelihood, family=FAMILIES["inverse_lomax"], designs=designs, offsets=offsets
-        )
+        marginal = replace(likelihood, family=FAMILIES["inverse_lomax"], designs=designs, offsets=offsets)
         summit = maximise(marginal, logs[:, free], np.ones(free.sum()))
         logs[:, free] = np.where(summit.converged[:, None], summit.coefficients, np.nan)
-    return np.exp(logs[:, 1:]) if free[1] else np.full((seen.size, 1), shape), LOG_2 / np.exp(
-        logs[:, :1]
-    ) if free[0] else np.full((seen.size, 1), rate)
+    return np.exp(logs[:, 1:]) if free[1] else np.full((seen.size, 1), shape), LOG_2 / np.exp(logs[:, :1]) if free[
+        0
+    ] else np.full((seen.size, 1), rate)

@@ -19,15 +19,8 @@ class Weighting:
     def of(cls, name: str, tuning: float | list[float] | None) -> "Weighting":
         constants = _DEFAULTS[name] if tuning is None else tuple(np.ravel(tuning).tolist())
         if len(constants) != len(_DEFAULTS[name]) or (np.diff(constants) <= 0).any():
-            wanted = {
-                0: "no `tuning`",
-                1: "one number as `tuning`",
-                3: "three rising numbers as `tuning`",
-            }
-            raise Refusal(
-                "invalid_request",
-                f"The weight function '{name}' takes {wanted[len(_DEFAULTS[name])]}.",
-            )
+            wanted = {0: "no `tuning`", 1: "one number as `tuning`", 3: "three rising numbers as `tuning`"}
+            raise Refusal("invalid_request", f"The weight function '{name}' takes {wanted[len(_DEFAULTS[name])]}.")
         return cls(name, constants)
 
     def __call__(self, residuals: Array) -> Array:

@@ -27,6 +27,4 @@ def family_named(name: str) -> Family:
         )
     close = get_close_matches(name[:60].lower(), FAMILIES, n=3)
     hint = f" The nearest names are {listing(close)}." if close else ""
-    raise Refusal(
-        "unknown_family", f"There is no family {quoted(name)}.{hint} The family list has them all."
-    )
+    raise Refusal("unknown_family", f"There is no family {quoted(name)}.{hint} The family list has them all.")

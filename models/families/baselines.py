@@ -34,9 +34,7 @@ BASELINES = (
         scale_is="the median",
         one_peak=True,
     ),
-    Family(
-        "weibull", "1 - exp(-z^shape)", lambda t, k: Gumbel(t.times(k)), (_POWER,), one_peak=True
-    ),
+    Family("weibull", "1 - exp(-z^shape)", lambda t, k: Gumbel(t.times(k)), (_POWER,), one_peak=True),
     Family(
         "inverse_weibull",
         "exp(-log(2) z^-shape)",
@@ -46,20 +44,9 @@ BASELINES = (
         one_peak=True,
     ),
     Family(
-        "gamma",
-        "P(shape, shape z)",
-        lambda t, k: gamma_law(k, t),
-        (_PRECISION,),
-        scale_is="the mean",
-        one_peak=True,
+        "gamma", "P(shape, shape z)", lambda t, k: gamma_law(k, t), (_PRECISION,), scale_is="the mean", one_peak=True
     ),
-    Family(
-        "inverse_gamma",
-        "Q(shape, shape / z)",
-        lambda t, k: mirror(gamma_law(k, -t)),
-        (_PRECISION,),
-        one_peak=True,
-    ),
+    Family("inverse_gamma", "Q(shape, shape / z)", lambda t, k: mirror(gamma_law(k, -t)), (_PRECISION,), one_peak=True),
     Family(
         "lognormal",
         "Φ(log(z) / sigma)",
@@ -90,23 +77,10 @@ BASELINES = (
         (Shape("shape", spread_power=1),),
         scale_is="the median",
     ),
+    Family("gompertz", "1 - exp(-shape (e^z - 1))", lambda t, k: Gumbel(t.hazard_to_odds() + k), (Shape("shape"),)),
+    Family("lomax", "1 - (1 + z)^-shape", lambda t, k: Gumbel(t.odds_to_hazard() + k), (Shape("shape"),)),
     Family(
-        "gompertz",
-        "1 - exp(-shape (e^z - 1))",
-        lambda t, k: Gumbel(t.hazard_to_odds() + k),
-        (Shape("shape"),),
-    ),
-    Family(
-        "lomax",
-        "1 - (1 + z)^-shape",
-        lambda t, k: Gumbel(t.odds_to_hazard() + k),
-        (Shape("shape"),),
-    ),
-    Family(
-        "inverse_lomax",
-        "(1 + 1/z)^-shape",
-        lambda t, k: mirror(Gumbel((-t).odds_to_hazard() + k)),
-        (Shape("shape"),),
+        "inverse_lomax", "(1 + 1/z)^-shape", lambda t, k: mirror(Gumbel((-t).odds_to_hazard() + k)), (Shape("shape"),)
     ),
     Family(
         "burr",

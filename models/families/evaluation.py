@@ -61,9 +61,7 @@ def linked(family: Family, name: str, natural: float) -> Array:
     link = family.links[family.parameters.index(name)]
     value = link.apply(np.array([natural]))
     if not np.isfinite(value).all():
-        raise Refusal(
-            "invalid_parameter", f"{quoted(name)} is {natural:g}. It must be {link.domain}."
-        )
+        raise Refusal("invalid_parameter", f"{quoted(name)} is {natural:g}. It must be {link.domain}.")
     return value
 
 
@@ -74,28 +72,18 @@ def evaluate(family: Family, spec: EvaluationSpec) -> Evaluated:
     log_scale = predictors[0].item()
     found = {} if spec.at is None else functions_at(family, np.array(spec.at), predictors)
     if spec.p is not None:
-        found["quantile"] = np.exp(
-            log_scale + standard_quantile(family, log_odds(np.array(spec.p)), shapes)
-        )
+        found["quantile"] = np.exp(log_scale + standard_quantile(family, log_odds(np.array(spec.p)), shapes))
     if spec.moments is not None or spec.mgf is not None:
         expected = Expectations(family, shapes)
         if spec.moments is not None:
-            found["moments"] = np.exp(
-                [expected.log_moment(r) + r * log_scale for r in spec.moments]
-            )
+            found["moments"] = np.exp([expected.log_moment(r) + r * log_scale for r in spec.moments])
         if spec.mgf is not None:
-            found["mgf"] = np.exp(
-                [expected.log_generating_function(t * np.exp(log_scale)) for t in spec.mgf]
-            )
+            found["mgf"] = np.exp([expected.log_generating_function(t * np.exp(log_scale)) for t in spec.mgf])
     if spec.sample is not None:
         odds = np.random.default_rng(spec.seed).logistic(size=spec.sample)
         found["sample"] = np.exp(log_quantiles(family, odds, predictors))
     notes = [
-        Note(
-            code="not_finite",
-            message=f"A null in `{name}` is infinite, or beyond floating point.",
-            count=count,
-        )
+        Note(code="not_finite", message=f"A null in `{name}` is infinite, or beyond floating point.", count=count)
         for name, values in found.items()
         if (count := int((~np.isfinite(values)).sum()))
     ]
@@ -111,17 +99,9 @@ def functions_at(family: Family, y: Array, predictors: list[Array]) -> dict[str,
     median = log_quantiles(family, np.zeros(1), predictors)
     lost, above = np.isnan(cdf + survival), log_y > median
     logs = {
-        "pdf": np.where(
-            inside,
-            np.nan_to_num(law.log_density.value - log_y, nan=-np.inf, neginf=-np.inf),
-            -np.inf,
-        ),
+        "pdf": np.where(inside, np.nan_to_num(law.log_density.value - log_y, nan=-np.inf, neginf=-np.inf), -np.inf),
         "cdf": np.where(inside, np.where(lost, np.where(above, 0, -np.inf), cdf), -np.inf),
         "survival": np.where(inside, np.where(lost, np.where(above, -np.inf, 0), survival), 0),
     }
     hazard = np.where(inside & (above | ~lost), np.exp(law.log_hazard.value - log_y), 0)
-    return (
-        {"hazard": hazard}
-        | {n: np.exp(v) for n, v in logs.items()}
-        | {f"log_{n}": v for n, v in logs.items()}
-    )
+    return {"hazard": hazard} | {n: np.exp(v) for n, v in logs.items()} | {f"log_{n}": v for n, v in logs.items()}

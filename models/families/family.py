@@ -98,9 +98,7 @@ class Generator:
         return Family(
             name=f"{self.name}_{baseline.name}",
             cdf=f"{self.cdf}, with S = 1 - G and G = {baseline.cdf}",
-            law_at=lambda t, *shapes: self.transform(
-                baseline.law_at(t, *shapes[:own]), *shapes[own:]
-            ),
+            law_at=lambda t, *shapes: self.transform(baseline.law_at(t, *shapes[:own]), *shapes[own:]),
             shapes=baseline.shapes + self.shapes,
             scale_is=f"the scale of its {baseline.name} baseline",
             one_peak=baseline.name in self.one_peak_with,

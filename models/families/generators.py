@@ -27,19 +27,12 @@ def _transmuted(law: Law, atanh_lambda: Jet) -> Law:
     """Each factor is a sum of positive terms, so none cancels as lambda reaches ±1."""
     below = law.log_survival + (LOG_2 - softplus(-2 * atanh_lambda))  # S (1 + lambda)
     above = law.log_cdf + (LOG_2 - softplus(2 * atanh_lambda))  # G (1 - lambda)
-    return _reweighted(
-        law,
-        logaddexp(law.log_cdf, below),
-        logaddexp(law.log_survival, above),
-        logaddexp(below, above),
-    )
+    return _reweighted(law, logaddexp(law.log_cdf, below), logaddexp(law.log_survival, above), logaddexp(below, above))
 
 
 def _alpha_power(law: Law, alpha: Jet) -> Law:
     below, above, total = alpha * exp(law.log_cdf), alpha * exp(law.log_survival), log_exprel(alpha)
-    return _reweighted(
-        law, log_exprel(below) - total, log_exprel(-above) - log_exprel(-alpha), below - total
-    )
+    return _reweighted(law, log_exprel(below) - total, log_exprel(-above) - log_exprel(-alpha), below - total)
 
 
 GENERATORS = (

@@ -85,9 +85,7 @@ class Law(ABC):
         """log(cdf / survival): one number that holds both tails to full precision."""
         at = self.log_cdf - self.log_survival
         log_slope = where(
-            at.value > 0,
-            lambda: self.log_hazard - self.log_cdf,
-            lambda: self.log_reverse_hazard - self.log_survival,
+            at.value > 0, lambda: self.log_hazard - self.log_cdf, lambda: self.log_reverse_hazard - self.log_survival
         )
         return Curve(at, log_slope)
 
@@ -142,11 +140,7 @@ class Either(Law):
         self.mask, self.chosen, self.otherwise = mask, chosen, otherwise
 
     def _choose(self, quantity: str) -> Jet:
-        return where(
-            self.mask,
-            lambda: getattr(self.chosen, quantity),
-            lambda: getattr(self.otherwise, quantity),
-        )
+        return where(self.mask, lambda: getattr(self.chosen, quantity), lambda: getattr(self.otherwise, quantity))
 
     @lazy
     def log_density(self) -> Jet:

@@ -62,7 +62,5 @@ def reductions(larger: Family, smaller: Family) -> Iterator[Reduction]:
         return
     for name, step in _steps(larger):
         for rest in reductions(FAMILIES[name], smaller) if name in FAMILIES else ():
-            shapes = {
-                own: step.shapes[via] for own, via in rest.shapes.items() if via in step.shapes
-            }
+            shapes = {own: step.shapes[via] for own, via in rest.shapes.items() if via in step.shapes}
             yield Reduction(shapes, step.rescaled or rest.rescaled)

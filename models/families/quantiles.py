@@ -25,17 +25,13 @@ def normal_log_odds(score: Array) -> Array:
     return odds
 
 
-def standard_quantile(
-    family: Family, odds: Array, shapes: Sequence[Array], guess: Array | float = 0.0
-) -> Array:
+def standard_quantile(family: Family, odds: Array, shapes: Sequence[Array], guess: Array | float = 0.0) -> Array:
     """The t = log(y / scale) at which the log odds of the cdf are `odds`."""
     layout = np.broadcast_shapes(np.shape(odds), *(np.shape(shape) for shape in shapes))
     target, t = (np.broadcast_to(part, layout).flatten() for part in (odds, guess))
     flat = [s.ravel() if s.size == 1 else np.broadcast_to(s, layout).ravel() for s in shapes]
     for rows in blocks(len(t)):
-        t[rows] = _solve(
-            family, target[rows], [s if s.size == 1 else s[rows] for s in flat], t[rows]
-        )
+        t[rows] = _solve(family, target[rows], [s if s.size == 1 else s[rows] for s in flat], t[rows])
     return t.reshape(layout)
 
 
@@ -63,9 +59,7 @@ def _solve(family: Family, odds: Array, shapes: list[Array], t: Array) -> Array:
         done = (np.abs(miss) < 1e-8) & useful | (high - low <= 1e-15 * np.abs(t))
         t = np.where(useful, newton, halved)
         answer[left[done]] = t[done]
-        left, target, t, low, high, last_miss = (
-            part[~done] for part in (left, target, t, low, high, np.abs(miss))
-        )
+        left, target, t, low, high, last_miss = (part[~done] for part in (left, target, t, low, high, np.abs(miss)))
     return answer
 
 
@@ -80,9 +74,7 @@ def with_derivatives(family: Family, t: Array, odds: Jet, shapes: Sequence[Jet])
     return quantile
 
 
-def log_quantiles(
-    family: Family, odds: Array, predictors: Sequence[Array], *, tabulated: bool = False
-) -> Array:
+def log_quantiles(family: Family, odds: Array, predictors: Sequence[Array], *, tabulated: bool = False) -> Array:
     """Log quantiles. With constant shapes, many (or `tabulated`) are read from one table."""
     shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]
     if (tabulated or odds.size > _TABLE_NODES) and all(shape.size == 1 for shape in shapes):
@@ -96,9 +88,7 @@ def quantile_table(family: Family, *shapes: float) -> Callable[[Array], Array]:
     arrays = [np.array([shape]) for shape in shapes]
     grid = np.linspace(-4.5, 4.5, _TABLE_NODES + 1)
     t = standard_quantile(family, np.sinh(grid), arrays)
-    slope = np.cosh(grid) / np.exp(
-        family.standard_law(Jet(t), constants(arrays)).odds.log_slope.value
-    )
+    slope = np.cosh(grid) / np.exp(family.standard_law(Jet(t), constants(arrays)).odds.log_slope.value)
     if not np.isfinite(t + slope).all():
         return lambda odds: standard_quantile(family, odds, arrays)
     coarse = CubicHermiteSpline(grid[::2], t[::2], slope[::2])
@@ -115,11 +105,7 @@ def quantile_table(family: Family, *shapes: float) -> Callable[[Array], Array]:
 
 
 def quantiles_between(
-    family: Family,
-    odds: Array,
-    predictors: Sequence[Array],
-    lower: Array | None,
-    upper: Array | None,
+    family: Family, odds: Array, predictors: Sequence[Array], lower: Array | None, upper: Array | None
 ) -> Array:
     """Log quantiles given that log y lies between two limits, which may be infinite or absent."""
     if lower is None or upper is None:

@@ -47,11 +47,7 @@ class RatioLaw(Law):
         return where(is_nearer, lambda: self._nearer, lambda: self._farther)
 
     def _hazard(self, is_nearer: Mask) -> Jet:
-        return where(
-            is_nearer,
-            lambda: self.log_slope - self.log_ratio,
-            lambda: self.log_density - self._farther,
-        )
+        return where(is_nearer, lambda: self.log_slope - self.log_ratio, lambda: self.log_density - self._farther)
 
     @lazy
     def log_density(self) -> Jet:
@@ -74,9 +70,7 @@ class RatioLaw(Law):
         return self._hazard(~self.upper)
 
 
-def tail_ratio(
-    log_kernel: Callable[..., Jet], tail: Callable[..., Array], x: Jet, *shapes: Jet
-) -> Jet:
+def tail_ratio(log_kernel: Callable[..., Jet], tail: Callable[..., Array], x: Jet, *shapes: Jet) -> Jet:
     """log(tail / density) with its derivatives, for the lower tail if x <= 0 and else the upper.
 
     Those in x are exact. The incomplete gamma and beta functions have no closed derivatives in

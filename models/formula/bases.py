@@ -91,9 +91,7 @@ def _quantiles(x: Array, weights: Array | None, p: Array) -> Array:
     order = np.argsort(x)
     ends = np.cumsum(weights[order])
     position = p * (ends[-1] - 1)
-    below, above = (
-        x[order[ends.searchsorted(side(position), "right")]] for side in (np.floor, np.ceil)
-    )
+    below, above = (x[order[ends.searchsorted(side(position), "right")]] for side in (np.floor, np.ceil))
     between: Array = below + position % 1 * (above - below)
     return between
 
@@ -112,9 +110,7 @@ def _learn_knots(x: Array, weights: Array | None, options: Options, least_df: in
         p = np.arange(1, count + 1) / (count + 1)
         knots = _quantiles(x[inside], None if weights is None else weights[inside], p).tolist()
     if (np.diff([ends[0], *knots, ends[1]]) <= 0).any():
-        raise ValueError(
-            "the knots are not distinct and inside the range. Lower df, or give knots = c(...)"
-        )
+        raise ValueError("the knots are not distinct and inside the range. Lower df, or give knots = c(...)")
     return {"knots": knots, "range": ends}
 
 
@@ -152,9 +148,7 @@ BASES = {
     "center": Basis(_learn_centre, _standardise),
     "scale": Basis(_learn_scale, _standardise),
     "poly": Basis(_learn_polynomial, _polynomial, ("degree", "raw"), is_matrix=True),
-    "bs": Basis(
-        _learn_b_spline, _b_spline, ("df", "knots", "degree", "Boundary.knots"), is_matrix=True
-    ),
+    "bs": Basis(_learn_b_spline, _b_spline, ("df", "knots", "degree", "Boundary.knots"), is_matrix=True),
     "ns": Basis(
         lambda x, weights, options: _learn_knots(x, weights, options, 1),
         _natural_spline,

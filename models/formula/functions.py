@@ -39,9 +39,7 @@ def check(node: Expression, *, outermost: bool = True) -> None:
         return
     name, text = node.function, quoted(label(node))
     if node == DOT or name in (":", "offset"):
-        raise broken(
-            f"{text} cannot stand there. An offset is a term of its own: '+ offset(log(x))'."
-        )
+        raise broken(f"{text} cannot stand there. An offset is a term of its own: '+ offset(log(x))'.")
     if name not in (*_OPERATORS, *_ELEMENTARY, *BASES, *FACTORS):
         raise broken(f"A formula cannot call {quoted(name)}. It may use {listing(_FUNCTIONS, 20)}.")
     if not node.arguments or (name in _ELEMENTARY and (len(node.arguments) > 1 or node.keywords)):
@@ -101,9 +99,7 @@ def evaluate(node: Expression, table: Table) -> Array:
     if isinstance(node, Constant):
         return np.full(len(table), node.value)
     if node.function in _OPERATORS:
-        values: Array = reduce(
-            _OPERATORS[node.function], (evaluate(a, table) for a in node.arguments)
-        )
+        values: Array = reduce(_OPERATORS[node.function], (evaluate(a, table) for a in node.arguments))
     elif node.function in _ELEMENTARY:
         values = _ELEMENTARY[node.function](evaluate(node.arguments[0], table))
     else:

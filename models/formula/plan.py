@@ -38,14 +38,13 @@ class Variable:
         return [f"{text}[{k + 1}]" for k in range(self.width)] if self.width > 1 else [text]
 
     def values(self, table: Table) -> Array:
-        return np.atleast_2d(evaluate(self.expression, table))
+        values = evaluate(self.expression, table)
+        return values if values.ndim == 2 else values[None]
 
     def codes(self, table: Table) -> Integers:
         found = _categories(self.expression, table)
         position = {level: code for code, level in enumerate(self.levels)}
-        codes = np.array([position.get(level, -1) for level in found.levels], dtype=np.intp)[
-            found.codes
-        ]
+        codes = np.array([position.get(level, -1) for level in found.levels], dtype=np.intp)[found.codes]
         if (unseen := codes < 0).any():
             new = [found.levels[code] for code in np.unique(found.codes[unseen])]
             raise Refusal(
@@ -89,10 +88,7 @@ class Plan:
         """The columns' names. In an interaction the first variable changes fastest."""
         names = [INTERCEPT] * self.intercept
         for term in self.terms:
-            parts = [
-                self.variables[v].names(whole)
-                for v, whole in zip(term.variables, term.all_levels, strict=True)
-            ]
+            parts = [self.variables[v].names(whole) for v, whole in zip(term.variables, term.all_levels, strict=True)]
             names += [":".join(cell[::-1]) for cell in product(*parts[::-1])][: term.width]
         return names
 
@@ -100,24 +96,21 @@ class Plan:
     def spans(self) -> dict[str, slice]:
         """The columns of each term, by the term's label."""
         ends = np.cumsum([self.intercept, *(term.width for term in self.terms)]).tolist()
-        labels = [
-            ":".join(label(self.variables[v].expression) for v in t.variables) for t in self.terms
-        ]
+        labels = [":".join(label(self.variables[v].expression) for v in t.variables) for t in self.terms]
         return dict(zip(labels, map(slice, ends, ends[1:]), strict=True))
 
     def offset(self, table: Table) -> Array | None:
-        return (
-            np.sum([evaluate(node, table) for node in self.offsets], axis=0)
-            if self.offsets
-            else None
-        )
+        return np.sum([evaluate(node, table) for node in self.offsets], axis=0) if self.offsets else None
 
     def columns(self, table: Table) -> Columns:
         data = [v.codes(table) if v.levels else v.values(table) for v in self.variables]
-        dense: dict[int, Array] = {0: np.broadcast_to(1.0, len(table))} if self.intercept else {}
+        dense: dict[int, Array] = {0: np.ones(len(table))} if self.intercept else {}
         groups: list[Indicators] = []
         start = int(self.intercept)
         for term in self.terms:
+            if term.width == len(term.variables) == 1 and not self.variables[term.variables[0]].levels:
+                dense[start], start = data[term.variables[0]][0], start + 1  # The commonest, and so worth a short cut.
+                continue
             cell, places, products = self._layout(term, data)
             for shift, values in products:
                 at = [start + shift + place for place in places if shift + place < term.width]
@@ -132,17 +125,13 @@ class Plan:
             start += term.width
         return Columns(len(table), dense, tuple(groups), self.intercept)
 
-    def _layout(
-        self, term: Term, data: list[Any]
-    ) -> tuple[Integers | None, list[int], list[tuple[int, Any]]]:
+    def _layout(self, term: Term, data: list[Any]) -> tuple[Integers | None, list[int], list[tuple[int, Any]]]:
         """Each row's cell of levels (negative for none), each cell's place, and the numeric parts."""
         cell, places, stride = None, [0], 1
         products: list[tuple[int, Any]] = [(0, None)]
         for index, whole in zip(term.variables, term.all_levels, strict=True):
             if levels := self.variables[index].levels:
-                count, code = (
-                    (len(levels), data[index]) if whole else (len(levels) - 1, data[index] - 1)
-                )
+                count, code = (len(levels), data[index]) if whole else (len(levels) - 1, data[index] - 1)
                 cell = code if cell is None else np.where(cell < 0, -1, cell + code * len(places))
                 places = [place + k * stride for k in range(count) for place in places]
             else:
@@ -170,11 +159,7 @@ class Plan:
 
 def coefficient_labels(parameters: Sequence[str], plans: Sequence[Plan]) -> list[tuple[str, str]]:
     """Each coefficient's parameter and term."""
-    return [
-        (parameter, name)
-        for parameter, plan in zip(parameters, plans, strict=True)
-        for name in plan.names
-    ]
+    return [(parameter, name) for parameter, plan in zip(parameters, plans, strict=True) for name in plan.names]
 
 
 def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limits) -> Plan:
@@ -194,17 +179,12 @@ def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limi
         every_cell = len(whole) == len(order)
         if factors and not has_constant:
             whole.add(factors[0])
-        counts = {
-            i: len(variables[i].levels) - (i not in whole) if i in factors else variables[i].width
-            for i in order
-        }
+        counts = {i: len(variables[i].levels) - (i not in whole) if i in factors else variables[i].width for i in order}
         # Every cell and an intercept is one column too many. R reports the last as NA.
         width = prod(counts.values()) - (every_cell and has_constant)
         has_constant |= bool(factors)
         combinations = prod(counts[index] for index in factors)
-        cells += len(table) * (
-            width if combinations <= MOST_DENSE_CELLS else width // combinations + 1
-        )
+        cells += len(table) * (width if combinations <= MOST_DENSE_CELLS else width // combinations + 1)
         terms.append(Term(tuple(map(used.index, order)), tuple(i in whole for i in order), width))
     offsets = tuple(learn(offset, table, weights) for offset in side.offsets)
     plan = Plan(side.intercept, tuple(variables.values()), tuple(terms), offsets)
@@ -221,9 +201,7 @@ def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limi
 
 def _categories(node: Expression, table: Table) -> Categorical:
     inside = node.arguments[0] if isinstance(node, Call) else node
-    return as_categorical(
-        table[inside.name] if isinstance(inside, Name) else evaluate(inside, table)
-    )
+    return as_categorical(table[inside.name] if isinstance(inside, Name) else evaluate(inside, table))
 
 
 def _learn_variable(node: Expression, table: Table, weights: Array | None) -> Variable:
@@ -232,10 +210,7 @@ def _learn_variable(node: Expression, table: Table, weights: Array | None) -> Va
     if isinstance(node, Call) and node.function in FACTORS:
         reference = options(node).get("reference")
     elif not (isinstance(node, Name) and isinstance(column := table[node.name], Categorical)):
-        return Variable(
-            node,
-            width=len(Variable(node).values(table.take(slice(1)))) if isinstance(node, Call) else 1,
-        )
+        return Variable(node, width=len(Variable(node).values(table.take(slice(1)))) if isinstance(node, Call) else 1)
     elif column.doubt:
         raise Refusal(
             "not_numeric",
@@ -252,8 +227,6 @@ def _learn_variable(node: Expression, table: Table, weights: Array | None) -> Va
         )
     if reference is not None:
         if isinstance(reference, list) or (first := matching_level(reference, levels)) is None:
-            raise broken(
-                f"The reference in {quoted(label(node))} is not among the levels {listing(levels)}."
-            )
+            raise broken(f"The reference in {quoted(label(node))} is not among the levels {listing(levels)}.")
         levels.insert(0, levels.pop(levels.index(first)))
     return Variable(node, tuple(levels))

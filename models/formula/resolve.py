@@ -43,14 +43,8 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
     response, divisor = _response(left)
     for shape in spec.shape_formulas:
         if shape not in family.parameters[1:]:
-            has = (
-                f"Its shapes are {listing(family.parameters[1:])}"
-                if family.shapes
-                else "It has none"
-            )
-            raise Refusal(
-                "unknown_parameter", f"{quoted(family.name)} has no shape {quoted(shape)}. {has}."
-            )
+            has = f"Its shapes are {listing(family.parameters[1:])}" if family.shapes else "It has none"
+            raise Refusal("unknown_parameter", f"{quoted(family.name)} has no shape {quoted(shape)}. {has}.")
     nodes = [right, *(_shape_side(spec.shape_formulas.get(shape.name)) for shape in family.shapes)]
     taken = {*columns_in(left), *spec.role_columns, *spec.bound_columns}
     taken |= {name for node in nodes for offset in offsets_in(node) for name in columns_in(offset)}
@@ -60,13 +54,9 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
     mentioned = [name for side in sides for node in side.variables for name in columns_in(node)]
     require_columns([*formulas.columns, *mentioned], dict.fromkeys(names))
     if any(response in side.columns for side in sides):
-        raise broken(
-            f"The response {quoted(response)} is on the right side too. Take it out there."
-        )
+        raise broken(f"The response {quoted(response)} is on the right side too. Take it out there.")
     if not (sides[0].intercept or sides[0].terms):
-        raise broken(
-            "The formula has no coefficient for the scale. Keep the intercept, or add a term."
-        )
+        raise broken("The formula has no coefficient for the scale. Keep the intercept, or add a term.")
     return formulas
 
 
@@ -86,9 +76,7 @@ def _response(left: Expression) -> tuple[str, str | float]:
                 "link already: the right side gives the log of the response's scale."
             )
         case Call("Surv"):
-            raise broken(
-                "Put the time column alone on the left, and name the event column in `censoring`."
-            )
+            raise broken("Put the time column alone on the left, and name the event column in `censoring`.")
     raise broken(
         f"The left side is {quoted(label(left))}. It must be one column, or one column divided by "
         "another or by a positive number. Put a name with spaces or symbols in backticks."

@@ -73,9 +73,7 @@ def _unescaped(token: Token) -> str:
 
 @v_args(inline=True)
 class _Tree(Transformer[Token, Any]):
-    def start(
-        self, left: Expression | None, right: Expression
-    ) -> tuple[Expression | None, Expression]:
+    def start(self, left: Expression | None, right: Expression) -> tuple[Expression | None, Expression]:
         return left, right
 
     def chain(self, first: Expression, *rest: Any) -> Call:
@@ -175,16 +173,12 @@ def label(node: Expression, *, backticks: bool = False) -> str:
     parts = [label(argument, backticks=backticks) for argument in node.arguments]
     match node.function:
         case "+":
-            return parts[0] + "".join(
-                f" - {p[1:]}" if p[:1] == "-" else f" + {p}" for p in parts[1:]
-            )
+            return parts[0] + "".join(f" - {p[1:]}" if p[:1] == "-" else f" + {p}" for p in parts[1:])
         case "-" | ".":
             return node.function + "".join(parts)
         case "*":
             return " * ".join(parts)
         case "/" | "^" | ":":
             return node.function.join(parts)
-    parts += [
-        f"{key} = {label(value, backticks=backticks)}" for key, value in node.keywords.items()
-    ]
+    parts += [f"{key} = {label(value, backticks=backticks)}" for key, value in node.keywords.items()]
     return f"{node.function.strip('(')}({', '.join(parts)})"

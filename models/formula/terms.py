@@ -83,18 +83,14 @@ class _Expansion:
             case Call("^", (base, Constant(float(power)))) if power >= 1 and power.is_integer():
                 return self._power(self.terms(base), int(power))
             case Call("^"):
-                raise broken(
-                    "After ^ comes a whole number, the order of interactions. For a power, write I(x^2)."
-                )
+                raise broken("After ^ comes a whole number, the order of interactions. For a power, write I(x^2).")
             case Call(":" | "*" | "/" as operator, (left, right)):
                 return self._product(operator, self._factor(left), self._factor(right))
         return [self._variable(node)]
 
     def _factor(self, node: Expression) -> list[Term]:
         if isinstance(node, Constant):
-            raise broken(
-                f"{quoted(label(node))} cannot be part of an interaction. For arithmetic, write I(...)."
-            )
+            raise broken(f"{quoted(label(node))} cannot be part of an interaction. For arithmetic, write I(...).")
         return self.terms(node)
 
     def _variable(self, node: Expression) -> Term:

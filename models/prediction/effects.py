@@ -87,10 +87,7 @@ class _Average:
 
     def __sub__(self, other: "_Average") -> "_Average":
         return _Average(
-            *(
-                mine - theirs
-                for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
-            )
+            *(mine - theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
     def estimated(self, model: Model, *, is_log: bool) -> Estimated:
@@ -108,29 +105,18 @@ class _Average:
             else self.centre + sides * model.critical * se
         )
         estimate, lower, upper = (np.exp if is_log else np.positive)([self.value, *ends])
-        return Estimated(
-            estimate=estimate, se=se * (estimate if is_log else 1), lower=lower, upper=upper
-        )
+        return Estimated(estimate=estimate, se=se * (estimate if is_log else 1), lower=lower, upper=upper)
 
 
 def _average(model: Model, table: Table, mass: Array, quantity: Quantity) -> _Average:
     kind, share = quantity.kind, mass / mass.sum()
     value = centre = 0.0
-    firm, loose, draws = (
-        np.zeros(model.firm.shape[1]),
-        np.zeros(model.loose.shape[1]),
-        np.zeros(len(model.draws)),
-    )
+    firm, loose, draws = (np.zeros(model.firm.shape[1]), np.zeros(model.loose.shape[1]), np.zeros(len(model.draws)))
     for span, rows in row_blocks(model, table, block_size(model, [quantity])):
-        value += (
-            natural(kind, working(rows, quantity, constants(rows.fitted)).value) * share[span]
-        ).sum()
+        value += (natural(kind, working(rows, quantity, constants(rows.fitted)).value) * share[span]).sum()
         if model.draws:
             draws += (
-                natural(
-                    kind, working(rows, quantity, constants(rows.predictors(model.posterior))).value
-                )
-                * share[span]
+                natural(kind, working(rows, quantity, constants(rows.predictors(model.posterior))).value) * share[span]
             ).sum(axis=1)
             continue
         own = working(rows, quantity, variables(rows.unbiased))
@@ -140,10 +126,7 @@ def _average(model: Model, table: Table, mass: Array, quantity: Quantity) -> _Av
             * (-1 if kind == "survival" else 1)
             * share[span]
         )
-        firm, loose = (
-            firm + rows.along(own, model.firm) @ slope[0],
-            loose + rows.along(own, model.loose) @ slope[0],
-        )
+        firm, loose = (firm + rows.along(own, model.firm) @ slope[0], loose + rows.along(own, model.loose) @ slope[0])
     return _Average(value, centre, firm, loose, draws)
 
 
@@ -152,13 +135,9 @@ def _set_to(table: Table, name: str, value: Value) -> Table:
     if isinstance(column, Categorical):
         level = matching_level(value, column.levels) or level_name(value)
         levels = column.levels if level in column.levels else (level,)
-        return table.with_column(
-            name, Categorical(np.full(len(table), levels.index(level)), levels)
-        )
+        return table.with_column(name, Categorical(np.full(len(table), levels.index(level)), levels))
     if isinstance(value, str):
-        raise Refusal(
-            "invalid_value", f"{quoted(name)} holds numbers, and cannot be set to {quoted(value)}."
-        )
+        raise Refusal("invalid_value", f"{quoted(name)} holds numbers, and cannot be set to {quoted(value)}.")
     return table.with_column(name, np.full(len(table), float(value)))
 
 
@@ -166,16 +145,10 @@ def _default_values(model: Model, table: Table, name: str) -> list[Value]:
     column = table[name]
     if isinstance(column, Categorical):
         return [column.levels[code] for code in np.unique(column.codes)[:200]]
-    is_coded = any(
-        v.levels and name in columns_in(v.expression)
-        for plan in model.plans
-        for v in plan.variables
-    )
+    is_coded = any(v.levels and name in columns_in(v.expression) for plan in model.plans for v in plan.variables)
     distinct = np.unique(column)
     values: list[Value] = (
-        distinct[:200]
-        if is_coded or len(distinct) <= 10
-        else np.linspace(distinct[0], distinct[-1], 25)
+        distinct[:200] if is_coded or len(distinct) <= 10 else np.linspace(distinct[0], distinct[-1], 25)
     ).tolist()
     return values
 
@@ -186,14 +159,11 @@ def averaged_effects(
 ) -> tuple[EffectCurve | None, list[ContrastResult], list[Note]]:
     """`table` holds complete rows, and `mass` their weights."""
     if spec.quantity.kind == "interval":
-        raise not_applicable(
-            "The interval for a new observation cannot be averaged. Ask for a quantile."
-        )
+        raise not_applicable("The interval for a new observation cannot be averaged. Ask for a quantile.")
     for name in (each.column for each in (spec.along, *spec.contrasts) if each):
         if name not in needed_columns(model, [spec.quantity]):
             raise Refusal(
-                "unknown_column",
-                f"The model does not use {quoted(name)}. It uses {listing(model.inputs, 20)}.",
+                "unknown_column", f"The model does not use {quoted(name)}. It uses {listing(model.inputs, 20)}."
             )
     notes: dict[int, Note] = {}
 
@@ -201,8 +171,7 @@ def averaged_effects(
         most_rows = max(200, most_rows * block_size(model, [spec.quantity]) // BLOCK)
         if len(table) > most_rows:
             notes[most_rows] = Note(
-                code="subsample",
-                message=f"An average is over {most_rows:,} rows from all over the table.",
+                code="subsample", message=f"An average is over {most_rows:,} rows from all over the table."
             )
         rows = spaced_rows(len(table), most_rows)
         return _average(model, _set_to(table.take(rows), name, value), mass[rows], spec.quantity)
@@ -210,35 +179,20 @@ def averaged_effects(
     curve, contrasts = None, []
     if along := spec.along:
         values = along.values or _default_values(model, table, along.column)
-        points = [
-            at(along.column, value, _CURVE_ROWS).log().estimated(model, is_log=True)
-            for value in values
-        ]
-        ends = {
-            end: np.array([getattr(point, end) for point in points])
-            for end in ("estimate", "lower", "upper")
-        }
+        points = [at(along.column, value, _CURVE_ROWS).log().estimated(model, is_log=True) for value in values]
+        ends = {end: np.array([getattr(point, end) for point in points]) for end in ("estimate", "lower", "upper")}
         most = 1 if spec.quantity.kind in ("cdf", "survival") else np.inf
         curve = EffectCurve(
-            column=along.column,
-            values=values,
-            **{end: np.minimum(line, most).tolist() for end, line in ends.items()},
+            column=along.column, values=values, **{end: np.minimum(line, most).tolist() for end, line in ends.items()}
         )
     for contrast in spec.contrasts:
-        start, to = (
-            at(contrast.column, value, _CONTRAST_ROWS) for value in (contrast.start, contrast.to)
-        )
+        start, to = (at(contrast.column, value, _CONTRAST_ROWS) for value in (contrast.start, contrast.to))
         difference, ratio = (
             (to - start).estimated(model, is_log=False),
             (to.log() - start.log()).estimated(model, is_log=True),
         )
-        contrasts.append(
-            ContrastResult(**contrast.model_dump(), difference=difference, ratio=ratio)
-        )
-    figures = [
-        *(curve.upper if curve else ()),
-        *(contrast.difference.upper for contrast in contrasts),
-    ]
+        contrasts.append(ContrastResult(**contrast.model_dump(), difference=difference, ratio=ratio))
+    figures = [*(curve.upper if curve else ()), *(contrast.difference.upper for contrast in contrasts)]
     if not np.isfinite(np.array(figures, dtype=float)).all():
         notes[0] = Note(
             code="not_finite",

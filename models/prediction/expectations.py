@@ -26,9 +26,7 @@ def log_excess_mean(fitted: "Distribution", log_at: Array | None) -> Jet:
     if log_at is None:
         return _log_sum(terms) + _nan_unless_finite(fitted, 1)
     log_given = -np.inf if fitted.log_given is None else fitted.log_given
-    capped = (
-        fitted.log_survival(log_at) - fitted.log_passed + log_at + log1mexp(Jet(log_given - log_at))
-    )
+    capped = fitted.log_survival(log_at) - fitted.log_passed + log_at + log1mexp(Jet(log_given - log_at))
     total = _log_sum(terms, capped)
     return where(log_at > log_given, lambda: total, lambda: Jet(np.full((1, 1), -np.inf)))
 
@@ -39,9 +37,7 @@ def log_variance(fitted: "Distribution") -> Jet:
     log_mass, log_excess = _nodes(fitted, 2, None)
     # The variance is flat in the mean that it is taken about, so that mean needs no derivatives.
     log_mean = _log_sum(Jet(log_mass.value + log_excess)).value
-    log_distance = np.maximum(log_excess, log_mean) + np.log(
-        -np.expm1(-np.abs(log_excess - log_mean))
-    )
+    log_distance = np.maximum(log_excess, log_mean) + np.log(-np.expm1(-np.abs(log_excess - log_mean)))
     return _log_sum(log_mass + 2 * log_distance) + _nan_unless_finite(fitted, 2)
 
 
@@ -73,12 +69,9 @@ def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Je
     if log_at is not None:
         edges = np.minimum(edges, log_at)
     log_y, weight = (
-        np.moveaxis(part, -1, 0).reshape(-1, *edges.shape[1:])
-        for part in panel_nodes(edges[:-1], edges[1:])
+        np.moveaxis(part, -1, 0).reshape(-1, *edges.shape[1:]) for part in panel_nodes(edges[:-1], edges[1:])
     )
-    log_mass = (
-        fitted.family.law(log_y, fitted.predictors).log_density + np.log(weight) - fitted.log_passed
-    )
+    log_mass = fitted.family.law(log_y, fitted.predictors).log_density + np.log(weight) - fitted.log_passed
     if fitted.log_given is None:
         return log_mass, log_y
     return log_mass, log_y + log1mexp(Jet(np.minimum(fitted.log_given - log_y, 0))).value

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import log_expit, logsumexp
@@ -11,20 +10,15 @@ from models.arrays import BLOCK, Array, blocks, quietly
 from models.design import Design
 from models.families.quantiles import log_odds, log_quantiles, normal_log_odds, odds_at
 from models.jets import Jet, constants, variables
+from models.lazy import lazy
 from models.model import Model
-from models.prediction.quantities import (
-    Distribution,
-    NewObservation,
-    Quantity,
-    log_point,
-    natural,
-    point_columns,
-)
+from models.prediction.quantities import Distribution, NewObservation, Quantity, log_point, natural, point_columns
 from models.records import Note, row_notes
 from models.search import runs_away
 from models.special import LOG_ROOT_2PI
 from models.table import Table, require_columns
 
+_SIDES = np.array([[-1.0], [1.0]])
 _QUADRATURES = ("mean", "variance", "restricted_mean")
 
 
@@ -45,26 +39,16 @@ class Rows:
     offsets: Sequence[Array | None]
 
     def predictors(self, coefficients: Array) -> list[Array]:
-        lines = [
-            d.times(coefficients[:, span])
-            for d, span in zip(self.designs, self.model.spans, strict=True)
-        ]
-        return [
-            line if extra is None else line + extra
-            for line, extra in zip(lines, self.offsets, strict=True)
-        ]
+        lines = [d.times(coefficients[:, span]) for d, span in zip(self.designs, self.model.spans, strict=True)]
+        return [line if extra is None else line + extra for line, extra in zip(lines, self.offsets, strict=True)]
 
-    @cached_property
+    @lazy
     def fitted(self) -> list[Array]:
         return self.predictors(self.model.estimate[None])
 
-    @cached_property
+    @lazy
     def unbiased(self) -> list[Array]:
-        return (
-            self.predictors(self.model.estimate[None] + self.model.bias)
-            if any(self.model.bias)
-            else self.fitted
-        )
+        return self.predictors(self.model.unbiased[None])
 
     def along(self, quantity: Jet, directions: Array) -> Array:
         """A quantity's derivative along each column of `directions`, for each row."""
@@ -76,7 +60,7 @@ class Rows:
     def standard_error(self, quantity: Jet) -> Array:
         """By the delta method. NaN for a quantity that depends on a coefficient that runs away."""
         firm = self.along(quantity, self.model.firm)
-        error: Array = np.sqrt(np.einsum("ij,ij->j", firm, firm))
+        error: Array = np.sqrt(np.vecdot(firm.T, firm.T))
         if self.model.loose.size:
             loose = runs_away(self.model.firm, self.model.loose)
             on_shape = any(i and loose[self.model.spans[i]].any() for i in quantity.first)
@@ -91,14 +75,17 @@ def row_blocks(model: Model, table: Table, size: int = BLOCK) -> Iterator[tuple[
         own_offsets = [None if offset is None else offset[rows] for offset in offsets]
         yield (
             rows,
-            Rows(model, table.take(rows), [part.take(rows) for part in columns], own_offsets),
+            Rows(
+                model,
+                table if rows.stop - rows.start == len(table) else table.take(rows),
+                [part.take(rows) for part in columns],
+                own_offsets,
+            ),
         )
 
 
 def needed_columns(model: Model, quantities: Sequence[Quantity]) -> list[str]:
-    return list(
-        dict.fromkeys([*model.inputs, *(name for q in quantities for name in point_columns(q))])
-    )
+    return list(dict.fromkeys([*model.inputs, *(name for q in quantities for name in point_columns(q))]))
 
 
 def block_size(model: Model, quantities: Sequence[Quantity]) -> int:
@@ -124,9 +111,7 @@ def predict(model: Model, table: Table, quantities: Sequence[Quantity]) -> Predi
     complete = table.take(np.flatnonzero(~incomplete)) if incomplete.any() else table
     found = np.empty((len(quantities), 3, len(complete)))
     notes = row_notes(
-        "missing_value",
-        "These rows have a missing value, so their predictions are null.",
-        table.rows[incomplete],
+        "missing_value", "These rows have a missing value, so their predictions are null.", table.rows[incomplete]
     )
     if len(complete):
         for span, rows in row_blocks(model, complete, block_size(model, quantities)):
@@ -143,7 +128,7 @@ def predict(model: Model, table: Table, quantities: Sequence[Quantity]) -> Predi
 
 
 def working(rows: Rows, quantity: Quantity, predictors: Sequence[Jet]) -> Jet:
-    at, given = (log_point(getattr(quantity, name, None), rows.table) for name in ("at", "given"))
+    at, given = (log_point(vars(quantity).get(name), rows.table) for name in ("at", "given"))
     return Distribution(rows.model.family, predictors, given).working(quantity, at)
 
 
@@ -156,14 +141,10 @@ def _with_interval(rows: Rows, quantity: Quantity) -> tuple[Array, Array, Array]
         drawn = working(rows, quantity, constants(rows.predictors(model.posterior))).value
         tails = (1 + np.array([-1, 1]) * model.spec.level) / 2
         # A mean that does not exist at a draw is infinite there.
-        ends = np.quantile(
-            np.where(np.isnan(drawn), np.inf, drawn), tails, axis=0, method="inverted_cdf"
-        )
+        ends = np.quantile(np.where(np.isnan(drawn), np.inf, drawn), tails, axis=0, method="inverted_cdf")
     else:
         centre = working(rows, quantity, variables(rows.unbiased))
-        ends = centre.value + np.multiply.outer(
-            [-1, 1], model.critical * rows.standard_error(centre)
-        )
+        ends = centre.value + model.critical * _SIDES * rows.standard_error(centre)
     lower, upper = natural(quantity.kind, ends)[:: -1 if quantity.kind == "survival" else 1]
     return natural(quantity.kind, estimate), lower, upper
 
@@ -177,16 +158,12 @@ def _new_observation(rows: Rows, quantity: NewObservation) -> tuple[Array, Array
         # Student's interval for a normal model, carried over through the fitted cdf.
         fitted = Distribution(model.family, variables(rows.fitted), log_given)
         median = fitted.log_quantile(0.5)
-        log_density = (
-            model.family.law(median.value, constants(rows.fitted)).log_density - fitted.log_passed
-        )
+        log_density = model.family.law(median.value, constants(rows.fitted)).log_density - fitted.log_passed
         leverage = (rows.standard_error(median) * np.exp(log_density.value + LOG_ROOT_2PI)) ** 2
         score = model.residual_student.critical(level) * np.sqrt(1 + leverage)
         odds = fitted.target_odds(normal_log_odds(np.concatenate([-score, score]))).value
         logs = log_quantiles(model.family, odds, rows.fitted, tabulated=True)
-    lower, upper = np.exp(logs) - (
-        np.exp(log_given) if quantity.remaining and log_given is not None else 0
-    )
+    lower, upper = np.exp(logs) - (np.exp(log_given) if quantity.remaining and log_given is not None else 0)
     return lower, upper
 
 
@@ -199,9 +176,7 @@ def _posterior_predictive(rows: Rows, log_given: Array | None, level: float) -> 
 
     def miss(log_y: Array) -> Array:
         beyond = log_expit(-odds_at(family, log_y, drawn))
-        survival = logsumexp(beyond, axis=1, keepdims=True) - logsumexp(
-            passed + 0 * beyond, axis=1, keepdims=True
-        )
+        survival = logsumexp(beyond, axis=1, keepdims=True) - logsumexp(passed + 0 * beyond, axis=1, keepdims=True)
         return np.asarray(np.arcsinh(np.log(-np.expm1(survival)) - survival) - np.arcsinh(target))
 
     own = log_quantiles(family, each, drawn)
@@ -220,22 +195,16 @@ def _posterior_predictive(rows: Rows, log_given: Array | None, level: float) -> 
     return np.asarray(new[:, 0])
 
 
-def _null_notes(
-    model: Model, table: Table, quantities: Sequence[Quantity], found: Array
-) -> list[Note]:
+def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], found: Array) -> list[Note]:
     notes = []
     for quantity, lost in zip(quantities, ~np.isfinite(found), strict=True):
         if quantity.kind in ("mean", "variance"):
-            message = (
-                f"The {quantity.kind} does not exist: the upper tail is too heavy. Use the median."
-            )
+            message = f"The {quantity.kind} does not exist: the upper tail is too heavy. Use the median."
             notes += row_notes("moment_does_not_exist", message, table.rows[lost[0]])
         else:
             message = f"The {quantity.kind} is beyond the range of floating point."
             notes += row_notes("not_finite", message, table.rows[lost[0]])
-        cause = (
-            "depends on a coefficient that runs away" if model.loose.size else "has no finite end"
-        )
+        cause = "depends on a coefficient that runs away" if model.loose.size else "has no finite end"
         message = f"The interval of the {quantity.kind} {cause}."
         notes += row_notes("no_interval", message, table.rows[lost[1:].any(axis=0) & ~lost[0]])
     return notes

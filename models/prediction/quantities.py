@@ -1,8 +1,9 @@
 """The quantities that can be predicted, each as a jet on the scale where its interval is made."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,8 +12,9 @@ from scipy.special import log_expit
 
 from models.arrays import Array
 from models.families.family import Family
-from models.families.quantiles import log_odds, log_quantiles, standard_quantile, with_derivatives
+from models.families.quantiles import log_quantiles, standard_quantile, with_derivatives
 from models.jets import Jet, compose, piecewise, variables, where
+from models.lazy import lazy
 from models.prediction.expectations import log_excess_mean, log_variance
 from models.records import Refusal, Request, in_rows, quoted
 from models.special import log, log1mexp, logaddexp
@@ -65,13 +67,11 @@ class NewObservation(_OnAxis):
     """By default the fit's."""
 
 
-Quantity = Annotated[
-    Scale | Summary | Quantile | AtPoint | NewObservation, Field(discriminator="kind")
-]
+Quantity = Annotated[Scale | Summary | Quantile | AtPoint | NewObservation, Field(discriminator="kind")]
 
 
 def point_columns(quantity: Quantity) -> list[str]:
-    points = (getattr(quantity, name, None) for name in ("at", "given"))
+    points = (vars(quantity).get(name) for name in ("at", "given"))
     return [point.column for point in points if isinstance(point, FromColumn)]
 
 
@@ -82,9 +82,7 @@ def log_point(point: float | FromColumn | None, table: Table) -> Array | None:
         return np.asarray(np.log(np.full((1, 1), point)))
     values = table.numbers(point.column)
     if (wrong := values < 0).any():
-        raise Refusal(
-            "invalid_value", f"{quoted(point.column)} is negative in {in_rows(table.rows[wrong])}."
-        )
+        raise Refusal("invalid_value", f"{quoted(point.column)} is negative in {in_rows(table.rows[wrong])}.")
     return np.log(values)[None]
 
 
@@ -110,11 +108,11 @@ class Distribution:
     predictors: Sequence[Jet]
     log_given: Array | None = None
 
-    @cached_property
+    @lazy
     def shapes(self) -> list[Jet]:
         return self.family.relative_shapes(self.predictors)
 
-    @cached_property
+    @lazy
     def log_passed(self) -> Jet:
         return Jet(0.0) if self.log_given is None else self.log_survival(self.log_given)
 
@@ -132,21 +130,14 @@ class Distribution:
         return log1mexp(log_survival) - log_survival
 
     def log_quantile(self, p: float) -> Jet:
-        odds = log_odds(p)
+        odds = math.log(p) - math.log1p(-p)
         if self.log_given is None and all(shape.value.size == 1 for shape in self.shapes):
-            shared = _constant_quantile(
-                self.family, float(odds), *(s.value.item() for s in self.shapes)
-            )
-            return self.predictors[0] + compose(shared, self.shapes)
+            shared = _constant_quantile(self.family, odds, *(s.value.item() for s in self.shapes))
+            return self.predictors[0] + (compose(shared, self.shapes) if self.predictors[0].first else shared.value)
         target = self.target_odds(np.full((1, 1), odds))
-        t = (
-            log_quantiles(self.family, target.value, [p.value for p in self.predictors])
-            - self.predictors[0].value
-        )
+        t = log_quantiles(self.family, target.value, [p.value for p in self.predictors]) - self.predictors[0].value
         exact = self.predictors[0].first
-        return self.predictors[0] + (
-            with_derivatives(self.family, t, target, self.shapes) if exact else t
-        )
+        return self.predictors[0] + (with_derivatives(self.family, t, target, self.shapes) if exact else t)
 
     def working(self, quantity: Quantity, log_at: Array | None) -> Jet:
         match quantity:
@@ -163,32 +154,22 @@ class Distribution:
         if self.log_given is None or not quantity.remaining:
             return quantile
         given = self.log_given
-        return where(
-            given > -np.inf, lambda: quantile + log1mexp(given - quantile), lambda: quantile
-        )
+        return where(given > -np.inf, lambda: quantile + log1mexp(given - quantile), lambda: quantile)
 
     def _mean(self, log_at: Array | None, remaining: bool) -> Jet:
         excess, given = log_excess_mean(self, log_at), self.log_given
         if given is None or remaining:
             return excess
         total = where(given > -np.inf, lambda: logaddexp(excess, Jet(given)), lambda: excess)
-        return (
-            total if log_at is None else where(log_at <= given, lambda: Jet(log_at), lambda: total)
-        )
+        return total if log_at is None else where(log_at <= given, lambda: Jet(log_at), lambda: total)
 
     def _at_point(self, kind: str, log_at: Array) -> Jet:
         law = self.family.law(np.nan_to_num(log_at, neginf=0), self.predictors)
         given = -np.inf if self.log_given is None else self.log_given
         if kind in ("pdf", "hazard"):
             inside = (log_at >= given) & (log_at > -np.inf)
-            found = (
-                law.log_hazard if kind == "hazard" else law.log_density - self.log_passed
-            ) - log_at
+            found = (law.log_hazard if kind == "hazard" else law.log_density - self.log_passed) - log_at
         else:
             inside = log_at > given
-            found = (
-                law.cumulative_hazard.at
-                if self.log_given is None
-                else log(self.log_passed - law.log_survival)
-            )
+            found = law.cumulative_hazard.at if self.log_given is None else log(self.log_passed - law.log_survival)
         return where(inside, lambda: found, lambda: Jet(np.full((1, 1), -np.inf)))

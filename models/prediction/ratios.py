@@ -30,9 +30,7 @@ class Ratio(Record):
 def ratios(model: Model, coefficients: Sequence[Coefficient], table: Table | None) -> list[Ratio]:
     """With the fit's rows, a covariate is read in a step of its own size, such as 0.01 or 1,000."""
     plan, found = model.plans[0], []
-    moves_all = all(shape.is_constant for shape in model.plans[1:]) and not any(
-        s.has_unit for s in model.family.shapes
-    )
+    moves_all = all(shape.is_constant for shape in model.plans[1:]) and not any(s.has_unit for s in model.family.shapes)
     subject = "the response" if moves_all else "the response's scale"
     for term, (name, span) in zip(plan.terms, plan.spans.items(), strict=True):
         variable = plan.variables[term.variables[0]]
@@ -46,17 +44,12 @@ def ratios(model: Model, coefficients: Sequence[Coefficient], table: Table | Non
             step, change = next(changes, (1.0, None))
             logs = np.array([own.estimate, own.lower, own.upper], dtype=float)
             if change is None:
-                reading = (
-                    f"One part of {name}, with no meaning alone: look at a curve or a contrast."
-                )
+                reading = f"One part of {name}, with no meaning alone: look at a curve or a contrast."
             elif np.isnan(logs).any():
                 reading = f"{change}, the data put no bound on the effect."
             else:
                 estimate, lower, upper = map(_in_words, np.exp(step * logs))
-                condition = (
-                    ", where the variables it interacts with are at zero or their reference"
-                    * is_involved
-                )
+                condition = ", where the variables it interacts with are at zero or their reference" * is_involved
                 reading = (
                     f"{change}, {subject} is {estimate} ({model.spec.level * 100:g}% interval: "
                     f"{lower} to {upper}){condition}."
@@ -79,26 +72,16 @@ def _changes(variable: Variable, table: Table | None) -> Iterator[tuple[float, s
     node = variable.expression
     if variable.levels:
         name = label(node.arguments[0] if isinstance(node, Call) else node)
-        yield from (
-            (1.0, f"Where {name} is {level}, against {variable.levels[0]}")
-            for level in variable.levels[1:]
-        )
+        yield from ((1.0, f"Where {name} is {level}, against {variable.levels[0]}") for level in variable.levels[1:])
     elif isinstance(node, Call) and node.function in _LOG_BASES:
-        yield (
-            float(np.log(2) / np.log(_LOG_BASES[node.function])),
-            f"For each doubling of {label(node.arguments[0])}",
-        )
+        yield (float(np.log(2) / np.log(_LOG_BASES[node.function])), f"For each doubling of {label(node.arguments[0])}")
     elif variable.width == 1:
         column = table[node.name] if table is not None and isinstance(node, Name) else None
         spread = (
-            1.0
-            if column is None or isinstance(column, Categorical) or np.isin(column, (0, 1)).all()
-            else column.std()
+            1.0 if column is None or isinstance(column, Categorical) or np.isin(column, (0, 1)).all() else column.std()
         )
         step = float(10 ** np.round(np.log10(spread) - 0.2))
-        step = (
-            1.0 if column is not None and step < 1 and not (np.asarray(column) % 1).any() else step
-        )
+        step = 1.0 if column is not None and step < 1 and not (np.asarray(column) % 1).any() else step
         yield step, f"For each {step:,.10g} more in {label(node)}"
 
 

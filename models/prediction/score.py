@@ -55,10 +55,7 @@ def scoring_formulas(model: Model, names: Collection[str]) -> Formulas:
 def score(model: Model, formulas: Formulas, table: Table) -> Score:
     table, n_dropped, notes = usable_rows(formulas, table)
     if not len(table):
-        raise Refusal(
-            "too_few_rows",
-            "No row has its response and every covariate, so there is nothing to score.",
-        )
+        raise Refusal("too_few_rows", "No row has its response and every covariate, so there is nothing to score.")
     seen = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
     logs, ranked, observed, median = np.empty((4, len(table)))
     for span, rows in row_blocks(model, table, 1024):
@@ -73,18 +70,13 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
     _, lower, upper = predict(model, table, [NewObservation(kind="interval")]).values[0]
     share, known = seen.mass[0] / seen.mass.sum(), ~np.isnan(observed)
     message = (
-        "These rows are right-censored. The log score counts them; the CRPS and coverage would be "
-        "biased, and are null."
+        "These rows are right-censored. The log score counts them; the CRPS and coverage would be biased, and are null."
     )
     notes += row_notes("censored", message, table.rows[~known])
     notes += row_notes(
-        "not_finite",
-        "These rows have an infinite score.",
-        table.rows[np.isinf(logs) | np.isinf(ranked)],
+        "not_finite", "These rows have an infinite score.", table.rows[np.isinf(logs) | np.isinf(ranked)]
     )
-    inside = np.where(
-        np.isnan(observed + lower + upper), np.nan, (lower <= observed) & (observed <= upper)
-    )
+    inside = np.where(np.isnan(observed + lower + upper), np.nan, (lower <= observed) & (observed <= upper))
     return Score(
         **dict(accuracy(observed, median, seen.mass[0])),
         n=round(seen.total),

@@ -38,9 +38,7 @@ class BernoulliCovariate(Request):
         return (rng.random(count) < self.p) * 1.0
 
 
-Covariate = Annotated[
-    NormalCovariate | UniformCovariate | BernoulliCovariate, Field(discriminator="distribution")
-]
+Covariate = Annotated[NormalCovariate | UniformCovariate | BernoulliCovariate, Field(discriminator="distribution")]
 
 
 class RandomCensoring(Request):
@@ -67,9 +65,7 @@ class StudySpec(Request):
     """Drawn once for each sample size, and then held fixed."""
     censoring: RandomCensoring | None = None
     contamination: Contamination | None = None
-    sample_sizes: Annotated[
-        list[Annotated[int, Field(ge=2, le=1_000_000)]], Field(min_length=1, max_length=1_000)
-    ]
+    sample_sizes: Annotated[list[Annotated[int, Field(ge=2, le=1_000_000)]], Field(min_length=1, max_length=1_000)]
     replicates: Annotated[int, Field(ge=2, le=10_000_000)] = 1000
     estimator: Estimator = MaximumLikelihood()
     level: Level = 0.95

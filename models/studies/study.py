@@ -54,9 +54,7 @@ class Study:
     @cached_property
     def labels(self) -> list[tuple[str, str | None]]:
         terms = [None] if self.spec.coefficients is None else [INTERCEPT, *self.spec.covariates]
-        return [("scale", term) for term in terms] + [
-            (shape.name, None) for shape in self.family.shapes
-        ]
+        return [("scale", term) for term in terms] + [(shape.name, None) for shape in self.family.shapes]
 
     @cached_property
     def truth(self) -> Array:
@@ -74,9 +72,7 @@ class Study:
         given = spec.coefficients or {}
         return np.array(
             [
-                linked(self.family, name, spec.parameters[name]).item()
-                if term is None
-                else given[term]
+                linked(self.family, name, spec.parameters[name]).item() if term is None else given[term]
                 for name, term in self.labels
             ]
         )
@@ -85,9 +81,7 @@ class Study:
     def formulas(self) -> Formulas:
         spec, names = self.spec, [f"x{k}" for k in range(len(self.spec.covariates))]
         censoring = OneSidedCensoring(type="right", event="event") if spec.censoring else None
-        options = {
-            name: getattr(spec, name) for name in ("family", "estimator", "level", "intervals")
-        }
+        options = {name: getattr(spec, name) for name in ("family", "estimator", "level", "intervals")}
         return read_formulas(
             FitSpec(formula=f"y ~ {' + '.join(['1', *names])}", censoring=censoring, **options),
             ["y", "event", *names],
@@ -127,19 +121,11 @@ class Study:
         sums: dict[int, Array] = {}
         problem = None
         for done, (n, first, count) in enumerate(share.batches, 1):
-            problem = (
-                problem if problem is not None and len(problem.table) == n else self._problem(n)
-            )
+            problem = problem if problem is not None and len(problem.table) == n else self._problem(n)
             drawn = self._draw(problem, np.random.default_rng([self.spec.seed, n, first, 1]), count)
             batch = replace(problem, likelihood=problem.likelihood.given(drawn))
-            found = (
-                self._batched(batch)
-                if self.spec.estimator.method == "mle"
-                else self._one_by_one(batch, first)
-            )
-            estimate, lower, upper = self._reported(
-                found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))]
-            )
+            found = self._batched(batch) if self.spec.estimator.method == "mle" else self._one_by_one(batch, first)
+            estimate, lower, upper = self._reported(found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))])
             truth = self._reported(self.truth)
             error, length = estimate - truth, upper - lower
             parts = [
@@ -158,40 +144,29 @@ class Study:
     def _reported(self, values: Array) -> Array:
         links = dict(zip(self.family.parameters, self.family.links, strict=True))
         columns = [
-            values[..., k] if term else links[name].invert(values[..., k])
-            for k, (name, term) in enumerate(self.labels)
+            values[..., k] if term else links[name].invert(values[..., k]) for k, (name, term) in enumerate(self.labels)
         ]
         return np.stack(columns, axis=-1)
 
     def _problem(self, n: int) -> Problem:
         rng = np.random.default_rng([self.spec.seed, n, 0, 0])
         columns = {f"x{k}": law.draw(rng, n) for k, law in enumerate(self.spec.covariates.values())}
-        problem = prepare(
-            self.formulas, Table.of({"y": np.ones(n), "event": np.ones(n), **columns}), Limits()
-        )
+        problem = prepare(self.formulas, Table.of({"y": np.ones(n), "event": np.ones(n), **columns}), Limits())
         return replace(problem, likelihood=problem.likelihood.given(self._draw(problem, rng, 1)))
 
     def _log_responses(self, problem: Problem, rng: np.random.Generator, count: int) -> Array:
         predictors = problem.likelihood.predictors(problem.whitened(self.truth)[None])
-        return log_quantiles(
-            self.family, rng.logistic(size=(count, len(problem.table))), predictors, tabulated=True
-        )
+        return log_quantiles(self.family, rng.logistic(size=(count, len(problem.table))), predictors, tabulated=True)
 
     def _draw(self, problem: Problem, rng: np.random.Generator, count: int) -> Observations:
         spec, logs = self.spec, self._log_responses(problem, rng, count)
         if spec.contamination:
-            logs += np.log(spec.contamination.factor) * (
-                rng.random(logs.shape) < spec.contamination.share
-            )
+            logs += np.log(spec.contamination.factor) * (rng.random(logs.shape) < spec.contamination.share)
         if not spec.censoring:
             return Observations(logs)
         fixed, lines = np.random.default_rng(0), 1 + 20_000 // logs.shape[1]
-        gaps = self._log_responses(problem, fixed, lines) - self._log_responses(
-            problem, fixed, lines
-        )
-        limits = self._log_responses(problem, rng, count) + np.quantile(
-            gaps, 1 - spec.censoring.share
-        )
+        gaps = self._log_responses(problem, fixed, lines) - self._log_responses(problem, fixed, lines)
+        limits = self._log_responses(problem, rng, count) + np.quantile(gaps, 1 - spec.censoring.share)
         return Observations(np.minimum(logs, limits), np.where(logs > limits, np.inf, logs))
 
     def _batched(self, batch: Problem) -> Array:
@@ -202,15 +177,10 @@ class Study:
         )
         roots = found.firm_roots
         estimate, spread = found.coefficients @ batch.transform.T, batch.transform @ roots
-        shift = (
-            bias_shift(batch, found.coefficients, np.nan_to_num(roots), _BIAS_ROWS)
-            @ batch.transform.T
-        )
+        shift = bias_shift(batch, found.coefficients, np.nan_to_num(roots), _BIAS_ROWS) @ batch.transform.T
         shift[:, batch.likelihood.spans[0]] = 0
         members = range(1 if seen.upper is None else seen.size)
-        critical = np.array(
-            [[coefficient_student(batch.member(k)).critical(self.spec.level)] for k in members]
-        )
+        critical = np.array([[coefficient_student(batch.member(k)).critical(self.spec.level)] for k in members])
         margin = critical * np.sqrt(np.vecdot(spread, spread))
         return np.array([estimate, estimate + shift - margin, estimate + shift + margin])
 
@@ -218,12 +188,8 @@ class Study:
         found = np.full((3, batch.likelihood.observations.size, len(self.truth)), np.nan)
         for member in range(found.shape[1]):
             with suppress(Refusal):
-                coefficients = fit(
-                    batch.member(member).asking(seed=first + member)
-                ).result.coefficients
-                found[:, member] = np.transpose(
-                    [(each.estimate, each.lower, each.upper) for each in coefficients]
-                )
+                coefficients = fit(batch.member(member).asking(seed=first + member)).result.coefficients
+                found[:, member] = np.transpose([(each.estimate, each.lower, each.upper) for each in coefficients])
         return found
 
     @quietly()
@@ -233,29 +199,18 @@ class Study:
         for n, part in (each for tally in tallies for each in tally.sums):
             sums[n] += part
         for n, total in sums.items():
-            for (name, term), linked_truth, own in zip(
-                self.labels, self.truth, total.T, strict=True
-            ):
+            for (name, term), linked_truth, own in zip(self.labels, self.truth, total.T, strict=True):
                 truth = spec.parameters[name] if term is None else linked_truth
                 figures = _figures(truth, own[0], own[1:] / own[0])
                 items.append(
                     StudyItem(
-                        n=n,
-                        parameter=name,
-                        term=term,
-                        truth=truth,
-                        failures=spec.replicates - int(own[0]),
-                        **figures,
+                        n=n, parameter=name, term=term, truth=truth, failures=spec.replicates - int(own[0]), **figures
                     )
                 )
         failures = sum(spec.replicates - int(total[0, 0]) for total in sums.values())
-        message = (
-            f"{failures} replicates failed or ended at a boundary. The figures describe the rest."
-        )
+        message = f"{failures} replicates failed or ended at a boundary. The figures describe the rest."
         return StudyResult(
-            items=items,
-            notes=[Note(code="replicates_failed", message=message, count=failures)]
-            * bool(failures),
+            items=items, notes=[Note(code="replicates_failed", message=message, count=failures)] * bool(failures)
         )
 
 
@@ -269,8 +224,5 @@ def _figures(truth: float, count: float, means: Array) -> dict[str, float]:
     }
     figures = {"average": truth + bias}
     for name, (mean, mean_square) in moments.items():
-        figures |= {
-            name: mean,
-            f"{name}_se": np.sqrt(np.maximum(mean_square - mean**2, 0) / (count - 1)),
-        }
+        figures |= {name: mean, f"{name}_se": np.sqrt(np.maximum(mean_square - mean**2, 0) / (count - 1))}
     return figures

@@ -1,0 +1,150 @@
+"""Pictures of distributions: a family's curves, a table's columns, and fits over their data."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
+
+from app.pictures.canvas import BLUE, GREY, PALE, dots, is_wide, logarithmic, panels, single, text
+from models.arrays import Array, spaced_rows
+from models.families.evaluation import functions_at, linked_parameters
+from models.families.family import Family
+from models.families.quantiles import log_odds, log_quantiles
+from models.fitted import Fitted
+from models.formula.syntax import label
+from models.kaplan_meier import kaplan_meier
+from models.records import not_applicable
+
+_CURVES = {"density": "pdf", "cdf": "cdf", "hazard": "hazard", "survival": "survival"}
+
+
+def family_curves(family: Family, name: str, sets: Sequence[dict[str, float]]) -> Figure:
+    figure, axes = single(
+        f"The {name} of {family.name}", "y", name.capitalize().replace("Cdf", "Probability of at most y")
+    )
+    predictors = [linked_parameters(family, parameters) for parameters in sets]
+    ends = np.exp(
+        np.clip([log_quantiles(family, log_odds(np.array([0.005, 0.5, 0.99])), own) for own in predictors], -300, 300)
+    )
+    wide = is_wide(ends.ravel())
+    y = np.geomspace(ends.min(), ends.max(), 400) if wide else np.linspace(0, ends.max(), 401)[1:]
+    for parameters, own in zip(sets, predictors, strict=True):
+        axes.plot(
+            y,
+            functions_at(family, y, own)[_CURVES[name]],
+            label=", ".join(f"{k} = {v:g}" for k, v in parameters.items()),
+        )
+    if wide:
+        logarithmic(axes.xaxis, y)
+    axes.set_ylim(bottom=0)
+    axes.legend()
+    return figure
+
+
+def box_plots(columns: Mapping[str, Array]) -> Figure:
+    figure, every = panels("Box plots", len(columns), across=3, height=1.5)
+    for axes, (name, column) in zip(every, columns.items(), strict=True):
+        values = np.sort(column[np.isfinite(column)])
+        q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
+        inside = (values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1))
+        beyond = np.unique(values[~inside])
+        beyond = beyond[np.unique(np.linspace(0, len(beyond) - 1, min(len(beyond), 150)).astype(int))]
+        box = {"q1": q1, "med": median, "q3": q3, "whislo": values[inside][0], "whishi": values[inside][-1]}
+        axes.bxp([box], orientation="horizontal", widths=0.5, showfliers=False, medianprops={"color": BLUE, "lw": 2})
+        dots(axes, beyond, np.ones(len(beyond)), GREY, hollow=True)
+        axes.set(xlabel=text(name, 30), yticks=[])
+        axes.locator_params("x", nbins=4)
+        axes.spines["left"].set_visible(False)
+    return figure
+
+
+def _bins(values: Array) -> tuple[Array, bool]:
+    """Edges, on the log scale if that suits the values, and whether it does."""
+    wide = is_wide(values)
+    low, high = np.log([values.min(), values.max()]) if wide else (values.min(), values.max())
+    if high <= low:
+        low, high = low - 0.5 * (abs(low) or 1), high + 0.5 * (abs(low) or 1)
+    return np.linspace(low, high, int(np.clip(2.5 * len(values) ** (1 / 3), 6, 60)) + 1), wide
+
+
+def _histogram(axes: Axes, edges: Array, mass: Array, wide: bool, name: str) -> None:
+    shown = np.exp(edges) if wide else edges
+    axes.stairs(mass / np.diff(edges), shown, fill=True, color=PALE, label=name)
+    axes.set_ylabel("Density of the log" if wide else "Density")
+    if wide:
+        logarithmic(axes.xaxis, shown)
+
+
+def column_histogram(name: str, column: Array) -> Figure:
+    figure, axes = single(f"The distribution of {name}", name, "")
+    values = column[np.isfinite(column)]
+    edges, wide = _bins(values)
+    values = np.log(values) if wide else values
+    _histogram(axes, edges, np.histogram(values, edges)[0] / len(values), wide, "Histogram")
+    # Silverman's bandwidth. Smoothing a fine histogram costs the same for any number of rows.
+    spread = min(values.std(), np.subtract(*np.quantile(values, [0.75, 0.25])) / 1.34) or values.std()
+    fine, grid = np.histogram(values, 512, (edges[0], edges[-1]), density=True)
+    width = max(0.9 * spread * len(values) ** -0.2 / (grid[1] - grid[0]), 1)
+    middles = (grid[1:] + grid[:-1]) / 2
+    axes.plot(
+        np.exp(middles) if wide else middles,
+        gaussian_filter1d(fine, width, mode="constant"),
+        color=BLUE,
+        label="Kernel density",
+    )
+    axes.legend()
+    return figure
+
+
+def _empirical(fitted: Fitted) -> tuple[Array, Array, str]:
+    """Log values, the estimated cdf at each, and the estimate's name."""
+    seen = fitted.likelihood.observations
+    seen = seen.take(np.flatnonzero(~np.isnan(seen.typical[0])))
+    (lower,), (upper,) = seen.ends
+    values, open_above, open_below = seen.typical[0], np.isposinf(upper), np.isneginf(lower)
+    if open_below.any() and (open_below | seen.exact[0]).all():
+        times, below = kaplan_meier(-values, ~open_below, seen.mass[0])
+        return -times[::-1], np.append(1, below[:-1])[::-1], "Kaplan-Meier"
+    times, survival = kaplan_meier(values, ~open_above, seen.mass[0], None if seen.floor is None else seen.floor[0])
+    name = "Kaplan-Meier" if open_above.any() or seen.floor is not None else "Observed"
+    return times, 1 - survival, name + " (intervals at their middles)" * bool((~seen.exact[0] & ~open_above).any())
+
+
+def fits_over_data(fits: Mapping[str, Fitted], name: str) -> Figure:
+    """A regression's curve is the average of its rows' own."""
+    first = next(iter(fits.values()))
+    times, cdf, observed = _empirical(first)
+    if not len(times):
+        raise not_applicable("No row has a value to draw.")
+    response = label(first.problem.formulas.left)
+    figure, axes = single(f"Observed and fitted {name} of {response}", response, "Probability of at most this")
+    edges, wide = _bins(np.exp(times))
+    y = np.exp(np.linspace(edges[0], edges[-1], 200)) if wide else np.linspace(edges[0], edges[-1], 201)[1:]
+    if name == "density":
+        _histogram(
+            axes,
+            edges,
+            np.histogram(
+                np.clip(times if wide else np.exp(times), edges[0], edges[-1]), edges, weights=np.diff(cdf, prepend=0)
+            )[0],
+            wide,
+            observed,
+        )
+    else:
+        some = np.unique(np.linspace(0, len(times) - 1, 600).astype(int))
+        axes.step(np.exp(times[some]), cdf[some], where="post", color="black", lw=1, ls="-", label=observed)
+        if wide:
+            logarithmic(axes.xaxis, y)
+    for title, fitted in fits.items():
+        rows = fitted.likelihood.take(spaced_rows(len(fitted.likelihood), 500))
+        curves = functions_at(rows.family, y[:, None], rows.predictors(fitted.coefficients[None]))[_CURVES[name]]
+        mass = rows.observations.mass[0]
+        axes.plot(
+            y,
+            (curves * mass).sum(axis=1) / mass.sum() * (y if wide and name == "density" else 1),
+            label=text(title, 60),
+        )
+    axes.legend()
+    return figure

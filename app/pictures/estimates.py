@@ -1,0 +1,141 @@
+"""Pictures of what was estimated: predictions, coefficients, effects and studies."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from app.pictures.canvas import BLUE, COLOURS, GREY, dots, is_wide, logarithmic, panels, single, text
+from models.arrays import spaced_rows
+from models.fitted import Fitted
+from models.formula.syntax import label
+from models.prediction.effects import EffectCurve
+from models.prediction.predict import predict
+from models.prediction.quantities import NewObservation
+from models.prediction.ratios import Ratio
+from models.records import not_applicable
+
+_MOST_LINES = 40
+_STUDY = {
+    "bias": "Bias",
+    "mse": "Mean squared error",
+    "average_length": "Average length of the interval",
+    "coverage": "Coverage",
+}
+
+
+def observed_and_predicted(fits: Mapping[str, Fitted], by_row: bool) -> Figure:
+    first = next(iter(fits.values()))
+    response, some = label(first.problem.formulas.left), spaced_rows(len(first.problem.table), 600)
+    table, seen = first.problem.table.take(some), first.likelihood.observations.take(some)
+    found = {
+        name: predict(
+            each.model,
+            each.problem.table.take(np.flatnonzero(np.isin(each.problem.table.rows, table.rows))),
+            [NewObservation(kind="interval")],
+        ).values[0]
+        for name, each in fits.items()
+    }
+    if any(values.shape[1] != len(table) for values in found.values()):
+        raise not_applicable("The two fits are not on the same rows, so they cannot share a picture.")
+    order = np.arange(len(table)) if by_row else np.argsort(next(iter(found.values()))[0])
+    x = table.rows if by_row else np.arange(1, len(table) + 1)
+    figure, axes = single(
+        f"Observed {response}, and predictions", "Row" if by_row else "Rows, in order of fitted median", response
+    )
+    for (name, values), colour, each in zip(found.items(), COLOURS, fits.values(), strict=False):
+        median, lower, upper = values[:, order]
+        axes.fill_between(x, lower, upper, color=colour, alpha=0.17, lw=0)
+        axes.plot(
+            x,
+            median,
+            lw=1.3,
+            color=colour,
+            label=f"{text(name, 36)}: median and {each.model.spec.level * 100:g}% interval",
+        )
+    y, exact = np.exp(seen.typical[0, order]), seen.exact[0, order]
+    for chosen, name in ((exact, "Observed"), (~exact, "Censored")):
+        if chosen.any():
+            dots(axes, x[chosen], y[chosen], "black", hollow=name == "Censored", label=name)
+    if is_wide(shown := np.concatenate([y, *(values.ravel() for values in found.values())])):
+        logarithmic(axes.yaxis, shown)
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+def _forest(title: str, x: str, lines: Mapping[str, Sequence[float | None]], null: float) -> Figure:
+    if not lines:
+        raise not_applicable("The model has no terms to draw.")
+    names = list(lines)[:_MOST_LINES]
+    figure, axes = single(
+        title + f" (the first {_MOST_LINES})" * (len(lines) > _MOST_LINES), x, "", 1.4 + 0.3 * len(names)
+    )
+    estimate, lower, upper = np.array([lines[name] for name in names], dtype=float).T
+    places, bounded = -np.arange(len(names)), ~np.isnan(lower)
+    axes.axvline(null, color=GREY, lw=1, ls=":")
+    axes.hlines(places, lower, upper, color=BLUE, lw=2)
+    axes.plot(estimate[bounded], places[bounded], "o", color=BLUE)
+    axes.set_yticks(
+        places, [text(name, 36) + " (no bound)" * (not has) for name, has in zip(names, bounded.tolist(), strict=True)]
+    )
+    axes.set_ylim(-len(names) + 0.4, 0.6)
+    if null == 1 and is_wide(ends := np.concatenate([lower, upper, [1]]) ** 3):
+        logarithmic(axes.xaxis, ends ** (1 / 3))
+    return figure
+
+
+def coefficients(lines: Sequence[Mapping[str, Any]], level: float) -> Figure:
+    slopes = [line for line in lines if line["term"] != "Intercept"] or lines
+    named = {
+        f"{line['parameter']}: {line['term']}".removeprefix("scale: "): (line["estimate"], line["lower"], line["upper"])
+        for line in slopes
+    }
+    return _forest(f"Coefficients with {level * 100:g}% intervals", "Coefficient, on the scale of its link", named, 0)
+
+
+def ratios(lines: Sequence[Ratio], level: float) -> Figure:
+    named = {
+        line.term + f" (+{line.step:,.3g})" * (line.step != 1): (
+            np.array([line.ratio, line.lower, line.upper], dtype=float) ** line.step
+        ).tolist()
+        for line in lines
+    }
+    return _forest(f"Effects with {level * 100:g}% intervals", "Factor on the response's scale", named, 1)
+
+
+def effect_curve(curve: EffectCurve, response: str, is_date: bool) -> Figure:
+    name = f"Median {response}, averaged over the rows"
+    if isinstance(curve.values[0], str):
+        lines = {
+            str(value): ends
+            for value, *ends in zip(curve.values, curve.estimate, curve.lower, curve.upper, strict=True)
+        }
+        return _forest(f"The effect of {curve.column}", name, lines, np.nan)
+    figure, axes = single(f"The effect of {curve.column}", curve.column, name)
+    x = np.array(curve.values, dtype=float)
+    shown = (x * 86_400).astype("datetime64[s]") if is_date else x
+    axes.fill_between(
+        shown, np.array(curve.lower, dtype=float), np.array(curve.upper, dtype=float), color=BLUE, alpha=0.2, lw=0
+    )
+    axes.plot(shown, np.array(curve.estimate, dtype=float))
+    if is_date:
+        figure.autofmt_xdate()
+    return figure
+
+
+def study(items: Sequence[Mapping[str, Any]], name: str, level: float) -> Figure:
+    groups: dict[str, list[Mapping[str, Any]]] = {}
+    for item in sorted(items, key=lambda item: item["n"]):
+        groups.setdefault(item["term"] or item["parameter"], []).append(item)
+    figure, every = panels(
+        f"{_STUDY[name]} by sample size, with two Monte Carlo errors on each side", min(len(groups), 12)
+    )
+    for axes, (title, own) in zip(every, groups.items(), strict=False):
+        n, value, error = np.array([(item["n"], item[name], item[f"{name}_se"]) for item in own], dtype=float).T
+        axes.fill_between(n, value - 2 * error, value + 2 * error, color=BLUE, alpha=0.2, lw=0)
+        axes.plot(n, value, marker="o" if len(n) < 20 else "", ms=4)
+        axes.axhline(level if name == "coverage" else 0, color=GREY, lw=0.8, ls=":")
+        axes.set(xlabel="Sample size", title=text(title, 28))
+    every[0].set_ylabel(_STUDY[name])
+    return figure

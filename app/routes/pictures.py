@@ -1,0 +1,207 @@
+"""Pictures and reports. Each is drawn in a compute child, after the analyses that it needs."""
+
+import asyncio
+from base64 import b64decode
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from fastapi import APIRouter, Query, Response
+from pydantic import Field, create_model
+from starlette.concurrency import run_in_threadpool
+
+from app.routes.analyses import analysis_check
+from app.routes.common import Call, Caller
+from app.routes.families import Name, family_in_path
+from app.routes.fits import residual_job
+from app.routes.submission import Order, forget, required
+from app.storage import datasets, fits, jobs
+from app.storage.database import Scope, new_id
+from models.analyses.analysis import Analysis
+from models.analyses.envelope import Envelope
+from models.analyses.goodness_of_fit import GoodnessOfFit
+from models.analyses.influence import Influence
+from models.analyses.profile import Profile
+from models.families import FAMILIES
+from models.records import Refusal, Request
+from models.residuals import ResidualKind
+
+router = APIRouter(prefix="/v1", tags=["Pictures"])
+
+Form = Literal["svg", "png"]
+FitPicture = Literal[
+    "qq", "residuals", "residuals_fitted", "predicted", "predicted_sorted", "density", "cdf",
+    "cook", "likelihood_distance", "profile", "coefficients", "effects",
+]  # fmt: skip
+
+_MEDIA = {"svg": "image/svg+xml", "png": "image/png", "html": "text/html"}
+_INERT = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
+_IMAGE: dict[str, Any] = {
+    "response_class": Response,
+    "responses": {200: {"content": {_MEDIA["svg"]: {}, _MEDIA["png"]: {}}}},
+}
+_PAGE: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {_MEDIA["html"]: {}}}}}
+_NEEDS = {
+    "qq": ("residuals", "envelope"),
+    "residuals": ("residuals",),
+    "residuals_fitted": ("residuals",),
+    "cook": ("influence",),
+    "likelihood_distance": ("influence",),
+    "profile": ("profile",),
+}
+_CURVES: Any = (Annotated[list[float], Field(max_length=6)] | None, None)
+_Parameters: Any = create_model(
+    "Parameters", __base__=Request, **{name: _CURVES for family in FAMILIES.values() for name in family.parameters}
+)
+
+
+async def _drawn(call: Caller, kind: str, form: str, spec: dict[str, Any], **owner: str) -> Response:
+    """The job is forgotten afterwards: pictures are not stored."""
+    job = await required(call, (new_id(),), lambda _: Order(kind, spec | {"form": form}, 0, **owner))  # type: ignore[arg-type]
+    await run_in_threadpool(forget, call, job)
+    return Response(b64decode(job["result"]["content"]), headers=_INERT, media_type=_MEDIA[form])
+
+
+def _analyses(scope: Scope, fit_id: str, residual: ResidualKind) -> dict[str, Analysis]:
+    """With fewer replicates where each is slow, so that someone can wait for them."""
+    rows, model = fits.dataset_of(scope, fit_id).n_rows, fits.get(scope, fit_id).model
+    work = max(rows, jobs.get(scope, fit_id)["result"]["n"]) * (
+        1 if model.family.one_peak and not model.loose.size else 50
+    )
+    replicates = 999 if work <= 2_000 else 199 if work <= 20_000 else 39
+    return {
+        "envelope": Envelope(kind="envelope", residual=residual, replicates=replicates),
+        "goodness_of_fit": GoodnessOfFit(kind="goodness_of_fit", replicates=replicates),
+        "influence": Influence(kind="influence"),
+        "profile": Profile(kind="profile"),
+    }
+
+
+async def _gathered(
+    call: Caller, fit_id: str, kinds: Iterable[str], residual: ResidualKind = "quantile"
+) -> tuple[dict[str, str], dict[str, Refusal]]:
+    """The id of each job, made now or earlier, and why any other does not apply."""
+
+    def plan() -> dict[str, Analysis]:
+        with call.workspace.begin() as scope:
+            return _analyses(scope, fit_id, residual)
+
+    analyses, needs, refused = await run_in_threadpool(plan), {}, {}
+
+    async def gather(kind: str) -> None:
+        try:
+            if kind == "residuals":
+                needs[kind] = (await residual_job(call, fit_id))["id"]
+            else:
+                origin = fit_id, analyses[kind].model_dump_json()
+                needs[kind] = (await required(call, origin, analysis_check(call, fit_id, analyses[kind])))["id"]
+        except Refusal as refusal:
+            if kind == "residuals" or refusal.code not in ("not_applicable", "replicates_failed", "too_large"):
+                raise
+            refused[kind] = refusal
+
+    await asyncio.gather(*map(gather, kinds))
+    return needs, refused
+
+
+async def _succeeded(call: Caller, job_id: str, kind: str) -> Any:
+    def result() -> Any:
+        with call.workspace.begin() as scope:
+            return jobs.succeeded(scope, job_id, kind)["result"]
+
+    return await run_in_threadpool(result)
+
+
+@router.get("/fits/{id}/plots/{name}.{form}", **_IMAGE)
+async def plot_fit(
+    call: Call,
+    id: str,
+    name: FitPicture,
+    form: Form,
+    residual: Annotated[ResidualKind, Query(description="For `qq` and the residual plots.")] = "quantile",
+    column: Annotated[str | None, Query(description="For `effects`: a curve along this covariate.")] = None,
+    against: Annotated[str | None, Query(description="For `predicted`, `density` and `cdf`: a second fit.")] = None,
+) -> Response:
+    """One picture of a fit. Any analysis that it needs is run, and kept."""
+    for fit_id in filter(None, (id, against)):
+        await _succeeded(call, fit_id, "fit")
+    needs, refused = await _gathered(call, id, _NEEDS[name], residual) if name in _NEEDS else ({}, {})
+    if refused and (name, residual) != ("qq", "quantile"):
+        raise next(iter(refused.values()))
+    options = {"needs": needs, "residual": residual, "column": column, "against": against}
+    return await _drawn(call, "picture", form, {"subject": "fit", "id": id, "name": name} | options, parent_id=id)
+
+
+async def _report(call: Caller, fit_id: str, comparison_id: str | None = None) -> Response:
+    needs, refused = await _gathered(call, fit_id, ("residuals", "envelope", "goodness_of_fit", "influence"))
+    skipped = {kind: refusal.detail for kind, refusal in refused.items()}
+    spec = {"fit_id": fit_id, "needs": needs, "skipped": skipped, "comparison_id": comparison_id}
+    return await _drawn(call, "report", "html", spec, parent_id=fit_id)
+
+
+@router.get("/fits/{id}/report", **_PAGE)
+async def report_fit(call: Call, id: str) -> Response:
+    """One self-contained page: what was fitted, what it means, and whether the checks pass."""
+    return await _report(call, id)
+
+
+@router.get("/comparisons/{id}/report", **_PAGE)
+async def report_comparison(call: Call, id: str) -> Response:
+    """The ranking, and then the report of the recommended fit."""
+    return await _report(call, (await _succeeded(call, id, "comparison"))["recommended"], id)
+
+
+@router.get("/comparisons/{id}/plots/{name}.{form}", **_IMAGE)
+async def plot_comparison(call: Call, id: str, name: Literal["density", "cdf"], form: Form) -> Response:
+    """The best four models over the data."""
+    await _succeeded(call, id, "comparison")
+    return await _drawn(call, "picture", form, {"subject": "comparison", "id": id, "name": name}, parent_id=id)
+
+
+@router.get("/simulations/{id}/plots/{name}.{form}", **_IMAGE)
+async def plot_simulation(
+    call: Call, id: str, name: Literal["bias", "mse", "length", "coverage"], form: Form
+) -> Response:
+    """One figure of a study, by sample size."""
+    await _succeeded(call, id, "simulation")
+    return await _drawn(call, "picture", form, {"subject": "simulation", "id": id, "name": name}, parent_id=id)
+
+
+@router.get("/datasets/{id}/plots/{name}.{form}", **_IMAGE)
+async def plot_dataset(
+    call: Call,
+    id: str,
+    name: Literal["box", "histogram"],
+    form: Form,
+    column: Annotated[
+        list[str] | None, Query(description="By default those with numbers. A histogram takes the first.")
+    ] = None,
+) -> Response:
+    """Box plots, or one column's histogram with a kernel density."""
+
+    def require() -> None:
+        with call.workspace.begin() as scope:
+            datasets.get(scope, id)
+
+    await run_in_threadpool(require)
+    return await _drawn(
+        call, "picture", form, {"subject": "dataset", "id": id, "name": name, "columns": column or []}, dataset_id=id
+    )
+
+
+@router.get("/families/{name}/plots/{curve}.{form}", **_IMAGE)
+async def plot_family(
+    call: Call,
+    name: Name,
+    curve: Literal["density", "cdf", "hazard", "survival"],
+    form: Form,
+    values: Annotated[_Parameters, Query()],
+) -> Response:
+    """Repeat a parameter for several curves: `?alpha=0.5&alpha=2`. One that is left out is 1, or 0 if it may be."""
+    family = family_in_path(name)
+    given = {own: link.invert(np.zeros(1)).tolist() for own, link in zip(family.parameters, family.links, strict=True)}
+    given |= {own: each for own, each in values if each}
+    sets = [
+        {own: each[min(k, len(each) - 1)] for own, each in given.items()} for k in range(max(map(len, given.values())))
+    ]
+    return await _drawn(call, "picture", form, {"subject": "family", "id": name, "name": curve, "parameters": sets})
