@@ -22,7 +22,7 @@ def shape_grid(family: Family, rows: int) -> Array:
     spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
     free = [k for k in range(len(family.shapes)) if k != spread]
     points = np.array(list(product(_GRIDS[min(len(free), 3)], repeat=len(free))))
-    scattered = min(10 * len(free) ** 2, 10_000 // rows) if len(family.shapes) > 1 else 0
+    scattered = min(30 * len(free), 10_000 // rows) if len(family.shapes) > 1 else 0
     points = np.concatenate([points, np.random.default_rng(0).laplace(0, 2.5, (scattered, len(free)))])
     shapes = np.zeros((len(points), len(family.shapes)))
     shapes[:, free] = points
@@ -62,10 +62,11 @@ class Climbs:
     def anchored(self, likelihood: Likelihood, members: int, objective: Objective | None = None) -> Anchored:
         return Anchored(likelihood, self.ones, self.anchor, float(self.line.spread[0]), members, objective)
 
-    def starts(self, likelihood: Likelihood, shapes: Array) -> Array:
+    def starts(self, likelihood: Likelihood, shapes: Array, *, scatter: bool = False) -> Array:
         """Anchored points with these shapes, each placed where it suits the residuals best.
 
-        A light tail overflows on a far row unless the start is beside that row.
+        A light tail overflows on a far row unless the start is beside that row. With `scatter` the
+        slopes vary too: on few rows, a family with a sharp edge has a maximum for each way to lay that edge.
         """
         family, line = likelihood.family, self.line
         shapes = with_spread(family, shapes, float(line.spread[0])).copy()
@@ -73,6 +74,9 @@ class Climbs:
             column[:] = compressed(column, shape.link.straight_to)
         shifts = np.repeat(np.quantile(line.residuals, [0.5, 0, 1]), len(shapes))
         points = assemble(likelihood, self.ones, line, shifts, np.tile(shapes, (3, 1)))
+        if scatter:
+            moves = np.random.default_rng(0).normal(size=(len(shapes), likelihood.spans[0].stop))
+            points[:, likelihood.spans[0]] += np.tile(moves, (3, 1)) * line.spread[0] * 1.5 / np.sqrt(len(likelihood))
         plain = self.anchored(likelihood, len(points)).plain(points, np.arange(len(points)))[0]
         values = np.nan_to_num(likelihood.values(plain), nan=-np.inf).reshape(3, -1)
         values[0] += 3 * likelihood.size  # The middle, unless it is hopeless.

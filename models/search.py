@@ -16,7 +16,7 @@ from models.starts import Line, assemble, least_squares, matched_start
 
 Progress = Callable[[float], None]
 
-_EXPLORED_ROWS = 400
+_EXPLORED_WORK, _FEWEST_EXPLORED = 16_000, 1_000
 _RUNAWAY = 1e-4
 
 
@@ -49,9 +49,9 @@ def find_maximum(likelihood: Likelihood, ones: Array, progress: Progress = unrep
     return _search(likelihood, ones, progress)
 
 
-def _stages(likelihood: Likelihood) -> list[Likelihood]:
-    """Ever larger subsamples, then all the rows. Each starts close to the next one's answer."""
-    stages, fewest = [likelihood], max(_EXPLORED_ROWS, 25 * likelihood.width)
+def _stages(likelihood: Likelihood, starts: int) -> list[Likelihood]:
+    """Ever larger subsamples, then all the rows. The first is as large as so many starts can afford."""
+    stages, fewest = [likelihood], max(_EXPLORED_WORK // starts, _FEWEST_EXPLORED, 25 * likelihood.width)
     while len(stages[0]) > 2 * fewest:
         stages.insert(0, stages[0].take(spaced_rows(len(stages[0]), max(len(stages[0]) // 8, fewest))))
     return stages
@@ -94,16 +94,21 @@ def _climb_once(likelihood: Likelihood, ones: Array, progress: Progress) -> Maxi
 
 def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
     """Climb from many shapes on a few rows, and carry the best climbs on to ever more rows."""
-    first, *later = _stages(likelihood)
+    shapes = shape_grid(likelihood.family, len(likelihood))
+    first, *later = _stages(likelihood, len(shapes))
     line, units = line_and_units(first, likelihood)
     climbs = Climbs(ones, units, anchor(first.observations), line)
-    points = climbs.starts(first, shape_grid(likelihood.family, len(likelihood)))
+    points = climbs.starts(first, shapes, scatter=len(likelihood) < 200)
     # On a subsample, a ridge keeps climbs off the plateaus from which more rows could not draw them.
     centre = assemble(likelihood, ones, line, np.zeros(1), np.zeros((1, len(ones) - 1)))[0]
-    rounds = [(first, 12, 24, 20), (first, 25, 10, 8), *((stage, 25, 4, 8) for stage in later)]
-    rounds += [(likelihood, 40, 4, 3), (likelihood, 200, 0, 0)]
+    rounds = [(first, 12, 40, 20), (first, 25, 16, 8), *((stage, 25, 6, 8) for stage in later)]
+    rounds += [(likelihood, 40, 6, 3), (likelihood, 200, 0, 0)]
     best, height, iterations, spiked = None, -np.inf, 0, False
+    previous = first
     for number, (stage, steps, most, margin) in enumerate(rounds):
+        if stage is not previous:  # New rows may lie past the edge of every leader's distribution.
+            points = np.concatenate([points, climbs.starts(stage, np.zeros((1, len(ones) - 1)) + 0.3)])
+        previous = stage
         # A climb that gets as far as the last round is creeping along a ridge, and may stop sooner.
         ends = climbs.run(stage, points, steps, None if stage is likelihood else centre, 3e-4 if most else 2e-3)
         iterations += int(ends.summit.iterations.max())

@@ -1,5 +1,6 @@
 """Find the table in a grid of cells that may have a title above it, and empty rows and columns."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import reduce
@@ -16,6 +17,8 @@ from models.records import Note, Refusal, quoted
 
 TOP_ROWS = 200
 """How many rows are looked at to find the header."""
+
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 Grid = Sequence[Sequence[str]]
 
@@ -62,13 +65,26 @@ def table_under(top: Grid, header: int, columns: Sequence[pa.ChunkedArray], opti
     present = [pc.not_equal(c, "").fill_null(False) if c.type == pa.string() else c.is_valid() for c in columns]
     if columns and not pc.all(any_present := reduce(pc.or_, present), min_count=0).as_py():
         columns = [cells.filter(any_present) for cells in columns]
+    total = _total_label(columns)
+    columns = [cells[:-1] for cells in columns] if total else columns
     kept = [index for index in range(len(columns)) if names[index] or pc.any(present[index]).as_py()]
     read = typed_table([names[i] or f"column_{i + 1}" for i in kept], [columns[i] for i in kept], options)
     skipped = [" ".join(row).strip() for row in top[:header] if filled(row)]
     if skipped:
         message = f"The header is row {header + 1}. What stands above it was skipped, from {quoted(skipped[0])}."
         read.notes.insert(0, Note(code="title_skipped", message=message, count=len(skipped)))
+    if total:
+        read.notes.append(Note(code="total_skipped", message=f"The last row, {quoted(total)}, was skipped as no data."))
     return read
+
+
+def _total_label(columns: Sequence[pa.ChunkedArray]) -> str | None:
+    """A spreadsheet's total would be fitted as one more row. A level of that name has other rows too."""
+    for cells in columns:
+        label = cells[-1].as_py() if len(cells) > 1 else None
+        if isinstance(label, str) and _TOTAL.fullmatch(label) and pc.sum(pc.equal(cells, label)).as_py() == 1:
+            return label
+    return None
 
 
 def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:

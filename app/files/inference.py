@@ -77,7 +77,11 @@ def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source:
     column = _plain_numbers(name, cells, options) or _by_distinct_cells(name, cells, options)
     reading = next(iter(column.readings.values()))
     if typed_source and reading.type in (pa.bool_(), pa.int64()) and not reading.null_count > cells.null_count:
-        return _as_text(name, cells, options) if len(pc.unique(reading)) <= 20 else column
+        if len(pc.unique(reading)) > 20:
+            return column
+        message = f"{quoted(name)} came in quotes, so it is text, and categorical in a formula."
+        column = _as_text(name, cells, options)
+        column.notes += [Note(code="quoted_numbers", message=message)] * (reading.type == pa.int64())
     return column
 
 

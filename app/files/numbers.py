@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_SPACES = " \u00a0\u202f\u2009'\u2019"
+_SPACES = " '\u2019"
 _CURRENCY = "[$€£¥₹]"
 MARKS = (".", ",")
 
@@ -16,9 +16,11 @@ def _pattern(decimal: str) -> str:
 
 def undressed(cells: pa.Array) -> pa.Array:
     """Without currency signs, and with one spelling of minus and of percent."""
+    cells = pc.utf8_normalize(cells, "NFKC")
     for pattern, replacement in (
         ("\u2212", "-"),
         (r"^\((.*\d.*)\)$", r"-\1"),
+        (r"^([\d.,]+)-$", r"-\1"),
         (rf"^(-?){_CURRENCY}[{_SPACES}]?|[{_SPACES}]?{_CURRENCY}$", r"\1"),
         (rf"[{_SPACES}]%$", "%"),
     ):

@@ -39,7 +39,7 @@ def family_curves(family: Family, name: str, sets: Sequence[dict[str, float]]) -
     if wide:
         logarithmic(axes.xaxis, y)
     axes.set_ylim(bottom=0)
-    axes.legend()
+    figure.legend(loc="outside lower center", ncols=2 if len(family.shapes) < 2 else 1)
     return figure
 
 

@@ -22,8 +22,6 @@ _TEMPLATES = Environment(
     loader=PackageLoader("app.reports"),
     autoescape=True,
     undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
 )
 _TEMPLATES.filters["figure"] = figure
 

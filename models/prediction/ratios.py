@@ -6,7 +6,7 @@ import numpy as np
 
 from models.arrays import quietly
 from models.formula.plan import Variable
-from models.formula.syntax import Call, Name, label
+from models.formula.syntax import Call, Name, label, parse
 from models.model import Model
 from models.records import Number, Record
 from models.results import Coefficient
@@ -31,7 +31,8 @@ def ratios(model: Model, coefficients: Sequence[Coefficient], table: Table | Non
     """With the fit's rows, a covariate is read in a step of its own size, such as 0.01 or 1,000."""
     plan, found = model.plans[0], []
     moves_all = all(shape.is_constant for shape in model.plans[1:]) and not any(s.has_unit for s in model.family.shapes)
-    subject = "the response" if moves_all else "the response's scale"
+    response = label(parse(model.spec.formula)[0] or Name("the response"))
+    subject = response if moves_all else f"the scale of {response}"
     for term, (name, span) in zip(plan.terms, plan.spans.items(), strict=True):
         variable = plan.variables[term.variables[0]]
         is_involved = any(set(term.variables) < set(other.variables) for other in plan.terms)
