@@ -1,14 +1,25 @@
 """One JSON object a line, on standard error. No line holds a key or any of a user's data."""
 
 import logging
-import sys
+import os
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import orjson
 import structlog
 
 from app.settings import Settings
+
+
+class _Lines:
+    """A log that cannot be written, as on a full disk, must not stop the work."""
+
+    def info(self, line: bytes) -> None:
+        with suppress(OSError):
+            os.write(2, line + b"\n")
+
+    debug = warning = error = info
 
 
 def configure_logs(settings: Settings) -> None:
@@ -19,7 +30,7 @@ def configure_logs(settings: Settings) -> None:
     structlog.configure(
         processors=[*stamps, structlog.processors.JSONRenderer(orjson.dumps)],
         wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
-        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        logger_factory=_Lines,
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()

@@ -1,0 +1,120 @@
+"""What every family must satisfy. A new one joins by being in the catalogue."""
+
+import zlib
+
+import numpy as np
+import pytest
+from scipy.integrate import simpson
+from scipy.special import expit
+from scipy.stats import chi2
+
+from benchmarks.local import problem_of
+from models.families import FAMILIES
+from models.families.baselines import BASELINES
+from models.families.generators import GENERATORS
+from models.families.nesting import reductions
+from models.families.quantiles import log_odds, log_quantiles, standard_quantile
+from models.jets import Jet, constants, variables
+from models.newton import maximise
+from models.search import find_maximum
+
+ODDS = np.array([-400, -150, -30, -4, -0.5, 0.7, 5, 30, 150, 400.0])
+every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+
+
+def generic_shapes(family):
+    rng = np.random.default_rng(zlib.crc32(family.name.encode()))
+    return [rng.choice([-1, 1], 1) * rng.uniform(0.3, 0.8) for _ in family.shapes]
+
+
+def law(family, t, shapes):
+    return family.standard_law(Jet(t), constants(shapes))
+
+
+@every_family
+def test_the_quantile_inverts_the_cdf_far_into_both_tails(family):
+    shapes = generic_shapes(family)
+    at = law(family, standard_quantile(family, ODDS, shapes), shapes)
+    assert at.log_cdf.value - at.log_survival.value == pytest.approx(ODDS, rel=1e-9)
+    assert np.exp(at.log_cdf.value) + np.exp(at.log_survival.value) == pytest.approx(1, abs=1e-12)
+
+
+@every_family
+def test_the_density_integrates_to_the_cdf(family):
+    shapes, odds = generic_shapes(family), np.array([-12, -3, 0, 3, 12.0])
+    ends = standard_quantile(family, odds, shapes)
+    t = np.linspace(ends[:-1], ends[1:], 4001)
+    areas = simpson(np.exp(law(family, t, shapes).log_density.value), x=t, axis=0)
+    assert areas == pytest.approx(np.diff(expit(odds)), rel=1e-6)
+
+
+@every_family
+@pytest.mark.parametrize("quantity", ["log_density", "log_cdf", "log_survival"])
+def test_derivatives_match_finite_differences(family, quantity):
+    shapes = generic_shapes(family)
+    point = [standard_quantile(family, ODDS[2:-2], shapes), *shapes]
+
+    def at(moved, by):
+        t, *own = variables(value + by * (k == moved) for k, value in enumerate(point))
+        return getattr(family.standard_law(t, own), quantity)
+
+    here = at(0, 0)
+    for i in range(len(point)):
+        up, down = at(i, 1e-6), at(i, -1e-6)
+        pairs = [(up.value - down.value, here.first[i])]
+        pairs += [(up.first[j] - down.first[j], here.second.get((i, j), 0)) for j in range(i, len(point))]
+        for change, exact in pairs:
+            np.testing.assert_allclose(change / 2e-6, exact, rtol=1e-3, atol=1e-3)
+
+
+@every_family
+def test_parameters_are_recovered_and_a_change_of_unit_changes_nothing(family):
+    rng, n = np.random.default_rng(0), 400
+    x, shapes = rng.normal(size=n), generic_shapes(family)
+    y = np.exp(log_quantiles(family, rng.logistic(size=n), [0.5 * x, *shapes]))
+    problem = problem_of({"y": y, "x": x}, formula="y ~ x", family=family.name)
+    found = find_maximum(problem.likelihood, problem.ones)
+    truth = problem.whitened(np.concatenate([[0, 0.5], *shapes]))
+    # The truth lies inside the likelihood region of the fit, and no higher than its top.
+    assert 0 < 2 * (found.value - problem.likelihood.values(truth[None])[0]) < chi2.isf(1e-4, len(truth))
+
+    other = problem_of({"y": y * 1e9, "x": x / 1e6}, formula="y ~ x", family=family.name)
+    in_new_units = problem.transform @ found.coefficients * [1, 1e6, *[1] * len(shapes)]
+    in_new_units += np.log(1e9) * np.array([1, 0, *(shape.has_unit for shape in family.shapes)])
+    again = maximise(other.likelihood, other.whitened(in_new_units)[None], found.units, max_iterations=1)
+    assert again.value[0] == pytest.approx(found.value, abs=1e-3)
+    assert again.converged[0] or not found.converged
+
+
+def is_identifiable(family):
+    shapes = generic_shapes(family)
+    t, *own = variables([standard_quantile(family, np.linspace(-12, 12, 60), shapes), *shapes])
+    slopes = np.array(np.broadcast_arrays(*family.standard_law(t, own).odds.at.first.values()))
+    return np.linalg.cond(slopes / np.linalg.norm(slopes, axis=1, keepdims=True)) < 1e8
+
+
+def test_the_catalogue_is_exactly_the_identifiable_pairs():
+    pairs = [generator.of(baseline) for generator in GENERATORS for baseline in BASELINES]
+    assert {pair.name for pair in pairs if is_identifiable(pair)} == {n for n, f in FAMILIES.items() if f.generator}
+
+
+@pytest.mark.parametrize("larger", [f for f in FAMILIES.values() if f.shapes], ids=lambda family: family.name)
+def test_each_special_case_can_be_reproduced_exactly(larger):
+    from scipy.optimize import least_squares
+
+    odds = log_odds(np.linspace(0.02, 0.98, 12))
+    cases = [small for small in FAMILIES.values() if len(small.shapes) == len(larger.shapes) - 1]
+    for smaller, way in ((small, way) for small in cases for way in list(reductions(larger, small))[:1]):
+        shapes = [value / 2 for value in generic_shapes(smaller)]
+        t = standard_quantile(smaller, odds, shapes)
+        carried = {
+            way.shapes.get(name): value.item() for name, value in zip(smaller.parameters[1:], shapes, strict=True)
+        }
+
+        def miss(point, t=t):
+            return np.nan_to_num(
+                law(larger, t - point[0], point[1:, None]).odds.at.value - odds, posinf=1e9, neginf=-1e9
+            )
+
+        starts = ([0, *(carried.get(name, free) for name in larger.parameters[1:])] for free in (0.0, 0.9, -0.9, 0.5))
+        assert any(least_squares(miss, start, max_nfev=150, gtol=1e-14).cost < 1e-12 for start in starts), smaller.name

@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+from pydantic import TypeAdapter
+from scipy import integrate, stats
+
+from benchmarks.local import RIGHT, fit_columns
+from models.prediction.effects import EffectsSpec, averaged_effects
+from models.prediction.predict import predict
+from models.prediction.quantities import Quantity
+from models.prediction.ratios import ratios
+from models.prediction.score import score, scoring_formulas
+from models.records import Refusal
+from models.table import Categorical, Table
+from tests.conftest import R
+
+KINDS = [{"kind": kind} for kind in ("scale", "median", "mean", "variance")] + [{"kind": "quantile", "p": 0.9}]
+KINDS += [
+    {"kind": kind, "at": 4} for kind in ("pdf", "cdf", "survival", "hazard", "cumulative_hazard", "restricted_mean")
+]
+ROW = {"x": np.array([0.5]), "g": Categorical(np.array([0]), ("b",))}
+
+
+def predicted(model, columns, *quantities):
+    return predict(model, Table.of(columns), TypeAdapter(list[Quantity]).validate_python(quantities))
+
+
+def by_scipy(coefficients, kind, p=0.5, at=None, given=0):
+    """The same quantity from SciPy's Weibull, whose shape follows x."""
+    intercept, slope, level, shape_slope = coefficients
+    scale, shape = np.exp(intercept + 0.5 * slope), np.exp(level + 0.5 * shape_slope)
+    law = stats.truncweibull_min(shape, given / scale, 60, scale=scale)
+
+    def integral(function, end=40):
+        return integrate.quad(function, given, end, epsabs=1e-13)[0]
+
+    return {
+        "scale": lambda: scale,
+        "median": lambda: law.ppf(p),
+        "quantile": lambda: law.ppf(p),
+        "mean": lambda: given + integral(law.sf),
+        "variance": lambda: integral(lambda y: 2 * (y - given) * law.sf(y)) - integral(law.sf) ** 2,
+        "pdf": lambda: law.pdf(at),
+        "cdf": lambda: law.cdf(at),
+        "survival": lambda: law.sf(at),
+        "hazard": lambda: law.pdf(at) / law.sf(at),
+        "cumulative_hazard": lambda: -law.logsf(at),
+        "restricted_mean": lambda: given + integral(law.sf, at),
+    }[kind]()
+
+
+@pytest.mark.parametrize("quantity", KINDS + [kind | {"given": 2.5} for kind in KINDS[1:]], ids=str)
+def test_each_kind_and_its_delta_interval(columns, quantity):
+    own = fit_columns(columns, formula="y ~ x", family="weibull", shape_formulas={"shape": "~ x"}, intervals="normal")
+    to_working = {"survival": lambda s: np.log(-np.log(s)), "cdf": lambda f: np.log(-np.log1p(-f))}.get(
+        quantity["kind"], np.log
+    )
+
+    def working(step):
+        return to_working(by_scipy(own.model.estimate + step, **quantity))
+
+    slopes = np.array([working(step) - working(-step) for step in 1e-5 * np.eye(4)]) / 2e-5
+    margin = stats.norm.ppf(0.975) * np.sqrt(slopes @ own.result.covariance @ slopes)
+    estimate, lower, upper = predicted(own.model, ROW, quantity).values.ravel()
+    assert lower < estimate < upper
+    assert sorted(to_working(np.array([estimate, lower, upper]))) == pytest.approx(
+        working(0) + margin * np.array([-1, 0, 1]), abs=1e-5
+    )
+
+
+def test_a_quantile_agrees_with_survreg(columns):
+    model = fit_columns(columns, formula="y ~ x + g", family="weibull", censoring=RIGHT, intervals="normal").model
+    assert predicted(model, ROW, {"kind": "quantile", "p": 0.1}).values.ravel() == pytest.approx(
+        R["quantile"], rel=1e-5
+    )
+
+
+def test_the_interval_for_a_new_lognormal_row_is_that_of_least_squares(columns):
+    x, logs = np.column_stack([np.ones(120), columns["x"]]), np.log(columns["y"])
+    line, (squares,), *_ = np.linalg.lstsq(x, logs)
+    margin = stats.t.ppf(0.975, 118) * np.sqrt(squares / 118 * (1 + [1, 0.5] @ np.linalg.solve(x.T @ x, [1, 0.5])))
+    model = fit_columns(columns, formula="y ~ x", family="lognormal").model
+    expected = np.exp(line @ [1, 0.5] + margin * np.array([0, -1, 1]))
+    assert predicted(model, ROW, {"kind": "interval"}).values.ravel() == pytest.approx(expected, rel=1e-6)
+
+
+def test_an_exponential_forgets_what_it_has_passed(columns):
+    model = fit_columns(columns, formula="y ~ x", family="exponential").model
+    asked = [{"kind": kind} | extra for kind in ("mean", "median") for extra in ({}, {"given": 900, "remaining": True})]
+    values = predicted(model, ROW, *asked).values
+    assert values[1::2] == pytest.approx(values[::2], rel=1e-6)
+
+
+def test_a_row_is_the_same_alone_and_a_missing_value_is_a_null(columns):
+    model = fit_columns(columns, formula="y ~ bs(u, 4) * h + scale(x)", family="gamma_maxwell").model
+    asked = [*KINDS, {"kind": "interval"}]
+    columns["x"] = np.where(np.arange(120) == 1, np.nan, columns["x"])
+    together = predicted(model, columns, *asked)
+    alone = predicted(model, {name: column[5:6] for name, column in columns.items()}, *asked)
+    assert alone.values[..., 0] == pytest.approx(together.values[..., 5], rel=1e-9)
+    assert (np.isnan(together.values[..., 1]).all(), together.notes[0].rows) == (True, [2])
+
+
+@pytest.mark.parametrize("spline", ["bs(u, 5)", "ns(u, 3)"])
+def test_a_spline_goes_on_straight_with_a_note(columns, spline):
+    model = fit_columns(columns, formula=f"y ~ {spline}", family="weibull").model
+    found = predicted(model, {"u": np.array([5.0, 10, 20, 30])}, {"kind": "scale"})
+    assert np.diff(np.log(found.values[0, 0, 1:]), 2) == pytest.approx(0, abs=1e-9)
+    assert (found.notes[0].code, found.notes[0].rows) == ("extrapolation", [2, 3, 4])
+
+
+def test_what_does_not_exist_is_null_with_a_note(columns):
+    found = predicted(fit_columns(columns, formula="y ~ x", family="inverse_exponential").model, ROW, {"kind": "mean"})
+    assert (np.isnan(found.values).all(), found.notes[0].code) == (True, "moment_does_not_exist")
+    columns["event"] = (columns["g"].codes != 2) * 1.0
+    model = fit_columns(columns, formula="y ~ g", family="weibull", censoring=RIGHT).model
+    found = predicted(model, {"g": Categorical(np.arange(3), ("a", "b", "c"))}, {"kind": "median"})
+    assert (np.isnan(found.values[0, 1]).tolist(), found.notes[0].rows) == ([False, False, True], [3])
+    with pytest.raises(Refusal, match="'d'"):
+        predicted(model, {"g": Categorical(np.arange(1), ("d",))}, {"kind": "median"})
+
+
+def test_scores_have_their_closed_forms(columns):
+    own = fit_columns(columns, formula="y ~ x", family="lognormal")
+    found = score(own.model, scoring_formulas(own.model, columns), Table.of(columns))
+    intercept, slope, log_sigma = own.model.coefficients
+    y, mu, sigma, cdf = columns["y"], intercept + slope * columns["x"], np.exp(log_sigma), stats.norm.cdf
+    z = (np.log(y) - mu) / sigma  # Baran and Lerch's formula.
+    crps = y * (2 * cdf(z) - 1) - 2 * np.exp(mu + sigma**2 / 2) * (cdf(z - sigma) + cdf(sigma / np.sqrt(2)) - 1)
+    assert (found.log_score, found.crps) == pytest.approx((own.result.loglik / 120, crps.mean()), rel=1e-6)
+    assert found.mse == pytest.approx(np.mean((y - np.exp(mu)) ** 2))
+
+
+def test_a_contrast_of_a_main_effect_is_its_ratio(columns):
+    own = fit_columns(columns, formula="y ~ x + g + log(u)", family="weibull", intervals="normal")
+    spec = EffectsSpec(along={"column": "x"}, contrasts=[{"column": "g", "from": "a", "to": "b"}])
+    curve, (contrast,), _ = averaged_effects(own.model, Table.of(columns), np.ones(120), spec)
+    _, level, _, logged = ratios(own.model, own.result.coefficients, Table.of(columns))
+    assert (contrast.ratio.estimate, contrast.ratio.lower) == pytest.approx((level.ratio, level.lower))
+    assert np.polyfit(curve.values, np.log(curve.estimate), 1)[0] == pytest.approx(own.model.coefficients[1])
+    assert level.reading.startswith(f"Where g is b, against a, y is {level.ratio - 1:.0%} higher")
+    assert logged.reading.startswith("For each doubling of u")
