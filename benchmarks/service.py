@@ -78,7 +78,7 @@ class Service:
         return _checked(self.http.post(path, json=body, params=query))
 
     def get(self, path, **query):
-        return _checked(self.http.get(path, params=query))
+        return _checked(self.http.get(path, params=query or None))
 
     def finish(self, job):
         while job["status"] in ("queued", "running"):

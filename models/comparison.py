@@ -147,8 +147,8 @@ def ranking_rule(spec: ComparisonSpec, candidates: Sequence[Formulas]) -> tuple[
     mixed = len({each.spec.estimator.method for each in candidates}) > 1
     criterion = spec.criterion or ("log_score" if spec.folds or mixed or spec.is_pseudo_likelihood else "aic")
     if criterion in ("log_score", "crps"):
-        if criterion == "crps" and spec.censoring and spec.censoring.type in ("right", "interval"):
-            raise not_applicable("A right-censored row has no CRPS. Rank by `log_score`.")
+        if criterion == "crps" and spec.censoring and spec.censoring.type != "rounded":
+            raise not_applicable("A censored row has no CRPS. Rank by `log_score`.")
         return criterion, spec.folds or _DEFAULT_FOLDS
     if mixed:
         raise not_applicable(

@@ -4,21 +4,19 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from models.arrays import Array
 from models.calibration import Student
 from models.families import family_named
 from models.families.family import Family
 from models.formula.plan import Plan, coefficient_labels
-from models.records import Record
+from models.records import Request
 from models.specification import FitSpec, Selected
 
 
-class Model(Record):
+class Model(Request):
     """Coefficients are the user's, on the scales of their links."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
 
     format: Literal[1] = 1
     spec: FitSpec

@@ -23,7 +23,8 @@ class Record(BaseModel):
 
 
 class Request(Record):
-    model_config = ConfigDict(allow_inf_nan=False)
+    # Any limit on text makes pydantic refuse half a surrogate pair, which JSON can spell and UTF-8 cannot.
+    model_config = ConfigDict(allow_inf_nan=False, str_max_length=10**6)
 
 
 class Note(Record):
@@ -51,6 +52,9 @@ class Refusal(Exception):  # noqa: N818
         super().__init__(code, detail)
         self.code = code
         self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail
 
 
 def not_applicable(detail: str) -> Refusal:

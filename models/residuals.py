@@ -100,7 +100,7 @@ class Residuals:
         if seen.upper is None:
             return np.exp(seen.lower)
         values = np.where(seen.exact, np.exp(seen.lower), np.nan)
-        if not (inside := ~seen.exact & np.isfinite(seen.upper)).any():
+        if not (inside := ~seen.exact & ~self._open_above).any():
             return values
         odds = log_odds((1 + _NODES) / 2)[:, None, None]
         spread = np.exp(quantiles_between(self.family, odds, self.predictors, seen.lower, seen.upper))

@@ -13,6 +13,7 @@ from models.jets import constants
 from models.likelihood import row_logliks
 from models.observations import Observations
 from models.residuals import Residuals
+from models.specification import FitSpec, Rounding
 
 _STEP = 0.2
 _GRID = np.arange(-18, 19)[:, None, None] * _STEP
@@ -27,13 +28,17 @@ def log_scores(family: Family, seen: Observations, predictors: Sequence[Array]) 
     return np.nan_to_num(scores, nan=-np.inf, neginf=-np.inf)
 
 
-def crps(family: Family, seen: Observations, predictors: Sequence[Array]) -> Array:
+def recorded(seen: Observations, spec: FitSpec) -> Array:
+    """The values to score: exact or rounded. Any other row is NaN, since a model must not fill in its own target."""
+    lower, upper = np.exp(seen.ends)
+    return np.where(seen.exact | isinstance(spec.censoring, Rounding), (lower + upper) / 2, np.nan)
+
+
+def crps(family: Family, seen: Observations, predictors: Sequence[Array], y: Array) -> Array:
     """The continuous ranked probability score, in y's unit. Lower is better.
 
-    It is twice the mean pinball loss over all quantiles, integrated on each side of y. A row in a
-    closed interval counts at its expectation there, and a right-censored row has none.
+    It is twice the mean pinball loss over all quantiles, integrated on each side of y.
     """
-    y = Residuals(family, seen, predictors, np.random.default_rng(0)).observed
     at_y = Residuals(
         family, Observations(np.log(y), None, seen.floor, seen.ceiling), predictors, np.random.default_rng(0)
     ).odds

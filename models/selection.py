@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+from scipy.special import chdtrc
 
 from models.arrays import Array, quietly
 from models.estimators.catalogue import ESTIMATORS
@@ -71,7 +72,8 @@ class _Search:
     rule: SelectionRule
     table: Table
     limits: Limits
-    known: dict[Terms, float] = field(default_factory=dict)
+    known: dict[Terms, tuple[float, int, int]] = field(default_factory=dict)
+    tests: dict[Terms, dict[str, Number]] = field(default_factory=dict)
     failed: dict[str, None] = field(default_factory=dict)
 
     def labels(self, terms: Terms) -> list[str]:
@@ -88,21 +90,33 @@ class _Search:
         side = replace(self.full.sides[0], terms=tuple(t for t in self.full.sides[0].terms if t in terms))
         return prepare(replace(self.full, spec=spec, sides=(side, *self.full.sides[1:])), self.table, self.limits)
 
-    def criterion(self, terms: Terms) -> float:
+    def _height(self, terms: Terms) -> tuple[float, int, int]:
+        """The log-likelihood, and the numbers of coefficients and rows."""
         if terms not in self.known:
             problem = self.problem(terms)
-            point, likelihood = (ESTIMATORS[problem.spec.estimator.method].point(problem), problem.likelihood)
-            criteria = Criteria.of(
-                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]), likelihood.width, problem.n
+            point, likelihood = ESTIMATORS[problem.spec.estimator.method].point(problem), problem.likelihood
+            self.known[terms] = (
+                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]),
+                likelihood.width,
+                problem.n,
             )
-            self.known[terms] = np.inf if (value := getattr(criteria, self.rule.criterion)) is None else value
         return self.known[terms]
 
-    def p_values(self, terms: Terms) -> dict[str, float]:
-        tests = term_tests(fit(self.problem(terms)).model)
-        return {
-            test.term: float(np.nan_to_num(test.p_value or 0, nan=0)) for test in tests if test.parameter == "scale"
-        }
+    def criterion(self, terms: Terms) -> float:
+        value = getattr(Criteria.of(*self._height(terms)), self.rule.criterion)
+        return np.inf if value is None else float(value)
+
+    def p_value(self, term: Term, terms: Terms) -> float:
+        """Wald's; or for a term that runs away, which has none, that of the likelihood ratio."""
+        if terms not in self.tests:
+            self.tests[terms] = {
+                t.term: t.p_value for t in term_tests(fit(self.problem(terms)).model) if t.parameter == "scale"
+            }
+        wald = self.tests[terms][self.full.sides[0].term_label(term)]
+        if wald is not None and not np.isnan(wald):
+            return wald
+        (high, more, _), (low, fewer, _) = self._height(terms), self._height(terms - {term})
+        return float(chdtrc(more - fewer, max(2 * (high - low), 0)))
 
     def moves(self, terms: Terms) -> Iterator[Term]:
         """Terms that may go out or come in. An interaction is in only with all that it contains."""
@@ -119,14 +133,10 @@ class _Search:
                 yield term
 
     def best_move(self, terms: Terms) -> tuple[Term, float] | None:
-        by_p, name = self.rule.criterion == "p_value", self.full.sides[0].term_label
-        own, values = self.p_values(terms) if by_p else {}, {}
+        by_p, values = self.rule.criterion == "p_value", {}
         for term in self.moves(terms):
             try:
-                if by_p:
-                    values[term] = (own if term in terms else self.p_values(terms | {term}))[name(term)]
-                else:
-                    values[term] = self.criterion(terms ^ {term})
+                values[term] = self.p_value(term, terms | {term}) if by_p else self.criterion(terms ^ {term})
             except Refusal as refusal:
                 self.failed[f"{self.formula(terms ^ {term})}: {refusal.detail}"] = None
         if by_p:
@@ -175,7 +185,7 @@ def select(
         message="These terms were selected on the same rows. The p-values and intervals ignore the selection, so they "
         "overstate the evidence. A bootstrap of this fit repeats the selection.",
     )
-    selected = Selected(selection_id=ids[0], rule=rule, formula=search.formula(every), candidates=search.labels(every))
+    selected = Selected(selection_id=ids[0], rule=rule, formula=formulas.spec.formula, candidates=search.labels(every))
     chosen = replace(
         chosen,
         model=chosen.model.model_copy(update={"selection": selected}),

@@ -119,8 +119,9 @@ def matching_level(value: str | float | bool, levels: Sequence[str]) -> str | No
     if (name := level_name(value)) in levels:
         return name
     truth = SPELLINGS_OF_TRUTH.get(name.lower())
-    same = [level for level in levels if truth is not None and SPELLINGS_OF_TRUTH.get(level.lower()) == truth]
-    return same[0] if same and all(level.lower() in SPELLINGS_OF_TRUTH for level in levels) else None
+    if truth is None or (name not in TRUTH and not all(level.lower() in SPELLINGS_OF_TRUTH for level in levels)):
+        return None
+    return next((level for level in levels if SPELLINGS_OF_TRUTH.get(level.lower()) == truth), None)
 
 
 def level_name(value: str | float | bool) -> str:

@@ -12,7 +12,7 @@ from models.fitted import Fitted
 from models.problem import Problem
 from models.records import Refusal
 from models.refits import batches
-from models.scoring import crps, log_scores
+from models.scoring import crps, log_scores, recorded
 
 
 def held_out_weights(problem: Problem, folds: int) -> Iterator[Array]:
@@ -45,7 +45,10 @@ def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
             for some in (rows[run] for run in blocks(len(rows), 1024) if len(rows)):
                 part = likelihood.take(some)
                 own = part.family, part.observations, part.predictors(coefficients[None])
-                totals += np.concatenate([log_scores(*own), crps(*own)]) @ weights[some]
+                totals += (
+                    np.concatenate([log_scores(*own), crps(*own, recorded(part.observations, fitted.model.spec))])
+                    @ weights[some]
+                )
     log_score, ranked = totals / likelihood.observations.total
     return log_score, ranked
 

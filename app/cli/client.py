@@ -39,11 +39,15 @@ class Client:
         show_notes(dataset["notes"])
         return str(dataset["id"])
 
-    def model_path(self, model: str) -> str:
+    def model_at(self, model: str) -> tuple[str, list[str]]:
+        """A fit's path, from a file, an id or a name; and its columns of text, which new rows must keep as text."""
         if Path(model).is_file():
             headers = {"Content-Type": "application/json"}
             model = self.send("POST", "/v1/fits/import", content=Path(model).read_bytes(), headers=headers).json()["id"]
-        return f"/v1/{'fits' if re.fullmatch('[0-9a-f]{32}', model) else 'models'}/{quote(model, safe='')}"
+        elif not re.fullmatch("[0-9a-f]{32}", model):
+            model = self.send("GET", f"/v1/models/{quote(model, safe='')}").json()["fit_id"]
+        types = self.send("GET", f"/v1/fits/{model}/export").json()["column_types"]
+        return f"/v1/fits/{model}", [name for name, kind in types.items() if kind == "text"]
 
     def run(self, path: str, body: dict[str, Any], doing: str) -> Any:
         """Submit a job and see it through. Ctrl-C cancels it."""
@@ -91,7 +95,7 @@ def connect(url: str | None, key: str | None) -> Iterator[Client]:
             with _own_service() as http:
                 yield Client(http)
         else:
-            headers = {"Authorization": f"Bearer {key}"} if key else {}
+            headers = {b"Authorization": f"Bearer {key}".encode()} if key else {}
             with httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(600, connect=10)) as http:
                 yield Client(http)
     except (httpx.TransportError, httpx.InvalidURL) as error:

@@ -45,7 +45,7 @@ def _pairs(given: list[str] | None) -> list[tuple[str, str]]:
 
 def _value(text: str) -> Any:
     with suppress(ValueError):
-        return json.loads(text)
+        return json.loads(text, parse_constant=str)
     return text
 
 
@@ -175,22 +175,25 @@ def predict(
 
     if not url and not Path(model).is_file():
         raise typer.BadParameter(f"There is no model file {model!r}. Write one with `skewfit fit --save`.")
+    if output and output.suffix not in (".csv", ".parquet"):
+        raise typer.BadParameter("--output must end in .csv or .parquet.")
     asked = [_quantity(text) for text in quantities or ()]
     with connect(url, key) as client:
-        path, options = client.model_path(model), _reading(sheet, read)
+        path, text_columns = client.model_at(model)
+        options = _reading(sheet, read) + [("text", name) for name in text_columns]
         body = {"dataset_id": client.upload(file, options), "quantities": asked or None}
         if output:
             accept = "application/vnd.apache.parquet" if output.suffix == ".parquet" else "text/csv"
             client.save(f"{path}/predict", output, json=body, headers={"Accept": accept})
-            return
         answer = client.send(
             "POST", f"{path}/predict", json=body, params={"limit": 1_000_000} if as_json else {}
         ).json()
         if as_json:
             typer.echo(json.dumps(answer))
-        else:
+            return
+        if not output:
             show_predictions(answer)
-            show_notes(answer["notes"])
+        show_notes(answer["notes"])
 
 
 def _quantity(text: str) -> dict[str, Any]:

@@ -63,6 +63,8 @@ def worker(
     from app.node import Node
 
     settings, engine = settings_and_database(workers)
+    if not settings.workers:
+        fail("SKEWFIT_WORKERS is 0, which leaves a worker nothing to do.")
     configure_logs(settings)
     node = Node.start(settings, engine)
     if metrics_port is not None:

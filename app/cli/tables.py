@@ -73,7 +73,11 @@ def show_ranking(result: dict[str, Any]) -> None:
 def show_predictions(answer: dict[str, Any]) -> None:
     heads, columns = ["row"], []
     for entry in answer["predictions"]:
-        name = " ".join(str(entry[key]) for key in ("kind", "p", "at") if key in entry)
+        name = " ".join(
+            str(entry[key]["column"] if isinstance(entry[key], dict) else entry[key])
+            for key in ("kind", "p", "at")
+            if key in entry
+        )
         ends = (
             {"new: lower": "lower", "new: upper": "upper"}
             if name == "interval"

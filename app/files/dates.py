@@ -5,14 +5,14 @@ from itertools import product
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_ANY_ORDER = ["ISO8601", "%Y/%m/%d", "%d.%m.%Y", "%d.%m.%y"] + [
+_ANY_ORDER = ["ISO8601", "%Y/%m/%d"] + [
     layout.replace("%b", month)
     for month in ("%b", "%B")
     for layout in ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%b %d %Y")
 ]
 _BY_ORDER = {
-    "dmy": ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"],
-    "mdy": ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"],
+    "dmy": ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d.%m.%Y", "%d.%m.%y"],
+    "mdy": ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m.%d.%Y", "%m.%d.%y"],
 }
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _SHAPE = r"^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ]?\pL{3,9}[- ]?\d{2,4}|\pL{3,9} \d\d?,? \d{4})([ T]\d.*)?$"

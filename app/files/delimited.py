@@ -1,6 +1,7 @@
 """CSV, TSV and their kin."""
 
 import csv
+import io
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -27,7 +28,7 @@ def read_delimited(path: Path, options: ReadOptions, settings: Settings) -> Read
         text = file.read(_TOP_CHARACTERS).removeprefix("\ufeff")
     if "\0" in text:
         raise UnicodeError
-    lines = [line.decode() for line in text.encode().splitlines(keepends=True)]
+    lines = list(io.StringIO(text, newline=""))
     delimiter = options.delimiter or _even_delimiter(lines)
     top, ends = _top_rows(lines, delimiter)
     header = find_header(top, options)
@@ -39,7 +40,18 @@ def read_delimited(path: Path, options: ReadOptions, settings: Settings) -> Read
     if width > len(top[header]) and all(row[-1].strip() for row in body):
         top[header].insert(0, "")  # R's write.table gives its row names no heading.
     columns = _read_cells(path, options.encoding, delimiter, ends[header], width, settings)
+    if columns and {"\n", "\r"} & set(columns[-1][-1].as_py()) and not _tail(path).endswith(b'"'):
+        raise Refusal(
+            "unreadable_file",
+            f"A quote opens in row {len(columns[0])}, at {quoted(columns[-1][-1].as_py()[:30])}, and never closes.",
+        )
     return table_under(top, header, columns, options.model_copy(update={"delimiter": delimiter}))
+
+
+def _tail(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 256, 0))
+        return file.read().rstrip(b"\r\n\0 \x1a")
 
 
 def _top_rows(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
@@ -57,7 +69,7 @@ def _even_delimiter(lines: list[str]) -> str:
     """The one that splits the most lines alike, where the first of those lines holds names."""
     scores = {}
     for delimiter in _DELIMITERS:
-        rows = [row for row in _top_rows(lines, delimiter)[0] if filled(row)]
+        rows = [row for row in _top_rows(lines, delimiter)[0] if filled(row) and not row[0].startswith("# ")]
         split = [row for row in rows if len(row) > 1]
         if len(split) * 2 > len(rows) and (split[0] is rows[0] or not is_all_numbers(split[0])):
             usual = _usual_length(split)

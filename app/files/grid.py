@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +20,8 @@ from models.records import Note, Refusal, quoted
 TOP_ROWS = 200
 """How many rows are looked at to find the header."""
 
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
+_TITLE = re.compile(r"^#|:\s*$")
 
 Grid = Sequence[Sequence[str]]
 
@@ -27,23 +30,38 @@ def filled(row: Sequence[str]) -> set[int]:
     return {index for index, cell in enumerate(row) if cell.strip()}
 
 
+def _numbers_in(row: Sequence[str]) -> int:
+    cells = numbers.undressed(pa.array([cell.strip() for cell in row], pa.string()))
+    return int(pc.or_(*(numbers.is_number(cells, mark) for mark in numbers.MARKS)).true_count)
+
+
 def is_all_numbers(row: Sequence[str]) -> bool:
-    cells = numbers.undressed(pa.array([cell.strip() for cell in row if cell.strip()], pa.string()))
-    return bool(pc.or_(*(numbers.is_number(cells, mark) for mark in numbers.MARKS)).false_count == 0)
+    return _numbers_in(row) == len(filled(row))
 
 
 def find_header(top: Grid, options: ReadOptions) -> int:
-    """The first row that names most of the columns in use. A row index has no name, and need not."""
+    """The first row that is about as full as the rest, unless it reads as a title above a row of names."""
     rows = [filled(row) for row in top]
     if not any(rows) or (options.header_row or 1) > len(top):
         raise Refusal("empty_table", "The file has no table in it.")
     if options.header_row:
         return options.header_row - 1
-    used = sorted(set().union(*rows))
-    widest = max(map(len, rows))
-    header = next(
-        i for i, row in enumerate(rows) if len(row) > 0.7 * widest or (row and row >= set(used[1:]) and len(used) > 1)
+    usual = Counter(len(row) for row in rows if row).most_common()
+    width = max(size for size, count in usual if count * 2 >= usual[0][1])
+    # A row index has no name, so a header may lack its first cell.
+    header, *later = (
+        i for i, row in enumerate(rows) if len(row) > 0.7 * width or (len(row) == width - 1 and min(row, default=0))
     )
+    for following, below in pairwise(later[:5]):
+        is_title = (
+            len(rows[following]) > len(rows[header])
+            or not rows[header + 1]
+            or _TITLE.search(top[header][min(rows[header])])
+            or _numbers_in(top[header])
+        )
+        if not is_title or _numbers_in(top[following]) or not _numbers_in(top[below]):
+            break
+        header = following
     if is_all_numbers(top[header]):
         raise Refusal(
             "no_header",
@@ -65,8 +83,8 @@ def table_under(top: Grid, header: int, columns: Sequence[pa.ChunkedArray], opti
     present = [pc.not_equal(c, "").fill_null(False) if c.type == pa.string() else c.is_valid() for c in columns]
     if columns and not pc.all(any_present := reduce(pc.or_, present), min_count=0).as_py():
         columns = [cells.filter(any_present) for cells in columns]
-    total = _total_label(columns)
-    columns = [cells[:-1] for cells in columns] if total else columns
+    total = _total_row(columns)
+    columns = [cells[:total] for cells in columns] if total else columns
     kept = [index for index in range(len(columns)) if names[index] or pc.any(present[index]).as_py()]
     read = typed_table([names[i] or f"column_{i + 1}" for i in kept], [columns[i] for i in kept], options)
     skipped = [" ".join(row).strip() for row in top[:header] if filled(row)]
@@ -74,20 +92,26 @@ def table_under(top: Grid, header: int, columns: Sequence[pa.ChunkedArray], opti
         message = f"The header is row {header + 1}. What stands above it was skipped, from {quoted(skipped[0])}."
         read.notes.insert(0, Note(code="title_skipped", message=message, count=len(skipped)))
     if total:
-        read.notes.append(Note(code="total_skipped", message=f"The last row, {quoted(total)}, was skipped as no data."))
+        read.notes.append(
+            Note(code="total_skipped", message=f"Row {total + 1} is a total. It was skipped, with anything below it.")
+        )
     return read
 
 
-def _total_label(columns: Sequence[pa.ChunkedArray]) -> str | None:
+def _total_row(columns: Sequence[pa.ChunkedArray]) -> int | None:
     """A spreadsheet's total would be fitted as one more row. A level of that name has other rows too."""
-    for cells in columns:
-        label = cells[-1].as_py() if len(cells) > 1 else None
-        if isinstance(label, str) and _TOTAL.fullmatch(label) and pc.sum(pc.equal(cells, label)).as_py() == 1:
-            return label
+    for cells in (cells for cells in columns if cells.type == pa.string()):
+        for row in range(max(len(cells) - 3, 1), len(cells)):
+            if _TOTAL.fullmatch(label := cells[row].as_py() or "") and pc.sum(pc.equal(cells, label)).as_py() == 1:
+                return row
     return None
 
 
 def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Most columns hold only printable ASCII, which is far quicker to see than to trim."""
     data = (np.frombuffer(chunk.buffers()[2] or b"", dtype=np.int8) for chunk in cells.chunks)
-    return cells if all(part.min(initial=127) > ord(" ") for part in data) else pc.utf8_trim_whitespace(cells)
+    if all(part.min(initial=127) > ord(" ") for part in data):
+        return cells
+    if pc.any(pc.starts_with(cells, ' "')).as_py():  # Arrow takes a quote after a space for text.
+        cells = pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1")
+    return pc.utf8_trim_whitespace(cells)

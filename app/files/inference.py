@@ -13,7 +13,7 @@ from app.files.columns import DOUBT, Read
 from app.files.options import ReadOptions
 from models.arrays import BLOCK, in_parallel
 from models.records import Note, Refusal, listing, quoted
-from models.table import SPELLINGS_OF_TRUTH, require_columns
+from models.table import SPELLINGS_OF_TRUTH
 
 _MISSING_IN_TEXT = [
     "na",
@@ -57,10 +57,9 @@ def typed_table(
         )
     if not columns or not len(columns[0]):
         raise Refusal("empty_table", "The table has no rows of data.")
-    require_columns(options.text, names)
     each = in_parallel if len(columns[0]) > BLOCK else map
     found = list(each(lambda k: _read(names[k], columns[k], options, typed_source), range(len(names))))
-    values = [_settled(column, found, options) for column in found]
+    values = [_without_sentinels(_settled(column, found, options), options) for column in found]
     fields = [
         pa.field(c.name, v.type, metadata=c.doubt and {DOUBT: c.doubt}) for c, v in zip(found, values, strict=True)
     ]
@@ -76,6 +75,11 @@ def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source:
         return _Column(name, cells, {"": _native(name, cells)})
     column = _plain_numbers(name, cells, options) or _by_distinct_cells(name, cells, options)
     reading = next(iter(column.readings.values()))
+    if reading.null_count and options.missing is None:
+        lost = {word.lower() for word in pc.unique(cells.filter(reading.is_null())).drop_null().to_pylist()}
+        if unusual := sorted(lost - {"", *_MISSING_IN_TEXT}):
+            message = f"In {quoted(name)}, {listing(unusual)} was read as missing. If it means zero, write 0."
+            column.notes.append(Note(code="read_as_missing", message=message))
     if typed_source and reading.type in (pa.bool_(), pa.int64()) and not reading.null_count > cells.null_count:
         if len(pc.unique(reading)) > 20:
             return column
@@ -88,7 +92,11 @@ def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source:
 def _native(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = values.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        if not pc.all(pc.less(pc.abs(pc.subtract(pc.year(values), 5000)), 5000), min_count=0).as_py():
+            raise Refusal("unreadable_file", f"The column {quoted(name)} has a date outside the years 1 to 9999.")
         return dates.narrowed(values.cast(pa.timestamp("us"), safe=False))
+    if pa.types.is_time(kind) or pa.types.is_duration(kind):
+        return pa.chunked_array([[cell and str(cell) for cell in values.to_pylist()]], pa.string())
     if pa.types.is_boolean(kind):
         return values
     if (
@@ -114,6 +122,15 @@ def _narrowed(values: pa.ChunkedArray) -> pa.ChunkedArray:
             if pc.max(pc.abs(values)).as_py() < _EXACT_INTEGERS:
                 return values.cast(pa.int64())
     return values
+
+
+def _without_sentinels(values: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray:
+    """A number that stands for missing, such as -999, however the file spells or stores it."""
+    spellings = pa.array(options.missing or [], pa.string())
+    sentinels = numbers.to_numbers(spellings.filter(numbers.is_number(spellings, ".")), ".")
+    if not len(sentinels) or values.type not in (pa.int64(), pa.float64()):
+        return values
+    return pc.if_else(pc.is_in(values.cast(pa.float64()), sentinels), None, values)
 
 
 def _blanked(cells: pa.ChunkedArray, spellings: list[str], options: ReadOptions) -> pa.ChunkedArray:
@@ -157,7 +174,7 @@ def _by_distinct_cells(name: str, cells: pa.ChunkedArray, options: ReadOptions) 
 
     def doubted(readable: pa.Array, what: str) -> _Column | None:
         by_row = readable.take(places)
-        if pc.mean(by_row.cast(pa.int8())).as_py() <= 0.5:
+        if pc.mean(by_row.cast(pa.int8())).as_py() <= 0.5 and readable.true_count <= max(10, readable.false_count):
             return None
         row = pc.index(by_row, False).as_py()
         doubt = (
@@ -184,14 +201,21 @@ def _by_distinct_cells(name: str, cells: pa.ChunkedArray, options: ReadOptions) 
     likeliest = max(readable.values(), key=lambda each: each.true_count)
     if mostly_numbers := doubted(likeliest, "numbers"):
         return mostly_numbers
-    if dates.looks_like_date(distinct).true_count * 2 >= len(distinct):
+    if dates.looks_like_date(distinct).true_count * 2 > len(distinct) - 1:
         times = {
             order: dates.to_dates(distinct, order) for order in dates.ORDERS if options.date_order in (None, order)
         }
         if whole := {order: dates.narrowed(each) for order, each in times.items() if not each.null_count}:
-            return column("date_order", whole)
+            found = column("date_order", whole)
+            if not pc.any(pc.match_substring_regex(distinct, r"\d{4}")).as_py():
+                message = f"The two-digit years in {quoted(name)} were read as 1969 to 2068."
+                found.notes.append(Note(code="two_digit_years", message=message))
+            return found
         if mostly_dates := doubted(min(times.values(), key=lambda each: each.null_count).is_valid(), "dates"):
             return mostly_dates
+        return _as_text(
+            name, cells, options, "It looks like dates, in a form that is unclear. Write them as 2020-03-23."
+        )
     return _as_text(name, cells, options)
 
 
@@ -206,7 +230,7 @@ def _truths(distinct: pa.Array) -> pa.Array | None:
 
 def _are_codes(distinct: pa.Array) -> bool:
     """Digits that a number would not keep: leading zeros, or more than floating point holds."""
-    only_digits = pc.ascii_is_decimal(distinct).false_count == 0
+    only_digits = pc.match_substring_regex(distinct, r"^\d+(\.\d{1,2})?$").false_count == 0
     return bool(only_digits and pc.match_substring_regex(distinct, r"^0\d|^\d{17}|^9\d{15}").true_count)
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import time, timedelta
+from decimal import Decimal
+from math import isfinite
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -14,13 +17,13 @@ from app.files.inference import typed_table
 from app.files.limits import check_size
 from app.files.options import ReadOptions
 from app.settings import Settings
-from models.records import Record, Refusal, quoted
+from models.records import Refusal, Request, quoted
 from models.table import SPELLINGS_OF_TRUTH, TRUTH, Categorical, Column, Table, level_name, require_columns
 
 Cell = StrictInt | StrictFloat | StrictBool | str | None
 
 
-class JsonTable(Record):
+class JsonTable(Request):
     """Send `columns` or `rows`. null is a missing value."""
 
     model_config = ConfigDict(allow_inf_nan=True)
@@ -61,7 +64,7 @@ class JsonTable(Record):
         present = self.names if self.count else names
         require_columns(names, present)
         columns = {
-            name: _column_as(name, self.cells(name) if self.count else [], types.get(name, "number")) for name in names
+            name: column_as(name, self.cells(name) if self.count else [], types.get(name, "number")) for name in names
         }
         return Table.numbered(columns, self.count, tuple(names))
 
@@ -69,17 +72,25 @@ class JsonTable(Record):
 def arrow_cells(cells: Sequence[Any]) -> pa.ChunkedArray:
     """Cells of one kind keep it. Mixed ones become text, to be read as a file's would be."""
     kinds = set(map(type, cells)) - {type(None)}
-    if len(kinds) <= 1 or kinds == {int, float}:
+    if (len(kinds) <= 1 and not kinds & {time, timedelta}) or kinds == {int, float}:
         with suppress(pa.ArrowInvalid, OverflowError):
             return pa.chunked_array([pa.array(cells)])
-    return pa.chunked_array([pa.array(map(cell_text, cells), pa.string())])
+    return pa.chunked_array([pa.array(map(_unambiguous, cells), pa.string())])
+
+
+def _unambiguous(cell: Any) -> str | None:
+    """A true number among text is written with no decimal mark, so that no option can misread it."""
+    if isinstance(cell, float) and isfinite(cell) and not cell.is_integer():
+        sign, digits, exponent = Decimal(repr(cell)).as_tuple()
+        return f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
+    return cell_text(cell)
 
 
 def cell_text(cell: Any) -> str | None:
     return None if cell is None else level_name(cell) if isinstance(cell, bool | float) else str(cell)
 
 
-def _column_as(name: str, cells: list[Any], kind: ColumnType) -> Column:
+def column_as(name: str, cells: list[Any], kind: ColumnType) -> Column:
     if kind in ("number", "integer"):
         with suppress(ValueError, OverflowError):
             return np.array(cells, dtype=float)

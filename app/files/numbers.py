@@ -10,7 +10,8 @@ MARKS = (".", ",")
 
 def _pattern(decimal: str) -> str:
     separator = f"[{',' if decimal == '.' else '.'}{_SPACES}]"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if decimal == "." else ""
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{separator}\d{{3}})+{lakhs})"
     return rf"(?i)^[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+|%)?|inf|infinity)$"
 
 

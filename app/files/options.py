@@ -25,4 +25,4 @@ class ReadOptions(Request):
     missing: list[str] | None = None
     """The only spellings of a missing value, beside a blank. By default the usual ones."""
     text: list[str] = Field(default_factory=list)
-    """Columns to keep as text, whatever they look like."""
+    """Columns to keep as text, whatever they look like. A name that the file lacks is passed over."""

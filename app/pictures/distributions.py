@@ -64,8 +64,8 @@ def _bins(values: Array) -> tuple[Array, bool]:
     """Edges, on the log scale if that suits the values, and whether it does."""
     wide = is_wide(values)
     low, high = np.log([values.min(), values.max()]) if wide else (values.min(), values.max())
-    if high <= low:
-        low, high = low - 0.5 * (abs(low) or 1), high + 0.5 * (abs(low) or 1)
+    if not high - low > 1e-9 * abs(high) + 1e-290:
+        low, high = low - 0.5 * max(abs(low), 1e-9), high + 0.5 * max(abs(low), 1e-9)
     return np.linspace(low, high, int(np.clip(2.5 * len(values) ** (1 / 3), 6, 60)) + 1), wide
 
 

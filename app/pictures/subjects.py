@@ -133,6 +133,7 @@ def _dataset(work: Work, id: str, name: str, columns: list[str]) -> Figure:
     names = (columns or numeric)[: 1 if name == "histogram" else _MOST_PANELS]
     table = work.load(dataset, names) if names else None
     values = {own: as_numbers(table[own], own) for own in names if table}
+    values = {own: np.where(np.abs(column) < 1e150, column, np.nan) for own, column in values.items()}
     if not values or not all(np.isfinite(column).any() for column in values.values()):
         raise Refusal(
             "not_numeric", f"There are no numbers to draw. The columns with numbers are: {listing(numeric) or 'none'}."

@@ -8,7 +8,7 @@ from app.problems import not_found, too_large
 from app.routes import examples
 from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, RowLimit, Wait, answer
 from app.routes.jobs import JobList
-from app.routes.submission import Check, Job, Order, finished, job_responses, required, shown, submit
+from app.routes.submission import Check, Job, Order, computed, finished, job_responses, shown, submit
 from app.storage import fits, jobs
 from app.storage.database import Scope
 from models.analyses.analysis import Analysis
@@ -93,4 +93,4 @@ async def get_likelihood_ratio(
         rows = max(fits.dataset_of(scope, fit_id).n_rows for fit_id in (id, against))
         return Order("likelihood_ratio", {"against": against}, 10 * rows, parent_id=id)
 
-    return answer((await required(call, (id, "likelihood_ratio", against), check))["result"])
+    return answer(await computed(call, check))

@@ -1,5 +1,6 @@
 """What the routes share: their context, their parameters, and the forms of an answer."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -40,7 +41,7 @@ class Caller:
         """The media type of a file, if the client asks for one before JSON."""
         if (accept := self.request.headers.get("accept")) in (None, "*/*"):
             return None
-        asked = [kind.partition(";")[0].strip() for kind in accept.split(",")]
+        asked = [kind.partition(";")[0].strip() for kind in accept.split(",") if not re.search(r"q=0(\.0*)?\s*$", kind)]
         first = next((kind for kind in asked if kind in (*TABLE_WRITERS, "application/json")), None)
         return first if first in TABLE_WRITERS else None
 

@@ -1,6 +1,7 @@
 """Upload tables, and look at them."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -11,8 +12,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from app.files.columns import ColumnType
+from app.files.json_files import JsonDataset
 from app.files.options import ReadOptions
-from app.files.reading import JsonDataset, read_file
+from app.files.reading import read_file
 from app.routes import examples
 from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
 from app.storage import datasets
@@ -106,11 +108,13 @@ async def _receive(request: Request, path: Path, options: ReadOptions) -> ReadOp
 
 
 def _store(call: Caller, dataset_id: str, path: Path, options: ReadOptions) -> Dataset:
+    with suppress(Refusal), call.workspace.begin() as scope:
+        return datasets.get(scope, dataset_id)  # A repeat of an idempotency key.
     read, name = read_file(path, options, call.node.settings)
     try:
         with call.workspace.begin() as scope:
             return datasets.add(scope, dataset_id, name or options.name, read)
-    except sa.exc.IntegrityError:  # A repeat of an idempotency key.
+    except sa.exc.IntegrityError:  # A repeat that came at the same time.
         with call.workspace.begin() as scope:
             return datasets.get(scope, dataset_id)
 

@@ -122,7 +122,7 @@ async def residual_job(call: Caller, fit_id: str) -> sa.RowMapping:
     def check(scope: Scope) -> Order:
         return Order("residuals", {}, 10 * fits.dataset_of(scope, fit_id).n_rows, parent_id=fit_id)
 
-    return await required(call, (fit_id, "residuals"), check)
+    return await required(call, new_id(call.workspace.name, fit_id, "residuals"), check)
 
 
 @router.get("/{id}/residuals", response_model=ResidualPage, responses=AS_FILES, tags=["Diagnostics"])

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from datetime import datetime
+from typing import NamedTuple
 
 from cachetools import LRUCache
 from starlette.concurrency import run_in_threadpool
@@ -12,32 +14,39 @@ from app.storage.fits import StoredModel
 
 _TRUSTED_SECONDS = 1.0
 """How long another node's deletion can go unnoticed."""
+_MOST_NUMBERS = 10_000_000
+
+
+class _Entry(NamedTuple):
+    stored: StoredModel
+    created_at: datetime | None
+    checked_at: float
+
+    def numbers(self) -> int:
+        model = self.stored.model
+        return min(_MOST_NUMBERS, 2_000 + len(model.coefficients) * (len(model.coefficients) + len(model.draws)))
 
 
 class ModelCache:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._entries: LRUCache[tuple[str, str], tuple[StoredModel, float]] = LRUCache(10_000_000, _numbers_held)
+        self._entries: LRUCache[tuple[str, str], _Entry] = LRUCache(_MOST_NUMBERS, _Entry.numbers)
 
     async def get(self, workspace: Workspace, fit_id: str) -> StoredModel:
         with self._lock:
-            stored, checked_at = self._entries.get((workspace.name, fit_id), (None, 0.0))
-        if stored is not None and time.monotonic() < checked_at + _TRUSTED_SECONDS:
-            return stored
-        return await run_in_threadpool(self._load, workspace, fit_id, stored)
+            known = self._entries.get((workspace.name, fit_id))
+        if known and time.monotonic() < known.checked_at + _TRUSTED_SECONDS:
+            return known.stored
+        return await run_in_threadpool(self._load, workspace, fit_id, known)
 
-    def _load(self, workspace: Workspace, fit_id: str, known: StoredModel | None) -> StoredModel:
+    def _load(self, workspace: Workspace, fit_id: str, known: _Entry | None) -> StoredModel:
         with workspace.begin() as scope:
-            stored = known if known is not None and jobs.exists(scope, fit_id) else fits.get(scope, fit_id)
+            created_at = jobs.created_at(scope, fit_id)
+            stored = known.stored if known and known.created_at == created_at else fits.get(scope, fit_id)
         with self._lock:
-            self._entries[workspace.name, fit_id] = stored, time.monotonic()
+            self._entries[workspace.name, fit_id] = _Entry(stored, created_at, time.monotonic())
         return stored
 
     def forget(self, workspace: Workspace, fit_id: str) -> None:
         with self._lock:
             self._entries.pop((workspace.name, fit_id), None)
-
-
-def _numbers_held(entry: tuple[StoredModel, float]) -> int:
-    model = entry[0].model
-    return min(10_000_000, 2_000 + len(model.coefficients) * (len(model.coefficients) + len(model.draws)))

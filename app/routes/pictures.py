@@ -14,7 +14,7 @@ from app.routes.analyses import analysis_check
 from app.routes.common import Call, Caller
 from app.routes.families import Name, family_in_path
 from app.routes.fits import residual_job
-from app.routes.submission import Order, forget, required
+from app.routes.submission import Order, computed, required
 from app.storage import datasets, fits, jobs
 from app.storage.database import Scope, new_id
 from models.analyses.analysis import Analysis
@@ -55,11 +55,17 @@ _Parameters: Any = create_model(
 )
 
 
-async def _drawn(call: Caller, kind: str, form: str, spec: dict[str, Any], **owner: str) -> Response:
-    """The job is forgotten afterwards: pictures are not stored."""
-    job = await required(call, (new_id(),), lambda _: Order(kind, spec | {"form": form}, 0, **owner))  # type: ignore[arg-type]
-    await run_in_threadpool(forget, call, job)
-    return Response(b64decode(job["result"]["content"]), headers=_INERT, media_type=_MEDIA[form])
+async def _drawn(call: Caller, kind: str, form: str, spec: dict[str, Any], owner: str | None = None) -> Response:
+    """`owner` is the job that it is a picture of."""
+
+    def check(scope: Scope) -> Order:
+        dataset_id = (
+            jobs.get(scope, owner)["dataset_id"] if owner else spec["id"] if spec["subject"] == "dataset" else None
+        )
+        rows = datasets.get(scope, dataset_id).n_rows if dataset_id else 0
+        return Order(kind, spec | {"form": form}, 10 * rows, None if owner else dataset_id, owner)
+
+    return Response(b64decode((await computed(call, check))["content"]), headers=_INERT, media_type=_MEDIA[form])
 
 
 def _analyses(scope: Scope, fit_id: str, residual: ResidualKind) -> dict[str, Analysis]:
@@ -93,8 +99,8 @@ async def _gathered(
             if kind == "residuals":
                 needs[kind] = (await residual_job(call, fit_id))["id"]
             else:
-                origin = fit_id, analyses[kind].model_dump_json()
-                needs[kind] = (await required(call, origin, analysis_check(call, fit_id, analyses[kind])))["id"]
+                job_id = new_id(call.workspace.name, fit_id, analyses[kind].model_dump_json())
+                needs[kind] = (await required(call, job_id, analysis_check(call, fit_id, analyses[kind])))["id"]
         except Refusal as refusal:
             if kind == "residuals" or refusal.code not in ("not_applicable", "replicates_failed", "too_large"):
                 raise
@@ -129,14 +135,14 @@ async def plot_fit(
     if refused and (name, residual) != ("qq", "quantile"):
         raise next(iter(refused.values()))
     options = {"needs": needs, "residual": residual, "column": column, "against": against}
-    return await _drawn(call, "picture", form, {"subject": "fit", "id": id, "name": name} | options, parent_id=id)
+    return await _drawn(call, "picture", form, {"subject": "fit", "id": id, "name": name} | options, id)
 
 
 async def _report(call: Caller, fit_id: str, comparison_id: str | None = None) -> Response:
     needs, refused = await _gathered(call, fit_id, ("residuals", "envelope", "goodness_of_fit", "influence"))
     skipped = {kind: refusal.detail for kind, refusal in refused.items()}
     spec = {"fit_id": fit_id, "needs": needs, "skipped": skipped, "comparison_id": comparison_id}
-    return await _drawn(call, "report", "html", spec, parent_id=fit_id)
+    return await _drawn(call, "report", "html", spec, fit_id)
 
 
 @router.get("/fits/{id}/report", **_PAGE)
@@ -155,7 +161,7 @@ async def report_comparison(call: Call, id: str) -> Response:
 async def plot_comparison(call: Call, id: str, name: Literal["density", "cdf"], form: Form) -> Response:
     """The best four models over the data."""
     await _succeeded(call, id, "comparison")
-    return await _drawn(call, "picture", form, {"subject": "comparison", "id": id, "name": name}, parent_id=id)
+    return await _drawn(call, "picture", form, {"subject": "comparison", "id": id, "name": name}, id)
 
 
 @router.get("/simulations/{id}/plots/{name}.{form}", **_IMAGE)
@@ -164,7 +170,7 @@ async def plot_simulation(
 ) -> Response:
     """One figure of a study, by sample size."""
     await _succeeded(call, id, "simulation")
-    return await _drawn(call, "picture", form, {"subject": "simulation", "id": id, "name": name}, parent_id=id)
+    return await _drawn(call, "picture", form, {"subject": "simulation", "id": id, "name": name}, id)
 
 
 @router.get("/datasets/{id}/plots/{name}.{form}", **_IMAGE)
@@ -178,15 +184,7 @@ async def plot_dataset(
     ] = None,
 ) -> Response:
     """Box plots, or one column's histogram with a kernel density."""
-
-    def require() -> None:
-        with call.workspace.begin() as scope:
-            datasets.get(scope, id)
-
-    await run_in_threadpool(require)
-    return await _drawn(
-        call, "picture", form, {"subject": "dataset", "id": id, "name": name, "columns": column or []}, dataset_id=id
-    )
+    return await _drawn(call, "picture", form, {"subject": "dataset", "id": id, "name": name, "columns": column or []})
 
 
 @router.get("/families/{name}/plots/{curve}.{form}", **_IMAGE)

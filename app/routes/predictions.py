@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.files.json_tables import JsonTable
 from app.files.limits import check_size
+from app.problems import too_large
 from app.routes import examples
 from app.routes.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
 from app.storage import datasets, fits
@@ -102,7 +103,8 @@ async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset
         table = request.table(call, stored, needed_columns(stored.model, quantities))
         rows = page_of(len(table), offset, limit if request.dataset_id is None else call.row_limit(limit))
         page = table if len(rows) == len(table) else table.take(slice(rows.start, rows.stop))
-        check_size(len(page), 3 * len(quantities), call.node.settings)
+        if len(page) * 3 * len(quantities) > (limit_on_cells := call.node.settings.max_cells):
+            raise too_large("cells in a table", limit_on_cells, "max_cells")
         found = predict(stored.model, page, quantities)
         if call.table_format:
             return call.table(_as_table(page, quantities, found.values))

@@ -145,22 +145,30 @@ async def shown(call: Caller, job: sa.RowMapping, offset: int = 0, limit: int | 
     return await run_in_threadpool(with_rows)
 
 
-async def required(call: Caller, origin: tuple[str, ...], check: Check) -> sa.RowMapping:
-    """A job that a GET needs. It is made once for its `origin`, and its result is kept."""
-    job_id = new_id(*origin)
+async def required(call: Caller, job_id: str, check: Check) -> sa.RowMapping:
+    """A job that a GET needs. It is made if it is not there, and its result is kept."""
     job = await finished(call, job_id, None, _REQUIRED_SECONDS, check)
     if job["status"] in jobs.UNFINISHED:
         raise Refusal("not_ready", "This is still being computed. Ask again shortly.")
     if job["status"] != "succeeded":
-        await run_in_threadpool(forget, call, job)  # So that asking again tries again.
+        await run_in_threadpool(_forget, call, job_id)  # So that asking again tries again.
         error = job["error"] or {"code": "not_succeeded", "detail": "The job that this needs was cancelled."}
         raise Refusal(error["code"], error["detail"])
     return job
 
 
-def forget(call: Caller, job: sa.RowMapping) -> None:
+async def computed(call: Caller, check: Check) -> Any:
+    """The result of a job that is not kept."""
+    job_id = new_id()
+    try:
+        return (await required(call, job_id, check))["result"]
+    finally:
+        await run_in_threadpool(_forget, call, job_id)
+
+
+def _forget(call: Caller, job_id: str) -> None:
     with suppress(Refusal), call.workspace.begin() as scope:
-        jobs.delete(scope, job["id"], job["kind"])
+        jobs.delete(scope, job_id, None)
 
 
 def job_responses(model: Any) -> dict[str, Any]:

@@ -27,6 +27,8 @@ def open_engine(settings: Settings) -> sa.Engine:
         "hide_parameters": True,  # Errors are logged, and parameters are users' data.
         "max_overflow": 40,
     }
+    if url.get_backend_name() not in ("sqlite", "postgresql", "postgres") or url.database in (None, "", ":memory:"):
+        raise sa.exc.ArgumentError("it must be sqlite:///FILE or postgresql://USER@HOST/DATABASE")
     if url.get_backend_name() != "sqlite":
         limits = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=20s"}
         return sa.create_engine(

@@ -8,10 +8,11 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from app.files.columns import ColumnInfo, ColumnType, Read, describe, to_column
+from app.files.json_tables import column_as
 from app.storage.chunks import read_table, write_table
 from app.storage.database import Scope, now
 from app.storage.tables import dataset_chunks, datasets, jobs
-from models.records import Note, Record, Refusal, quoted
+from models.records import Note, Record, Refusal
 from models.table import Column, Table, require_columns
 
 _FIELDS = [column for column in datasets.c if column.name != "workspace"]
@@ -76,12 +77,10 @@ def load(scope: Scope, dataset: Dataset, names: Sequence[str]) -> Table:
 def load_like(scope: Scope, dataset: Dataset, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
     """New rows for a model whose columns had these types."""
     table = load(scope, dataset, names)
-    for column in (column for column in dataset.columns if column.name in names and column.missing < dataset.n_rows):
-        expected = types.get(column.name, column.type)
-        if (expected == "date") != (column.type == "date"):
-            raise Refusal(
-                "invalid_value", f"{quoted(column.name)} was of type {expected} in the fit, and is {column.type} here."
-            )
+    for name in names:
+        found, expected = dataset.types[name], types.get(name, "number")
+        if found != expected and {found, expected} != {"number", "integer"}:
+            table = table.with_column(name, column_as(name, read(scope, dataset, [name])[name].to_pylist(), expected))
     return table
 
 

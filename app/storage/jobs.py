@@ -49,8 +49,13 @@ def get(scope: Scope, job_id: str, kind: str | None = None) -> sa.RowMapping:
     return job
 
 
+def created_at(scope: Scope, job_id: str) -> datetime | None:
+    """It tells a job from a deleted one that had the same idempotency key, and so the same id."""
+    return scope.connection.scalar(scope.select(jobs, jobs.c.created_at).where(jobs.c.id == job_id))
+
+
 def exists(scope: Scope, job_id: str) -> bool:
-    return scope.connection.scalar(scope.select(jobs, jobs.c.id).where(jobs.c.id == job_id)) is not None
+    return created_at(scope, job_id) is not None
 
 
 def succeeded(scope: Scope, job_id: str, kind: str) -> sa.RowMapping:
@@ -130,7 +135,7 @@ def end(connection: sa.Connection, job_id: str, status: str, **values: Any) -> b
 
 def fail(connection: sa.Connection, job_id: str, refusal: Refusal) -> None:
     """A piece that fails takes its study with it."""
-    study = connection.scalar(sa.select(jobs.c.parent_id).where(jobs.c.id == job_id, jobs.c.kind == "piece", _is_open))
+    study = connection.scalar(_STUDY_OF.where(_is_open), {"id": job_id})
     _stop(
         connection, study or job_id, "failed", error=ProblemDetails.of(refusal, study or job_id).model_dump(mode="json")
     )
@@ -152,7 +157,7 @@ def delete_pieces(connection: sa.Connection, job_id: str) -> None:
     connection.execute(jobs.delete().where(jobs.c.parent_id == job_id, jobs.c.kind == "piece"))
 
 
-def delete(scope: Scope, job_id: str, kind: str) -> None:
+def delete(scope: Scope, job_id: str, kind: str | None) -> None:
     get(scope, job_id, kind)
     names = scope.connection.scalars(sa.select(model_names.c.name).where(model_names.c.fit_id == job_id)).all()
     if names:

@@ -87,9 +87,8 @@ def _changed(problem: Problem, scenario: Drop | Replace) -> Table:
     if isinstance(scenario, Drop):
         return table.take(np.flatnonzero(~among(scenario.drop)))
     values = table.numbers(response)
-    return table.with_column(
-        response, np.where(among(scenario.replace), values[among(scenario.with_mean_of)].mean(), values)
-    )
+    mean = np.average(values, weights=among(scenario.with_mean_of) * problem.likelihood.observations.mass[0])
+    return table.with_column(response, np.where(among(scenario.replace), mean, values))
 
 
 def _refit(fitted: Fitted, scenario: Drop | Replace, base: dict[str, Number]) -> ScenarioResult:

@@ -166,8 +166,13 @@ def _solved(problem: Problem) -> tuple[_Equation, Array, Array, Array, int]:
     trusted = problem.likelihood.weighted(problem.likelihood.observations.mass * trust)
     if not isinstance(rows, slice):
         for stage in (rows, spaced_rows(len(trust), max(len(rows), len(trust) // 10))):
-            start = equation.solve(trusted.take(stage), start, units, 5e-2)[0]
-    solution = equation.solve(trusted, start, units, 1e-4 if isinstance(rows, slice) else 1e-3)
+            with suppress(Refusal):
+                start = equation.solve(trusted.take(stage), start, units, 5e-2)[0]
+    try:
+        solution = equation.solve(trusted, start, units, 1e-4 if isinstance(rows, slice) else 1e-3)
+    except Refusal:  # The start may have lost a small level, which Huber's weights never let go of.
+        gentle = replace(equation, weighting=Weighting.of("huber", None))
+        solution = equation.solve(trusted, gentle.solve(trusted, start, units, 1e-2)[0], units, 1e-4)
     if spec.tuning is None and spec.weight_function == "biweight" and _readmits(pilot, first, solution[0]):
         tighter = replace(equation, weighting=Weighting.of("biweight", _TIGHT))
         with suppress(Refusal):

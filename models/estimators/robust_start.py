@@ -30,8 +30,11 @@ def covariate_weights(problem: Problem) -> Array:
         for column in list(plan.columns(problem.table).dense.values())[plan.intercept :]:
             ordered = np.sort(column[spaced_rows(len(column), 2000)])
             low, middle, high = ordered[np.array([3, 10, 17]) * len(ordered) // 20]
-            if high > low:
-                np.maximum(farthest, np.abs(column - middle) * (2.07 / (high - low)), out=farthest)
+            deviation = (high - low) / 2.07
+            if not deviation and len(others := np.abs(ordered[ordered != middle] - middle)) > 2:
+                deviation = np.median(others)  # The column is mostly one value.
+            if deviation:
+                np.maximum(farthest, np.abs(column - middle) / deviation, out=farthest)
     return np.asarray((_WILD / farthest) ** 2)
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from models.arrays import Array, quietly
 from models.families.family import Family
-from models.families.moments import Expectations
+from models.families.moments import Expectations, log_density_at_zero
 from models.families.quantiles import log_odds, log_quantiles, standard_quantile
 from models.jets import constants
 from models.records import Note, Number, Record, Refusal, Request, listing, quoted
@@ -104,4 +104,7 @@ def functions_at(family: Family, y: Array, predictors: list[Array]) -> dict[str,
         "survival": np.where(inside, np.where(lost, np.where(above, -np.inf, 0), survival), 0),
     }
     hazard = np.where(inside & (above | ~lost), np.exp(law.log_hazard.value - log_y), 0)
+    if (y == 0).any():
+        logs["pdf"] = np.where(y == 0, log_density_at_zero(family, constants(predictors)).value, logs["pdf"])
+        hazard = np.where(y == 0, np.exp(logs["pdf"]), hazard)
     return {"hazard": hazard} | {n: np.exp(v) for n, v in logs.items()} | {f"log_{n}": v for n, v in logs.items()}

@@ -116,9 +116,10 @@ _saddlepoint_shift = with_series_at_zero(
 
 
 def _nearly_normal(q: Jet, w: Curve) -> Law:
-    """Barndorff-Nielsen's r* for the cdf, at the slope that makes the density exact."""
+    """Barndorff-Nielsen's r* for the cdf, with its next term, at the slope that makes the density exact."""
     x = w.at * q
     stretch = exp(0.5 * log(exp_remainder(x)))
     root, shift, square = w.at * stretch, q * _saddlepoint_shift(x) / stretch, q * q
+    shift += 13 / 1620 * q * square
     log_slope = w.log_slope + shift * root + half_square(shift) - square / 12
     return Normal(Curve(root + shift, log_slope))

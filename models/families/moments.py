@@ -45,6 +45,17 @@ def tail_indices(family: Family, shapes: Sequence[Array]) -> tuple[Array, Array]
     return tuple(np.nan_to_num(np.exp(side), nan=np.inf) * margin for side in (lower, upper))
 
 
+def log_density_at_zero(family: Family, predictors: Sequence[Jet]) -> Jet:
+    """The limit for y itself, which is also that of the hazard. It is finite if the cdf starts as a straight line."""
+    power = tail_indices(family, [shape.value for shape in family.relative_shapes(predictors)])[0]
+    log_y = predictors[0].value - 200
+    return (
+        family.law(log_y, predictors).log_density
+        - log_y
+        + np.where(np.abs(power - 1) < 1e-6, 0, np.copysign(np.inf, 1 - power))
+    )
+
+
 def exponential_rate(family: Family, shapes: Sequence[Array]) -> float:
     """The limit of the hazard of z. The generating function exists below it."""
     t = np.array([100.0, 200.0])

@@ -43,8 +43,14 @@ class Variable:
 
     def codes(self, table: Table) -> Integers:
         found = _categories(self.expression, table)
-        position = {level: code for code, level in enumerate(self.levels)}
-        codes = np.array([position.get(level, -1) for level in found.levels], dtype=np.intp)[found.codes]
+        position: dict[str | None, int] = {level: code for code, level in enumerate(self.levels)}
+        codes = np.array(
+            [
+                position.get(level if level in position else matching_level(level, self.levels), -1)
+                for level in found.levels
+            ],
+            dtype=np.intp,
+        )[found.codes]
         if (unseen := codes < 0).any():
             new = [found.levels[code] for code in np.unique(found.codes[unseen])]
             raise Refusal(
@@ -123,7 +129,7 @@ class Plan:
                     weight = 1.0 if values is None else values
                     dense |= {where: (cell == code) * weight for code, where in enumerate(at)}
             start += term.width
-        return Columns(len(table), dense, tuple(groups), self.intercept)
+        return Columns(len(table), dict(sorted(dense.items())), tuple(groups), self.intercept)
 
     def _layout(self, term: Term, data: list[Any]) -> tuple[Integers | None, list[int], list[tuple[int, Any]]]:
         """Each row's cell of levels (negative for none), each cell's place, and the numeric parts."""
@@ -166,7 +172,8 @@ def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limi
     """`weights` are frequencies: knots and centres are those of the repeated rows."""
     used = sorted(frozenset().union(*side.terms))
     variables = {index: _learn_variable(side.variables[index], table, weights) for index in used}
-    terms, cells, has_constant = [], 0, side.intercept
+    terms, cells = [], 0
+    has_constant = has_full_factor = side.intercept
     for position, members in enumerate(side.terms):
         order = sorted(members)
         factors = [index for index in order if variables[index].levels]
@@ -177,12 +184,13 @@ def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limi
             if len(members) > 1 and not any(members - {index} <= t for t in side.terms[:position])
         }
         every_cell = len(whole) == len(order)
-        if factors and not has_constant:
+        if factors and not has_full_factor:
             whole.add(factors[0])
         counts = {i: len(variables[i].levels) - (i not in whole) if i in factors else variables[i].width for i in order}
         # Every cell and an intercept is one column too many. R reports the last as NA.
         width = prod(counts.values()) - (every_cell and has_constant)
-        has_constant |= bool(factors)
+        has_full_factor |= bool(factors)
+        has_constant |= len(factors) == len(order)
         combinations = prod(counts[index] for index in factors)
         cells += len(table) * (width if combinations <= MOST_DENSE_CELLS else width // combinations + 1)
         terms.append(Term(tuple(map(used.index, order)), tuple(i in whole for i in order), width))
@@ -210,7 +218,8 @@ def _learn_variable(node: Expression, table: Table, weights: Array | None) -> Va
     if isinstance(node, Call) and node.function in FACTORS:
         reference = options(node).get("reference")
     elif not (isinstance(node, Name) and isinstance(column := table[node.name], Categorical)):
-        return Variable(node, width=len(Variable(node).values(table.take(slice(1)))) if isinstance(node, Call) else 1)
+        is_basis = isinstance(node, Call) and node.learned
+        return Variable(node, width=len(Variable(node).values(table.take(slice(1)))) if is_basis else 1)
     elif column.doubt:
         raise Refusal(
             "not_numeric",

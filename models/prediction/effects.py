@@ -165,7 +165,7 @@ def averaged_effects(
             raise Refusal(
                 "unknown_column", f"The model does not use {quoted(name)}. It uses {listing(model.inputs, 20)}."
             )
-    notes: dict[int, Note] = {}
+    notes: dict[object, Note] = {}
 
     def at(name: str, value: Value, most_rows: int) -> _Average:
         most_rows = max(200, most_rows * block_size(model, [spec.quantity]) // BLOCK)
@@ -174,7 +174,10 @@ def averaged_effects(
                 code="subsample", message=f"An average is over {most_rows:,} rows from all over the table."
             )
         rows = spaced_rows(len(table), most_rows)
-        return _average(model, _set_to(table.take(rows), name, value), mass[rows], spec.quantity)
+        changed = _set_to(table.take(rows), name, value)
+        for note in (note for plan in model.plans for note in plan.notes_beyond_range(changed)):
+            notes[note.message] = Note(code=note.code, message=note.message)
+        return _average(model, changed, mass[rows], spec.quantity)
 
     curve, contrasts = None, []
     if along := spec.along:
@@ -192,10 +195,13 @@ def averaged_effects(
             (to.log() - start.log()).estimated(model, is_log=True),
         )
         contrasts.append(ContrastResult(**contrast.model_dump(), difference=difference, ratio=ratio))
-    figures = [*(curve.upper if curve else ()), *(contrast.difference.upper for contrast in contrasts)]
+    figures = [
+        *(curve.upper if curve else ()),
+        *(end.upper for each in contrasts for end in (each.difference, each.ratio)),
+    ]
     if not np.isfinite(np.array(figures, dtype=float)).all():
         notes[0] = Note(
             code="not_finite",
-            message="A null is a moment that does not exist, or rests on a coefficient that runs away.",
+            message="A null is a ratio or a moment that does not exist, or rests on a coefficient that runs away.",
         )
     return curve, contrasts, list(notes.values())

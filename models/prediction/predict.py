@@ -144,7 +144,7 @@ def _with_interval(rows: Rows, quantity: Quantity) -> tuple[Array, Array, Array]
         ends = np.quantile(np.where(np.isnan(drawn), np.inf, drawn), tails, axis=0, method="inverted_cdf")
     else:
         centre = working(rows, quantity, variables(rows.unbiased))
-        ends = centre.value + model.critical * _SIDES * rows.standard_error(centre)
+        ends = centre.value + model.critical * _SIDES * np.where(np.isinf(centre.value), 0, rows.standard_error(centre))
     lower, upper = natural(quantity.kind, ends)[:: -1 if quantity.kind == "survival" else 1]
     return natural(quantity.kind, estimate), lower, upper
 
@@ -202,7 +202,7 @@ def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], foun
             message = f"The {quantity.kind} does not exist: the upper tail is too heavy. Use the median."
             notes += row_notes("moment_does_not_exist", message, table.rows[lost[0]])
         else:
-            message = f"The {quantity.kind} is beyond the range of floating point."
+            message = f"The {quantity.kind} is infinite, or beyond the range of floating point."
             notes += row_notes("not_finite", message, table.rows[lost[0]])
         cause = "depends on a coefficient that runs away" if model.loose.size else "has no finite end"
         message = f"The interval of the {quantity.kind} {cause}."

@@ -12,6 +12,7 @@ from scipy.special import log_expit
 
 from models.arrays import Array
 from models.families.family import Family
+from models.families.moments import log_density_at_zero
 from models.families.quantiles import log_quantiles, standard_quantile, with_derivatives
 from models.jets import Jet, compose, piecewise, variables, where
 from models.lazy import lazy
@@ -167,8 +168,12 @@ class Distribution:
         law = self.family.law(np.nan_to_num(log_at, neginf=0), self.predictors)
         given = -np.inf if self.log_given is None else self.log_given
         if kind in ("pdf", "hazard"):
-            inside = (log_at >= given) & (log_at > -np.inf)
-            found = (law.log_hazard if kind == "hazard" else law.log_density - self.log_passed) - log_at
+            inside = log_at >= given
+            found = where(
+                log_at == -np.inf,
+                lambda: log_density_at_zero(self.family, self.predictors),
+                lambda: (law.log_hazard if kind == "hazard" else law.log_density - self.log_passed) - log_at,
+            )
         else:
             inside = log_at > given
             found = law.cumulative_hazard.at if self.log_given is None else log(self.log_passed - law.log_survival)

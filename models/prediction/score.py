@@ -1,10 +1,12 @@
 """How well a model predicts rows whose responses are known."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
 from models.arrays import quietly
+from models.families.quantiles import odds_at
 from models.formula.resolve import Formulas, read_formulas
 from models.formula.syntax import label, parse
 from models.model import Model
@@ -15,8 +17,8 @@ from models.problem import divisor, usable_rows
 from models.records import Note, Number, Refusal, row_notes
 from models.residual_report import Accuracy, accuracy
 from models.residuals import Residuals
-from models.scoring import crps, log_scores
-from models.specification import Limits
+from models.scoring import crps, log_scores, recorded
+from models.specification import Limits, Truncation
 from models.table import Table
 
 
@@ -46,8 +48,8 @@ def scoring_formulas(model: Model, names: Collection[str]) -> Formulas:
     }
     if spec.weights and spec.weights.column not in names:
         changes["weights"] = None
-    if spec.truncation and not {spec.truncation.lower, spec.truncation.upper} & set(names):
-        changes["truncation"] = None
+    limits = {side: name for side, name in spec.truncation or () if name in names}
+    changes["truncation"] = Truncation(**limits) if limits else None
     return read_formulas(spec.model_copy(update=changes), list(names), Limits())
 
 
@@ -57,26 +59,22 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
     if not len(table):
         raise Refusal("too_few_rows", "No row has its response and every covariate, so there is nothing to score.")
     seen = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
-    logs, ranked, observed, median = np.empty((4, len(table)))
+    observed, (logs, ranked, median, inside) = recorded(seen, model.spec)[0], np.empty((4, len(table)))
+    ends = np.log(predict(model, table, [NewObservation(kind="interval")]).values[0, 1:])
     for span, rows in row_blocks(model, table, 1024):
-        own = model.family, seen.take(span), rows.fitted
-        residuals = Residuals(*own, np.random.default_rng(0))
-        logs[span], ranked[span], observed[span], median[span] = (
-            log_scores(*own),
-            crps(*own),
-            residuals.observed,
-            residuals.median,
-        )
-    _, lower, upper = predict(model, table, [NewObservation(kind="interval")]).values[0]
-    share, known = seen.mass[0] / seen.mass.sum(), ~np.isnan(observed)
-    message = (
-        "These rows are right-censored. The log score counts them; the CRPS and coverage would be biased, and are null."
-    )
-    notes += row_notes("censored", message, table.rows[~known])
+        own, y = seen.take(span), observed[None, span]
+        at_y = Residuals(model.family, replace(own, lower=np.log(y), upper=None), rows.fitted, np.random.default_rng(0))
+        logs[span], ranked[span] = log_scores(model.family, own, rows.fitted), crps(model.family, own, rows.fitted, y)
+        # In probabilities, so that a truncated row is judged within its limits.
+        lower, upper = odds_at(model.family, ends[:, span], rows.fitted)
+        median[span] = at_y.median
+        inside[span] = np.where(np.isnan(y + lower + upper), np.nan, (lower <= at_y.odds) & (at_y.odds <= upper))
+    share = seen.mass[0] / seen.mass.sum()
+    message = "These rows are censored. The log score counts them; the CRPS and coverage would be biased, and are null."
+    notes += row_notes("censored", message, table.rows[np.isnan(observed)])
     notes += row_notes(
         "not_finite", "These rows have an infinite score.", table.rows[np.isinf(logs) | np.isinf(ranked)]
     )
-    inside = np.where(np.isnan(observed + lower + upper), np.nan, (lower <= observed) & (observed <= upper))
     return Score(
         **dict(accuracy(observed, median, seen.mass[0])),
         n=round(seen.total),

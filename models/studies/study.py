@@ -150,9 +150,14 @@ class Study:
 
     def _problem(self, n: int) -> Problem:
         rng = np.random.default_rng([self.spec.seed, n, 0, 0])
-        columns = {f"x{k}": law.draw(rng, n) for k, law in enumerate(self.spec.covariates.values())}
-        problem = prepare(self.formulas, Table.of({"y": np.ones(n), "event": np.ones(n), **columns}), Limits())
-        return replace(problem, likelihood=problem.likelihood.given(self._draw(problem, rng, 1)))
+        for _ in range(100):  # A rare indicator may come out constant.
+            columns = {f"x{k}": law.draw(rng, n) for k, law in enumerate(self.spec.covariates.values())}
+            with suppress(Refusal):
+                problem = prepare(self.formulas, Table.of({"y": np.ones(n), "event": np.ones(n), **columns}), Limits())
+                return replace(problem, likelihood=problem.likelihood.given(self._draw(problem, rng, 1)))
+        raise Refusal(
+            "collinear", f"At n = {n} the covariates keep coming out constant or collinear. Give them more spread."
+        )
 
     def _log_responses(self, problem: Problem, rng: np.random.Generator, count: int) -> Array:
         predictors = problem.likelihood.predictors(problem.whitened(self.truth)[None])

@@ -12,6 +12,7 @@ d$low[1:20] <- d$high[1:20] <- d$y[1:20]
 d$entry <- round(d$y * runif(n, 0, 0.5), 3)
 d$exit <- round(d$y + runif(n, 1, 6), 3)
 d$count <- sample(1:3, n, TRUE)
+d$k <- c("p", "q")
 d$cluster <- rep(1:20, each = 6)
 write.csv(d, "tests/data/reference.csv", row.names = FALSE, na = "")
 
@@ -22,6 +23,7 @@ from_survreg <- function(fit, V = vcov(fit)) {
 }
 from_loglik <- function(loglik, start) {
   best <- nlminb(start, function(p) -loglik(p), control = list(rel.tol = 1e-14))$par
+  for (step in 1:3) best <- best - solve(hessian(loglik, best), grad(loglik, best))
   list(estimate = best, se = sqrt(diag(solve(-hessian(loglik, best)))), loglik = loglik(best))
 }
 gamma_maxwell <- function(p, y = d$y, x = d$x) {
@@ -43,7 +45,7 @@ v <- gamma_maxwell(best$estimate)$cdf
 tenth <- predict(right, data.frame(x = 0.5, g = "b"), type = "uquantile", p = 0.1, se.fit = TRUE)
 gamma_glm <- glm(y ~ x, Gamma("log"), d, control = list(epsilon = 1e-13))
 formulas <- c("x * g", "g * h", "g:x", "0 + g + h", "0 + x + g:h", "(x + u + h)^2 - x:u", "g / x", "poly(u, 3)", "bs(u, df = 5)", "ns(u, df = 3):h",
-              "log(u) + I(x^2) + scale(u)", "ns(u, knots = c(3, 6))", "x + offset(log(u))")
+              "log(u) + I(x^2) + scale(u)", "ns(u, knots = c(3, 6))", "x + offset(log(u))", "0 + x:h + g:k")
 
 jsonlite::write_json(list(
   fits = list(

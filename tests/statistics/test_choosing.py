@@ -6,6 +6,7 @@ from benchmarks.local import RIGHT, analyse, problem_of
 from models.comparison import ComparisonSpec, compare, read_candidates
 from models.fitted import Fitted
 from models.formula.resolve import read_formulas
+from models.problem import prepare
 from models.search import unreported
 from models.selection import SelectionSpec, select
 from models.specification import Limits
@@ -123,3 +124,17 @@ def test_contamination_biases_the_plain_fit_alone():
     options = {"family": "lognormal", "parameters": {"scale": 1, "sigma": 0.3}, "sample_sizes": [100], "replicates": 10}
     options["contamination"] = {"share": 0.1, "factor": 100}
     assert abs(studied(**options, estimator={"method": "robust"})[1].bias) < 0.03 < 0.8 < studied(**options)[1].bias
+
+
+def test_a_term_that_runs_away_is_not_significant_for_that(columns):
+    columns["alone"] = np.eye(120)[np.argmin(np.where(columns["event"], np.inf, columns["y"]))]
+    assert selected(columns, formula="y ~ alone + x", censoring=RIGHT, criterion="p_value")[0].terms == ["x"]
+
+
+def test_a_bootstrap_keeps_the_names_of_an_interaction(columns):
+    _, chosen = selected(columns, formula="y ~ x:h + h + x", keep=["x:h"])
+    problem = prepare(
+        read_formulas(chosen.model.spec, list(columns), Limits()), Table.of(columns), Limits(), chosen.model.plans
+    )
+    result = analyse(Fitted(problem, chosen.model), kind="bootstrap", replicates=19).result
+    assert (result.selected_share["x:h"], result.coefficients[3].se > 0) == (1, True)

@@ -175,3 +175,13 @@ def test_two_stage_refusals(columns, options, words):
 def test_an_empirical_shape_at_infinity_fails_by_name():
     with pytest.raises(Refusal, match="rises for ever"):
         two_stage({"y": 10 + Y / 10, "x": np.arange(10.0)}, prior={"shape": "empirical", "rate": "empirical"})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_small_levels_and_a_wild_value_in_a_sparse_column(seed):
+    rng, codes = np.random.default_rng(seed), np.arange(500) % 50
+    sparse = (rng.random(500) < 0.1) * 1.0
+    columns = {"y": rng.weibull(2, 500) * np.exp(rng.normal(size=50)[codes] + sparse), "g": codes * 1.0}
+    columns["x"] = np.r_[9999, sparse[1:]]
+    result = fit_columns(columns, formula="y ~ x + C(g)", family="weibull", estimator={"method": "robust"}).result
+    assert result.coefficients[1].estimate == pytest.approx(1, abs=0.35)

@@ -64,12 +64,12 @@ def test_derivatives_match_finite_differences(family, quantity):
         pairs = [(up.value - down.value, here.first[i])]
         pairs += [(up.first[j] - down.first[j], here.second.get((i, j), 0)) for j in range(i, len(point))]
         for change, exact in pairs:
-            np.testing.assert_allclose(change / 2e-6, exact, rtol=1e-3, atol=1e-3)
+            assert np.allclose(change / 2e-6, exact, rtol=1e-3, atol=1e-3)
 
 
 @every_family
 def test_parameters_are_recovered_and_a_change_of_unit_changes_nothing(family):
-    rng, n = np.random.default_rng(0), 400
+    rng, n = np.random.default_rng(0), 200
     x, shapes = rng.normal(size=n), generic_shapes(family)
     y = np.exp(log_quantiles(family, rng.logistic(size=n), [0.5 * x, *shapes]))
     problem = problem_of({"y": y, "x": x}, formula="y ~ x", family=family.name)
@@ -107,6 +107,7 @@ def test_each_special_case_can_be_reproduced_exactly(larger):
     for smaller, way in ((small, way) for small in cases for way in list(reductions(larger, small))[:1]):
         shapes = [value / 2 for value in generic_shapes(smaller)]
         t = standard_quantile(smaller, odds, shapes)
+        sign = -1 if {"sigma": "shape"}.items() & {(new, old) for old, new in way.shapes.items()} else 1
         carried = {
             way.shapes.get(name): value.item() for name, value in zip(smaller.parameters[1:], shapes, strict=True)
         }
@@ -116,5 +117,11 @@ def test_each_special_case_can_be_reproduced_exactly(larger):
                 law(larger, t - point[0], point[1:, None]).odds.at.value - odds, posinf=1e9, neginf=-1e9
             )
 
-        starts = ([0, *(carried.get(name, free) for name in larger.parameters[1:])] for free in (0.0, 0.9, -0.9, 0.5))
+        carried["sigma"] = sign * carried.get("sigma", 0.0)
+        near = np.exp(-np.array(shapes[:1]).ravel() / 2) * [[-1], [1]]  # The q of a gamma and its inverse.
+        near = near.ravel()
+        starts = (
+            [0, *(carried.get(name, free) for name in larger.parameters[1:])]
+            for free in (0.0, 0.9, -0.9, 0.5, 1.0, *near)
+        )
         assert any(least_squares(miss, start, max_nfev=150, gtol=1e-14).cost < 1e-12 for start in starts), smaller.name

@@ -139,3 +139,21 @@ def test_a_contrast_of_a_main_effect_is_its_ratio(columns):
     assert np.polyfit(curve.values, np.log(curve.estimate), 1)[0] == pytest.approx(own.model.coefficients[1])
     assert level.reading.startswith(f"Where g is b, against a, y is {level.ratio - 1:.0%} higher")
     assert logged.reading.startswith("For each doubling of u")
+
+
+def test_a_score_fills_in_no_censored_row_and_respects_truncation(columns):
+    def scored(columns, **options):
+        model = fit_columns(columns, formula="y ~ 1", family="exponential", **options).model
+        return score(model, scoring_formulas(model, columns), Table.of(columns))
+
+    censored = scored(columns, censoring={"type": "left", "event": "event"})
+    assert np.isnan([censored.crps, censored.coverage]).all()
+    late = {"y": 9 + np.random.default_rng(0).exponential(size=1000), "entry": np.full(1000, 9.0)}
+    assert scored(late, truncation={"lower": "entry"}).coverage == pytest.approx(0.95, abs=0.02)
+
+
+@pytest.mark.parametrize(("family", "limit"), [("exponential", None), ("rayleigh", 0)])
+def test_the_hazard_at_zero_is_its_limit(columns, family, limit):
+    model = fit_columns(columns, formula="y ~ 1", family=family).model
+    hazard = predicted(model, ROW, {"kind": "hazard", "at": 0}).values[0, 0, 0]
+    assert hazard == pytest.approx(1 / columns["y"].mean() if limit is None else limit)

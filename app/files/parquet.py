@@ -1,0 +1,39 @@
+"""Parquet files."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from app.files.columns import Read
+from app.files.inference import typed_table
+from app.files.limits import check_size, check_unpacked
+from app.files.options import ReadOptions
+from app.settings import Settings
+
+
+def read_parquet(path: Path, options: ReadOptions, settings: Settings) -> Read:
+    try:
+        about = pyarrow.parquet.read_metadata(path)
+        check_size(about.num_rows, about.num_columns, settings)
+        check_unpacked(sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups)), settings)
+        # Text stays a dictionary until its full size is known: one long value may stand in every row.
+        table = pyarrow.parquet.ParquetFile(path, read_dictionary=range(about.num_columns)).read()
+    except OSError as error:  # Arrow's word for a damaged footer or page.
+        raise pa.ArrowInvalid(str(error)) from None
+    table.validate(full=True)
+    table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
+    check_unpacked(sum(_text_bytes(chunk) for column in table.columns for chunk in column.chunks), settings)
+    return typed_table(table.column_names, [_plain(column) for column in table.columns], options, typed_source=True)
+
+
+def _text_bytes(chunk: pa.Array) -> int:
+    if not pa.types.is_dictionary(chunk.type) or pa.types.is_primitive(chunk.type.value_type):
+        return 0
+    return int(pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices), min_count=0).as_py())
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    return column.cast(pa.string()) if column.type in (pa.large_string(), pa.string_view()) else column

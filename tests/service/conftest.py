@@ -1,0 +1,87 @@
+"""Real services in real processes, on SQLite, and on PostgreSQL where TEST_POSTGRES_BIN names its programs."""
+
+import os
+import time
+from contextlib import ExitStack
+
+import pytest
+import sqlalchemy as sa
+
+from app.settings import Settings
+from app.storage.database import open_engine
+from benchmarks.postgres import Postgres
+from benchmarks.service import Service
+from tests.conftest import DATA
+
+DATABASES = ["sqlite", "postgresql"] if os.environ.get("TEST_POSTGRES_BIN") else ["sqlite"]
+ENDLESS = {
+    "family": "gamma_maxwell",
+    "parameters": {"scale": 1, "alpha": 2},
+    "sample_sizes": [20_000],
+    "replicates": 100_000,
+}
+TABLE = (DATA / "reference.csv").read_bytes()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if "postgresql" not in DATABASES:
+        pytest.skip("TEST_POSTGRES_BIN is not set")
+    with Postgres(os.environ["TEST_POSTGRES_BIN"]) as server:
+        yield server
+
+
+def _settings(request):
+    return {"database_url": request.getfixturevalue("postgres").new_database()} if request.param == "postgresql" else {}
+
+
+@pytest.fixture(scope="session", params=DATABASES)
+def service(request, tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("service"), "--workers", 2, **_settings(request)) as own:
+        yield own
+
+
+@pytest.fixture(scope="session")
+def plain_service(tmp_path_factory):
+    """For what does not depend on the database."""
+    with Service(tmp_path_factory.mktemp("plain"), "--workers", 2) as own:
+        yield own
+
+
+@pytest.fixture(params=DATABASES)
+def database(request):
+    """The settings of an empty one."""
+    return _settings(request)
+
+
+@pytest.fixture
+def start(tmp_path):
+    with ExitStack() as stack:
+        yield lambda *arguments, **settings: stack.enter_context(Service(tmp_path, *arguments, **settings))
+
+
+def fit(service, **options):
+    return service.run(
+        "/v1/fits", {"dataset_id": service.upload(TABLE)["id"], "formula": "y ~ x + g", "family": "weibull"} | options
+    )
+
+
+def sql(service, query, **values):
+    engine = open_engine(Settings(database_url=service.settings["database_url"]))
+    with engine.begin() as connection:
+        rows = connection.execute(sa.text(query), values).all()
+    engine.dispose()
+    return rows
+
+
+def eventually(holds, seconds=40):
+    deadline = time.monotonic() + seconds
+    while not (found := holds()):
+        assert time.monotonic() < deadline, "it never came to pass"
+        time.sleep(0.03)
+    return found
+
+
+def problem(response):
+    assert response.headers["content-type"] == "application/problem+json", response.text
+    return response.status_code, response.json()["code"]

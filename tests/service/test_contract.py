@@ -1,0 +1,100 @@
+"""The OpenAPI document is true, and what was stored keeps opening."""
+
+import copy
+import gzip
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import DATA
+
+BIN = Path(sys.executable).parent
+STORED = DATA / "format_1"
+ROWS = {"rows": [{"x": 0.5, "u": 3, "g": "b", "h": "w"}]}
+
+CLIENT = """
+import sys
+from skewfit_client import Client
+from skewfit_client.api.datasets import upload_dataset
+from skewfit_client.api.fits import create_fit
+from skewfit_client.api.predictions import predict_from_fit
+from skewfit_client.models import FitRequest, JsonDataset, PredictRequest
+
+client = Client(sys.argv[1])
+dataset = upload_dataset.sync(client=client, body=JsonDataset.from_dict({"columns": {"y": [1, 2, 6]}}))
+job = create_fit.sync(client=client, wait=60, body=FitRequest(dataset_id=dataset.id, formula="y ~ 1", family="exponential"))
+asked = PredictRequest.from_dict({"rows": [{}], "quantities": [{"kind": "mean"}]})
+print(job.result.coefficients[0].term, round(predict_from_fit.sync(job.id, client=client, body=asked).predictions[0].estimate[0], 6))
+"""
+
+
+def test_schemathesis_finds_no_500_and_no_answer_off_its_schema(start, tmp_path):
+    service = start("--workers", 1, max_job_seconds=1, max_simulated_rows=100_000)
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [
+        BIN / "schemathesis",
+        "run",
+        f"{service.url}/openapi.json",
+        "--seed=1",
+        "--max-examples=8",
+        f"--checks={checks}",
+    ]
+    found = subprocess.run(
+        [*command, "--phases=examples,fuzzing", "--suppress-health-check=all", "--request-timeout=90"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert found.returncode == 0, found.stdout[-6000:]
+    assert "job_crashed" not in service.log.read_text()
+
+
+def test_a_generated_client_uploads_fits_and_predicts_with_typed_results(plain_service, tmp_path):
+    (tmp_path / "openapi.json").write_text(plain_service.http.get("/openapi.json").text)
+    options = {"cwd": tmp_path, "capture_output": True, "text": True, "env": os.environ | {"PATH": str(BIN)}}
+    made = subprocess.run([BIN / "openapi-python-client", "generate", "--path=openapi.json", "--meta=none"], **options)
+    used = subprocess.run([sys.executable, "-c", CLIENT, plain_service.url], **options)
+    assert used.stdout == "Intercept 3.0\n", made.stdout + made.stderr + used.stderr
+
+
+def paths_in(value, path=()):
+    yield path
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield from paths_in(value[key], (*path, key))
+
+
+def test_a_damaged_export_is_refused_or_still_predicts(plain_service):
+    exported, rng, statuses = json.loads((STORED / "export.json").read_text()), random.Random(0), set()
+    places = [path for path in paths_in(exported["model"]) if path and (path[0] != "root" or len(path) < 3)]
+    for _ in range(400):
+        damaged, (*way, last) = copy.deepcopy(exported), rng.choice(places)
+        owner = damaged["model"]
+        for key in way:
+            owner = owner[key]
+        owner[last] = rng.choice(
+            [None, 0, -1, 3, 10**30, 1e308, "", "log", "ns", "+", [], [0], [[]], {}, True, {"name": "g"}, {"value": 1}]
+        )
+        response = plain_service.http.post("/v1/fits/import", json=damaged)
+        if response.is_success:
+            response = plain_service.http.post(f"/v1/fits/{response.json()['id']}/predict", json=ROWS)
+        assert response.status_code in (200, 422), (way, last, owner[last])
+        statuses.add(response.status_code)
+    assert statuses == {200, 422}
+
+
+def test_a_database_and_an_export_of_format_1_open_whole(start, tmp_path):
+    """These files are never made again: a later format adds a folder of its own."""
+    (tmp_path / "skewfit.db").write_bytes(gzip.decompress((STORED / "skewfit.db.gz").read_bytes()))
+    service, expected = start("--workers", 1), json.loads((STORED / "expected.json").read_text())
+    for path, answer in expected["stored"].items():
+        assert service.get(path) == answer, path
+    assert service.finish(expected["waiting"])["result"]["n"] == 120
+    imported = service.post("/v1/fits/import", json.loads((STORED / "export.json").read_text()))["id"]
+    for path in ("/v1/models/kept/predict", f"/v1/fits/{imported}/predict"):
+        for found, old in zip(service.post(path, ROWS)["predictions"], expected["predictions"], strict=True):
+            assert found["estimate"] + found["upper"] == pytest.approx(old["estimate"] + old["upper"], rel=1e-9)

@@ -1,0 +1,79 @@
+"""Pictures, reports and the docs page, the last two in a real browser."""
+
+import io
+import shutil
+from typing import get_args
+from xml.etree import ElementTree
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from app.routes.pictures import FitPicture
+from tests.service.conftest import TABLE, fit
+
+ODD = "<script>$x$ & y</script>"
+KEY = "a-key-for-a-browser"
+
+
+@pytest.fixture(scope="module")
+def odd_fit(plain_service):
+    dataset = plain_service.upload(TABLE.replace(b'"x"', f'"{ODD}"'.encode()))["id"]
+    return fit(
+        plain_service, dataset_id=dataset, formula=f"y ~ `{ODD}` + g", censoring={"type": "right", "event": "event"}
+    )
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        own = playwright.chromium.launch(executable_path=chromium).new_page(
+            http_credentials={"username": "", "password": KEY}
+        )
+        own.requested = []
+        own.on("request", lambda request: own.requested.append(request.url))
+        yield own
+
+
+@pytest.mark.parametrize("name", get_args(FitPicture))
+def test_each_picture_of_a_fit_is_sound_svg_with_its_text_intact(plain_service, odd_fit, name):
+    svg = ElementTree.fromstring(plain_service.http.get(f"/v1/fits/{odd_fit['id']}/plots/{name}.svg").content)
+    words = [node.text for node in svg.iter("{http://www.w3.org/2000/svg}text")]
+    assert len(words) > 5
+    assert any(ODD in word for word in words) == (name in ("coefficients", "effects", "profile"))
+
+
+@pytest.mark.parametrize("table", [TABLE, b"y\n1\n1.0000000000000002\n", b"y\n1e-320\n2e-320\n"], ids=range(3))
+@pytest.mark.parametrize("name", ["box", "histogram"])
+def test_pictures_of_a_dataset_as_png(plain_service, table, name):
+    content = plain_service.http.get(f"/v1/datasets/{plain_service.upload(table)['id']}/plots/{name}.png").content
+    assert len(Image.open(io.BytesIO(content)).getcolors(10**6)) > 20
+
+
+def test_a_report_opens_with_a_key_and_needs_no_network(start, page):
+    service = start("--workers", 2, bootstrap_key=KEY)
+    service.http.headers["X-API-Key"] = KEY
+    dataset = service.upload(TABLE.replace(b'"x"', f'"{ODD}"'.encode()))["id"]
+    job = service.run(
+        "/v1/comparisons", {"dataset_id": dataset, "formula": f"y ~ `{ODD}`", "families": ["weibull", "maxwell"]}
+    )
+    page.goto(url := f"{service.url}/v1/comparisons/{job['id']}/report", timeout=120_000)
+    expect(page.locator("li").first).to_contain_text(f"more in {ODD}, y is")
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 9
+    assert ({own for own in page.requested if not own.startswith("data:")}, page.locator("script").count()) == (
+        {url},
+        0,
+    )
+
+
+def test_the_docs_page_works_offline_and_its_example_runs(plain_service, page):
+    page.goto(plain_service.url)
+    route = page.locator("#operations-Fits-create_fit")
+    route.locator(".opblock-summary").click()
+    route.get_by_role("button", name="Try it out").click()
+    route.get_by_placeholder("wait").fill("30")
+    route.get_by_role("button", name="Execute").click()
+    expect(route.locator(".live-responses-table")).to_contain_text('"converged"', timeout=40_000)
+    assert all(url.startswith((plain_service.url, "data:", "blob:")) for url in page.requested)
