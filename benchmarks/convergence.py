@@ -1,6 +1,6 @@
 """The convergence sweep: every family, against a slow search from many random starts.
 
-python -m benchmarks.convergence [--sizes 30 300 3000] [--seed 0] [--match TEXT]
+python -m benchmarks.convergence [--sizes 30 300 3000] [--seed 0] [--match TEXT] [--every 1]
 """
 
 import argparse
@@ -144,11 +144,12 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="+", default=[30, 300, 3000])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--match", default="", help="only families whose name holds this")
+    parser.add_argument("--every", type=int, default=1, help="only every so many of the cases")
     parser.add_argument("--log", type=Path, default=Path("convergence.jsonl"), help="a line for each fit")
     options = parser.parse_args()
     names = [name for name in FAMILIES if options.match in name]
     grid = itertools.product(options.sizes, (False, True), (False, True), names)
-    cases = [Case(name, n, censored, wrong, options.seed) for n, censored, wrong, name in grid]
+    cases = [Case(name, n, censored, wrong, options.seed) for n, censored, wrong, name in grid][:: options.every]
     lines = []
     with ProcessPoolExecutor() as pool, options.log.open("w") as log:
         for line in pool.map(run, cases):

@@ -151,6 +151,8 @@ def _plain_numbers(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _
             values = _blanked(cells, _MISSING, options).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+    if pc.any(pc.match_substring_regex(head, r"^0\d")).as_py():
+        return None
     values = _narrowed(values)
     # A point that cannot be a thousands separator settles the decimal mark.
     if pc.any(pc.match_substring_regex(head, r"\.(\d{0,2}|\d{4,})($|[eE])|^-?(0|\d{4,})?\.\d")).as_py():

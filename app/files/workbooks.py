@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 from typing import IO
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
@@ -22,7 +22,10 @@ _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,
 
 
 def read_workbook(path: Path, options: ReadOptions, settings: Settings) -> Read:
-    _check_extent(path, settings)
+    try:
+        _check_extent(path, settings)
+    except (OSError, NotImplementedError) as error:  # What zipfile raises for a damaged directory.
+        raise BadZipFile(str(error)) from error
     with path.open("rb") as file:
         workbook = CalamineWorkbook.from_filelike(file)
     sheet = _chosen(workbook, options.sheet)

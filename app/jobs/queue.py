@@ -31,13 +31,18 @@ def _workflow_id(job_id: str) -> str:
     return f"{job_id}-{new_id()[:12]}"
 
 
+def _job_id(workflow_id: str) -> str:
+    return workflow_id.partition("-")[0]
+
+
 class Queue:
     def __init__(self, engine: sa.Engine, settings: Settings) -> None:
         self.engine, self.settings, self.node_id = engine, settings, new_id()
         self.waiters = Waiters()
         self.runner = Runner(engine, settings, self.waiters.notify)
         self.stopping = threading.Event()
-        self.last_beat = time.monotonic()
+        self.last_beat, self.next_sweep = time.monotonic(), 0.0
+        self.idle_at_last_beat: set[str] = set()
 
     @property
     def is_well(self) -> bool:
@@ -129,14 +134,14 @@ class Queue:
             DBOS.wake_queue(lane)
 
     def _keep_house(self) -> None:
-        next_sweep = time.monotonic() + 1
+        self.next_sweep = time.monotonic() + 1
         while not self.stopping.is_set():
             try:
                 self._beat_and_take_over()
-                if time.monotonic() > next_sweep:
+                if time.monotonic() > self.next_sweep:
                     self._adopt_orphans()
                     self._prune()
-                    next_sweep = time.monotonic() + _SWEEP_SECONDS
+                    self.next_sweep = time.monotonic() + _SWEEP_SECONDS
             except Exception as error:
                 log_failure("housekeeping_failed", error)
             self.stopping.wait(min(_BEAT_SECONDS, self.settings.takeover_seconds / 4))
@@ -148,21 +153,32 @@ class Queue:
             nodes.beat(connection, self.node_id, self.settings.workers)
             living = nodes.living(connection, self.node_id, self.settings.takeover_seconds)
         self.last_beat = time.monotonic()
+        self._release_stranded({each.workflow_id for each in pending if each.executor_id == self.node_id})
         if dead := {workflow.executor_id for workflow in pending if workflow.executor_id} - living:
             log.warning("taking_over", nodes=sorted(dead), jobs=len(DBOS.recover_workflows(sorted(dead))))
+
+    def _release_stranded(self, ours: set[str]) -> None:
+        """A database outage can leave a workflow pending that nothing runs, and it would hold its slot for ever."""
+        held = {job_id for lane in self.runner.held.values() for job_id in lane}
+        idle = {workflow_id for workflow_id in ours if _job_id(workflow_id) not in held}
+        for workflow_id in idle & self.idle_at_last_beat:
+            log.warning("workflow_stranded", job_id=_job_id(workflow_id))
+            self.client.cancel_workflow(workflow_id)
+            self.next_sweep = 0.0
+        self.idle_at_last_beat = idle
 
     def _adopt_orphans(self) -> None:
         """Queue the open jobs that have no workflow. One that has just ended is run for nothing, and no harm done."""
         with self.engine.connect() as connection:
             waiting = jobs.open_since(connection, now() - timedelta(seconds=1))
         alive = self.client.list_workflows(status=["PENDING", "ENQUEUED"], load_input=False, load_output=False)
-        for job_id in set(waiting) - {workflow.workflow_id.partition("-")[0] for workflow in alive}:
+        for job_id in set(waiting) - {_job_id(workflow.workflow_id) for workflow in alive}:
             with self.engine.begin() as connection:
                 self.enqueue(connection, job_id, "quick")
 
     def _prune(self) -> None:
         before = (now() - timedelta(minutes=5)).isoformat()
         while done := self.client.list_workflows(
-            status=["SUCCESS", "ERROR"], end_time=before, limit=500, load_input=False, load_output=False
+            status=["SUCCESS", "ERROR", "CANCELLED"], end_time=before, limit=500, load_input=False, load_output=False
         ):
             self.client.delete_workflows([workflow.workflow_id for workflow in done])

@@ -102,7 +102,8 @@ class Scope:
     def page(self, query: sa.Select[*tuple[Any, ...]], offset: int, limit: int) -> dict[str, Any]:
         total = self.connection.scalar(sa.select(sa.func.count()).select_from(query.order_by(None).subquery()))
         items = self.connection.execute(query.offset(offset).limit(limit)).mappings()
-        return {"items": [dict(item) for item in items], "total": total}
+        # orjson refuses SQLAlchemy's subclass of str as a key.
+        return {"items": [{str(name): value for name, value in item.items()} for item in items], "total": total}
 
 
 @dataclass(frozen=True)

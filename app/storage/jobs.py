@@ -51,7 +51,8 @@ def get(scope: Scope, job_id: str, kind: str | None = None) -> sa.RowMapping:
 
 def created_at(scope: Scope, job_id: str) -> datetime | None:
     """It tells a job from a deleted one that had the same idempotency key, and so the same id."""
-    return scope.connection.scalar(scope.select(jobs, jobs.c.created_at).where(jobs.c.id == job_id))
+    moment: datetime | None = scope.connection.scalar(scope.select(jobs, jobs.c.created_at).where(jobs.c.id == job_id))
+    return moment
 
 
 def exists(scope: Scope, job_id: str) -> bool:

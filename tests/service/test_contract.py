@@ -27,9 +27,11 @@ from skewfit_client.models import FitRequest, JsonDataset, PredictRequest
 
 client = Client(sys.argv[1])
 dataset = upload_dataset.sync(client=client, body=JsonDataset.from_dict({"columns": {"y": [1, 2, 6]}}))
-job = create_fit.sync(client=client, wait=60, body=FitRequest(dataset_id=dataset.id, formula="y ~ 1", family="exponential"))
+spec = FitRequest(dataset_id=dataset.id, formula="y ~ 1", family="exponential")
+job = create_fit.sync(client=client, wait=60, body=spec)
 asked = PredictRequest.from_dict({"rows": [{}], "quantities": [{"kind": "mean"}]})
-print(job.result.coefficients[0].term, round(predict_from_fit.sync(job.id, client=client, body=asked).predictions[0].estimate[0], 6))
+mean = predict_from_fit.sync(job.id, client=client, body=asked).predictions[0].estimate[0]
+print(job.result.coefficients[0].term, round(mean, 6))
 """
 
 

@@ -127,3 +127,11 @@ def test_a_job_whose_workflow_never_began_is_adopted(start):
     service.kill()
     sql(service, "DELETE FROM workflow_status RETURNING 1")
     assert start("--workers", 1).finish(job)["result"]["n"] == 120
+
+
+def test_a_workflow_that_nothing_runs_gives_up_its_slot(start, usual):
+    service = start("--workers", 1)
+    service.run("/v1/simulations", STUDY)
+    assert sql(service, "UPDATE workflow_status SET status = 'PENDING' RETURNING 1")
+    assert service.run("/v1/simulations", STUDY)["result"] == usual
+    eventually(lambda: not sql(service, "SELECT 1 FROM workflow_status WHERE status = 'PENDING'"))

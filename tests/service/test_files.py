@@ -48,7 +48,8 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " , "),
     "quotes after spaces": CLEAN.replace("US", ' "US"'),
-    "German": "sep=;\nday;zip;land;cost;share;ok\n23.03.2020;00501;NA;1.234,50 €;12,5 %;TRUE\n05.04.2020;10001;US;-;7 %;FALSE\n",
+    "German": "sep=;\nday;zip;land;cost;share;ok\n"
+    "23.03.2020;00501;NA;1.234,50 €;12,5 %;TRUE\n05.04.2020;10001;US;-;7 %;FALSE\n",
     "American": 'day,zip,land,cost,share,ok\n3/23/2020,00501,NA,"$1,234.50",12.5%,Yes\n4/5/2020,10001,US,#N/A,7%,No\n',
     "title and gaps": "Claims,,,,,,\n,,,,,,\n" + "".join(f",{line}\n,,,,,,\n\n" for line in CLEAN.splitlines()),
     "a wide title": "# Claims, by day, as, of, late, 2020\n" + CLEAN,
@@ -116,7 +117,7 @@ def test_forms_that_invite_a_misreading(read, content, options, expected):
     [
         ("a,b,a\n1,2,3\n", "called 'a'"),
         ('{"columns": {"a": [1], "a": [2]}}', "called 'a'"),
-        ('y,g\n1,a\n2,"b\n3,c\n', "row 2.*never closes"),
+        ('y,g\n1,a\n2,"b\n3,c\n', "(?s)row 2.*never closes"),
         ("y,x\n1,2\n3,4\n5,6,7\n", "'5,6,7' has 3 cells"),
         ("y,x\n", "no rows"),
         (FRAME.to_parquet()[:-20], "cannot be read"),

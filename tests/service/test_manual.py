@@ -1,0 +1,84 @@
+"""The README's and the tutorial's commands, the command line, and the papers' scripts, as users run them."""
+
+import csv
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SKEWFIT = [sys.executable, "-m", "app"]
+ENGEL = ["examples/engel.csv", "food ~ log(income)"]
+
+
+@pytest.fixture
+def run(tmp_path, plain_service):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+
+    def run(*command, url=plain_service.url, status=0):
+        environment = plain_service.environment | ({"SKEWFIT_URL": url} if url else {})
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout
+
+    return run
+
+
+def commands(page):
+    blocks = re.findall(r"```bash\n(.*?)```", (ROOT / page).read_text(), re.S)
+    return "bash", "-euo", "pipefail", "-c", "".join(blocks).replace(".venv/bin/skewfit", " ".join(SKEWFIT))
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_readme_works(run, tmp_path):
+    said = run(*commands("README.md"))
+    assert '"outcome":"converged"' in said
+    assert '"kind":"median"' in said
+    assert "<svg" in (page := (tmp_path / "report.html").read_text()) or "data:image" in page
+    predicted = pd.read_csv(tmp_path / "predicted.csv")
+    assert predicted["mean"].mean() == pytest.approx(pd.read_csv(ROOT / ENGEL[0])["food"].mean(), rel=0.02)
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="curl or jq is not installed")
+def test_the_tutorial_works(run):
+    said = run(*commands("docs/tutorial.md"))
+    assert '"kind":"survival"' in said
+    assert "null" not in said
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_a_command_works_on_its_own_and_leaves_nothing(run, tmp_path):
+    fit = json.loads(run(*SKEWFIT, "fit", *ENGEL, "--family", "lognormal", "--json", url=None))
+    logs = np.log(pd.read_csv(ROOT / ENGEL[0]))
+    intercept, slope = (line["estimate"] for line in fit["result"]["coefficients"][:2])
+    assert [slope, intercept] == pytest.approx(np.polyfit(logs["income"], logs["food"], 1))
+    assert [each.name for each in tmp_path.iterdir()] == ["examples"]
+
+
+def test_exit_codes_tell_faults_apart(run, start):
+    assert "'wage'" in run(*SKEWFIT, "fit", ENGEL[0], "food ~ wage", "--family", "gamma", status=1)
+    assert "absent.csv" in run(*SKEWFIT, "fit", "absent.csv", "y ~ x", status=2)
+    (stopped := start("--workers", 0)).kill()
+    assert "Cannot reach" in run(*SKEWFIT, "fit", *ENGEL, url=stopped.url, status=3)
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "table"),
+    [("gamma_maxwell", ["--replicates", "2"], "table_4"), ("inverted_exponential", [], "table_8")],
+)
+def test_each_papers_script_runs(run, plain_service, tmp_path, script, options, table):
+    run(sys.executable, f"examples/{script}.py", *ENGEL, "--url", plain_service.url, *options)
+    with (tmp_path / "results" / f"{table}.csv").open() as file:
+        assert next(csv.DictReader(file))["term"] == "Intercept"
+    assert len(list(tmp_path.glob("results/figure_*.svg"))) >= 8
