@@ -15,6 +15,7 @@ from app.routes import (
     choosing,
     datasets,
     errors,
+    examples,
     families,
     fits,
     jobs,
@@ -52,7 +53,10 @@ _ROUTERS = (predictions, serving, fits, analyses, choosing, pictures, datasets, 
 class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
-            _describe_errors_and_keys(super().openapi())
+            _describe_errors_and_keys(document := super().openapi())
+            # FastAPI would drop this example's nulls, which an export must have.
+            body = document["paths"]["/v1/fits/import"]["post"]["requestBody"]["content"]["application/json"]
+            body["examples"] = {"weibull": {"value": examples.exported()}}
         return super().openapi()
 
 

@@ -158,7 +158,7 @@ class ModelOptions(Request):
     weights: Weights | None = None
     covariance: Covariance | None = None
     """By default the inverse observed information."""
-    estimator: Estimator = MaximumLikelihood()
+    estimator: Estimator = Field(default_factory=MaximumLikelihood)
     level: Level = 0.95
     intervals: Literal["small_sample", "normal"] = "small_sample"
     """`normal` gives the textbook intervals and p-values, for matching other software."""

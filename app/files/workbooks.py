@@ -52,10 +52,10 @@ def _chosen(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
         known = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
         if wanted not in known:
             raise Refusal("unknown_sheet", f"There is no sheet {quoted(wanted)}. The workbook has {listing(names)}.")
-        return workbook.get_sheet_by_name(known[wanted])
+        return workbook.get_sheet_by_name(known[wanted], load_merged_cells=False)
     visible = [about.name for about in workbook.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
     for least_width in (2, 1):  # A cover sheet is often one column of text.
-        for sheet in map(workbook.get_sheet_by_name, visible):
+        for sheet in (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in visible):
             if sheet.height > 1 and sheet.width >= least_width:
                 return sheet
     raise Refusal("empty_table", "The workbook has no table in it.")

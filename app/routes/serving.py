@@ -59,7 +59,7 @@ def export_fit(call: Call, id: str) -> Response:
 @router.post("/fits/import", status_code=201, response_model=FitJob)
 async def import_fit(
     call: Call,
-    exported: Annotated[ExportedModel, examples.body(weibull=examples.exported())],
+    exported: ExportedModel,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Store an exported model as a fit. It predicts and scores, but has no rows to examine."""

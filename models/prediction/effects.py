@@ -41,7 +41,7 @@ class EffectsSpec(Request):
     along: Along | None = None
     """A curve along one covariate."""
     contrasts: Annotated[list[Contrast], Field(max_length=50)] = Field(default_factory=list)
-    quantity: Quantity = Summary(kind="median")
+    quantity: Quantity = Field(default_factory=lambda: Summary(kind="median"))
     """What the curve and the contrasts average."""
 
 

@@ -67,7 +67,7 @@ class StudySpec(Request):
     contamination: Contamination | None = None
     sample_sizes: Annotated[list[Annotated[int, Field(ge=2, le=1_000_000)]], Field(min_length=1, max_length=1_000)]
     replicates: Annotated[int, Field(ge=2, le=10_000_000)] = 1000
-    estimator: Estimator = MaximumLikelihood()
+    estimator: Estimator = Field(default_factory=MaximumLikelihood)
     level: Level = 0.95
     intervals: Literal["small_sample", "normal"] = "small_sample"
     seed: Seed = 0

@@ -148,7 +148,7 @@ def test_a_small_fit_does_not_wait_for_a_study_and_cancel_ends_its_children(serv
     )
     assert fit(service)["result"]["n"] == 120
     assert service.get(f"/v1/jobs/{study}")["status"] == "running"
-    assert 'skewfit_jobs{status="running"} 3.0' in service.http.get("/metrics").text
+    eventually(lambda: 'skewfit_jobs{status="running"} 3.0' in service.http.get("/metrics").text)
     assert service.post(f"/v1/jobs/{study}/cancel")["status"] == "cancelled"
     eventually(lambda: not any(child.is_running() for child in busy))
 
