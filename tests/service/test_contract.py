@@ -23,7 +23,8 @@ from skewfit_client import Client
 from skewfit_client.api.datasets import upload_dataset
 from skewfit_client.api.fits import create_fit
 from skewfit_client.api.predictions import predict_from_fit
-from skewfit_client.models import FitRequest, JsonDataset, PredictRequest
+from skewfit_client.models import FitRequest, PredictRequest
+from skewfit_client.models import UploadDatasetJsonJsonDataset as JsonDataset
 
 client = Client(sys.argv[1])
 dataset = upload_dataset.sync(client=client, body=JsonDataset.from_dict({"columns": {"y": [1, 2, 6]}}))

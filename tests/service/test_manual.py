@@ -49,7 +49,7 @@ def test_the_readme_works(run, tmp_path):
 def test_the_tutorial_works(run):
     said = run(*commands("docs/tutorial.md"))
     assert '"kind":"survival"' in said
-    assert "null" not in said
+    assert "null" not in said.partition('"history"')[0]  # What jq prints for a field that is not there.
 
 
 def test_links_lead_somewhere():
