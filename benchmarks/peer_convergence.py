@@ -47,6 +47,7 @@ PEERS = {
 }
 
 
+@np.errstate(all="ignore")
 def main(log="convergence.jsonl"):
     fits, frames = defaultdict(list), defaultdict(list)
     for own in map(json.loads, Path(log).read_text().splitlines()):
