@@ -71,7 +71,7 @@ class Runner:
                     refusal = too_large(
                         "bytes of memory for a job", settings.max_job_bytes, "max_job_bytes", "memory_limit"
                     )
-                if refusal or not self._is_open(job_id):
+                if refusal or not self._is_wanted(job_id):
                     child.kill()
                     if refusal:
                         self._fail(job_id, refusal)
@@ -81,10 +81,10 @@ class Runner:
             child.kill()
             raise
 
-    def _is_open(self, job_id: str) -> bool:
+    def _is_wanted(self, job_id: str) -> bool:
         try:
             with self.engine.connect() as connection:
-                return jobs.is_open(connection, job_id)
+                return jobs.is_wanted(connection, job_id)
         except sa.exc.SQLAlchemyError:
             return True  # The database may be back before the child needs it.
 

@@ -95,10 +95,10 @@ def count(connection: sa.Connection, status: str) -> int:
 
 
 def open_since(connection: sa.Connection, moment: datetime) -> Sequence[str]:
-    """The jobs that should have a workflow: all that are open, but for studies that are in pieces."""
+    """The jobs that should have a workflow: all that are open, but for studies that wait for a piece."""
     piece = jobs.alias()
-    in_pieces = sa.exists().where(piece.c.parent_id == jobs.c.id, piece.c.kind == "piece")
-    query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), jobs.c.created_at < moment, ~in_pieces)
+    waits = sa.exists().where(piece.c.parent_id == jobs.c.id, piece.c.kind == "piece", piece.c.finished_at.is_(None))
+    query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), jobs.c.created_at < moment, ~waits)
     return connection.scalars(query).all()
 
 
@@ -120,8 +120,10 @@ def advance_study(connection: sa.Connection, piece_id: str) -> str | None:
     return str(study) if done == count else None
 
 
-def is_open(connection: sa.Connection, job_id: str) -> bool:
-    return connection.scalar(sa.select(jobs.c.id).where(jobs.c.id == job_id, _is_open)) is not None
+def is_wanted(connection: sa.Connection, job_id: str) -> bool:
+    """Whether its process has work left. That of a finished piece may be putting the study together."""
+    wanted = sa.select(jobs.c.id).where(jobs.c.id == job_id, _is_open | (jobs.c.kind == "piece"))
+    return connection.scalar(wanted) is not None
 
 
 def set_progress(connection: sa.Connection, job_id: str, progress: float) -> None:

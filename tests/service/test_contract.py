@@ -92,7 +92,7 @@ def test_a_damaged_export_is_refused_or_still_predicts(plain_service):
 
 def test_a_database_and_an_export_of_format_1_open_whole(start, tmp_path):
     """These files are never made again: a later format adds a folder of its own."""
-    (tmp_path / "skewfit.db").write_bytes(gzip.decompress((STORED / "skewfit.db.gz").read_bytes()))
+    (tmp_path / "skewfit.db").write_bytes(gzip.decompress((STORED / "sqlite.gz").read_bytes()))
     service, expected = start("--workers", 1), json.loads((STORED / "expected.json").read_text())
     for path, answer in expected["stored"].items():
         assert service.get(path) == answer, path

@@ -7,6 +7,10 @@ import signal
 import psutil
 import pytest
 
+from app.node import open_database
+from app.settings import Settings
+from app.storage import jobs
+from app.storage.database import Workspace, now
 from benchmarks.service import Service
 from tests.service.conftest import ENDLESS, TABLE, eventually, fit, problem, sql
 
@@ -127,6 +131,19 @@ def test_a_job_whose_workflow_never_began_is_adopted(start):
     service.kill()
     sql(service, "DELETE FROM workflow_status RETURNING 1")
     assert start("--workers", 1).finish(job)["result"]["n"] == 120
+
+
+def test_a_study_is_put_together_though_its_last_piece_has_ended(tmp_path):
+    engine = open_database(Settings(database_url=f"sqlite:///{tmp_path}/skewfit.db"))
+    with Workspace(engine, "default").begin() as scope:
+        jobs.add(scope, "study", "simulation", {})
+        jobs.add(scope, "last", "piece", {}, parent_id="study")
+        assert jobs.open_since(scope.connection, now()) == ["last"]
+        jobs.end(scope.connection, "last", "succeeded")
+        assert jobs.is_wanted(scope.connection, "last")
+        assert jobs.open_since(scope.connection, now()) == ["study"]
+        jobs.cancel(scope, "study")
+        assert not jobs.is_wanted(scope.connection, "last")
 
 
 def test_a_workflow_that_nothing_runs_gives_up_its_slot(start, usual):
