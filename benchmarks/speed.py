@@ -190,8 +190,9 @@ def choosing():
         return [found[name].result.criteria.aic for name in shared]
 
     def agree(ours, theirs):
-        """Lomax has its maximum at a limit, short of which gamlss stops."""
-        return np.allclose(ours[:-1], theirs[:-1], atol=0.1) and ours[-1] <= (theirs[-1] or np.inf) + 0.1
+        """Lomax has its maximum at a limit, short of which gamlss stops. Its inverse gamma may fail."""
+        excess = dict(zip(shared, np.array(theirs, dtype=float) - ours, strict=True))
+        return excess.pop("lomax") > -0.1 and np.nanmax(np.abs(list(excess.values()))) < 0.1
 
     race(
         "Rank 8 families, 10,000 x 10",
