@@ -9,7 +9,7 @@ run: install
 install: .venv/installed
 
 test: .venv/installed-test
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -23,7 +23,8 @@ def shape_grid(family: Family, rows: int) -> Array:
     free = [k for k in range(len(family.shapes)) if k != spread]
     points = np.array(list(product(_GRIDS[min(len(free), 3)], repeat=len(free))))
     scattered = min(30 * len(free), 10_000 // rows) if len(family.shapes) > 1 else 0
-    points = np.concatenate([points, np.random.default_rng(0).laplace(0, 2.5, (scattered, len(free)))])
+    rng, widths = np.random.default_rng(0), (2.5, 4.5) if rows < 100 else (2.5,)
+    points = np.concatenate([points, *(rng.laplace(0, width, (scattered, len(free))) for width in widths)])
     shapes = np.zeros((len(points), len(family.shapes)))
     shapes[:, free] = points
     return shapes

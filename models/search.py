@@ -82,7 +82,8 @@ def _climb_once(likelihood: Likelihood, ones: Array, progress: Progress) -> Maxi
     if pilot is not likelihood:
         # The ridge holds a rare level that the subsample lacks.
         ridge = Penalised(pilot, start[0], np.diag(0.1 / units**2))
-        start = maximise(ridge, start, units, max_iterations=25, precision=1e-3).coefficients
+        rough = maximise(ridge, start, units, max_iterations=25, precision=1e-3)
+        start = _closer(likelihood, rough, len(likelihood) / rows, units) if rough.converged[0] else rough.coefficients
     progress(0.3)
     summit = maximise(likelihood, start, units, max_iterations=80)
     found = describe(summit, 0, units) if summit.reached[0] else None
@@ -90,6 +91,20 @@ def _climb_once(likelihood: Likelihood, ones: Array, progress: Progress) -> Maxi
         return found
     shapes_hold = not runs_away(found.root, found.runaway)[likelihood.spans[0].stop :].any()
     return found if shapes_hold else None
+
+
+def _closer(likelihood: Likelihood, rough: Summit, growth: float, units: Array) -> Array:
+    """Newton steps with a subsample's information, which spares each pass over all the rows its costlier half."""
+    point, last_gain = rough.coefficients, likelihood.size
+    while True:
+        gradient = likelihood.slopes(point)[1][0]
+        step = np.linalg.solve(rough.information[0] * growth, gradient)
+        gain = step @ gradient / 2
+        if not (gain < last_gain / 3 and np.abs(step / units).max() < 0.1):
+            return point  # The subsample is not like the whole.
+        point, next_gain, last_gain = point + step, gain * gain / last_gain, gain
+        if next_gain < 3e-11 * likelihood.size:
+            return point
 
 
 def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:

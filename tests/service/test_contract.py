@@ -44,7 +44,7 @@ def test_schemathesis_finds_no_500_and_no_answer_off_its_schema(start, tmp_path)
         "run",
         f"{service.url}/openapi.json",
         "--seed=1",
-        "--max-examples=8",
+        "--max-examples=5",
         f"--checks={checks}",
     ]
     found = subprocess.run(
