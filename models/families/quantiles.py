@@ -41,6 +41,7 @@ def _solve(family: Family, odds: Array, shapes: list[Array], t: Array) -> Array:
     left = np.flatnonzero(np.isfinite(odds + sum(shapes)))
     target, t = np.arcsinh(odds[left]), t[left]
     low, high, last_miss = np.full((3, len(left)), np.inf) * [[-1], [1], [1]]
+    blind = np.ones(len(left), dtype=bool)
     for _ in range(_MAX_STEPS):
         if not len(left):
             break
@@ -48,6 +49,7 @@ def _solve(family: Family, odds: Array, shapes: list[Array], t: Array) -> Array:
         curve = family.standard_law(Jet(t), own).odds
         # The odds overflow to NaN only far out, where the sign of t gives the side.
         miss = np.arcsinh(curve.at.value) - target
+        blind &= np.isnan(miss)
         miss = np.where(np.isnan(miss), np.copysign(np.inf, t), miss)
         low, high = np.where(miss < 0, t, low), np.where(miss > 0, t, high)
         reach = 4 + 4 * np.abs(t)
@@ -55,11 +57,15 @@ def _solve(family: Family, odds: Array, shapes: list[Array], t: Array) -> Array:
         newton = t - np.clip(step, -reach, reach)
         bracketed = np.isfinite(high - low)
         useful = (newton >= low) & (newton <= high) & ~(bracketed & (np.abs(miss) > last_miss / 2))
-        halved = np.where(bracketed, (low + high) / 2, t - np.sign(miss) * reach)
+        halved = np.where(bracketed, ~blind * (low + high) / 2, t - np.sign(miss) * reach)
         done = (np.abs(miss) < 1e-8) & useful | (high - low <= 1e-15 * np.abs(t))
         t = np.where(useful, newton, halved)
         answer[left[done]] = t[done]
-        left, target, t, low, high, last_miss = (part[~done] for part in (left, target, t, low, high, np.abs(miss)))
+        # Odds that are NaN at 0 and on either side of it come from a shape that has overflowed.
+        going = ~done & ~(blind & bracketed & (low * high == 0))
+        left, target, t, low, high, last_miss, blind = (
+            part[going] for part in (left, target, t, low, high, np.abs(miss), blind)
+        )
     return answer
 
 

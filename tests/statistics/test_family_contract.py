@@ -1,6 +1,7 @@
 """What every family must satisfy. A new one joins by being in the catalogue."""
 
 import zlib
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -37,6 +38,14 @@ def test_the_quantile_inverts_the_cdf_far_into_both_tails(family):
     at = law(family, standard_quantile(family, ODDS, shapes), shapes)
     assert at.log_cdf.value - at.log_survival.value == pytest.approx(ODDS, rel=1e-9)
     assert np.exp(at.log_cdf.value) + np.exp(at.log_survival.value) == pytest.approx(1, abs=1e-12)
+
+
+def test_a_shape_that_has_overflowed_has_no_quantile_and_costs_few_steps():
+    family, shapes = Mock(wraps=FAMILIES["beta_gamma"]), [np.array([0.0, 800]), np.array([0.0, 800]), np.zeros(2)]
+    with np.errstate(all="ignore"):
+        found = standard_quantile(family, np.zeros(2), shapes, guess=0.5)
+    assert found == pytest.approx([np.log(np.log(2)), np.nan], nan_ok=True)
+    assert family.standard_law.call_count < 10
 
 
 @every_family
