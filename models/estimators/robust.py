@@ -18,7 +18,7 @@ from models.jets import variables
 from models.likelihood import Likelihood, row_logliks
 from models.observations import Observations
 from models.problem import Problem
-from models.records import Note, Refusal, row_notes
+from models.records import Note, Refusal, in_rows, row_notes
 from models.residuals import Residuals
 from models.search import Progress
 from models.specification import Robust
@@ -151,12 +151,23 @@ class _Equation:
 
 
 def _solved(problem: Problem) -> tuple[_Equation, Array, Array, Array, int]:
+    trust = covariate_weights(problem)
+    try:
+        return _solved_with(problem, trust)
+    except Refusal as refusal:
+        if refusal.code != "no_convergence" or not (wild := trust < 0.01).any():
+            raise
+        raise Refusal(
+            "no_convergence",
+            f"The robust fit did not converge: a covariate is so far out in {in_rows(problem.table.rows[wild])} that "
+            "the other rows say little about its terms. Correct or remove such rows, or take the covariate's log.",
+        ) from refusal
+
+
+def _solved_with(problem: Problem, trust: Array) -> tuple[_Equation, Array, Array, Array, int]:
     spec = problem.spec.estimator
     assert isinstance(spec, Robust)
-    equation, trust = (
-        _Equation(problem.family, Weighting.of(spec.weight_function, spec.tuning)),
-        covariate_weights(problem),
-    )
+    equation = _Equation(problem.family, Weighting.of(spec.weight_function, spec.tuning))
     rows = spaced_rows(len(trust), max(_PILOT_ROWS, 50 * problem.likelihood.width))
     if not isinstance(rows, slice) and not _is_representative(problem.likelihood.take(rows)):
         rows = slice(None)

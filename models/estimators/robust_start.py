@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.arrays import Array, Mask, spaced_rows
+from models.arrays import Array, Integers, Mask, spaced_rows
+from models.design import Design
 from models.families.quantiles import normal_score
+from models.formula.functions import evaluate
+from models.formula.syntax import Call
 from models.likelihood import Likelihood
 from models.newton import maximise
 from models.problem import Problem
@@ -25,17 +28,34 @@ def covariate_weights(problem: Problem) -> Array:
     The estimating equation subtracts an expectation from every row, even from one that it sets aside,
     and a wild covariate would magnify that. A weight that depends on x alone keeps it consistent.
     """
-    farthest = np.full(len(problem.table), float(_WILD))
+    farthest, table = np.full(len(problem.table), float(_WILD)), problem.table
     for plan in problem.plans:
-        for column in list(plan.columns(problem.table).dense.values())[plan.intercept :]:
-            ordered = np.sort(column[spaced_rows(len(column), 2000)])
-            low, middle, high = ordered[np.array([3, 10, 17]) * len(ordered) // 20]
-            deviation = (high - low) / 2.07
-            if not deviation and len(others := np.abs(ordered[ordered != middle] - middle)) > 2:
-                deviation = np.median(others)  # The column is mostly one value.
-            if deviation:
-                np.maximum(farthest, np.abs(column - middle) / deviation, out=farthest)
+        # A basis can hide how far out its argument is.
+        bases = [v.expression for v in plan.variables if isinstance(v.expression, Call) and v.expression.learned]
+        arguments = [evaluate(node.arguments[0], table) for node in bases]
+        for column in [*list(plan.columns(table).dense.values())[plan.intercept :], *arguments]:
+            np.maximum(farthest, _deviations(column), out=farthest)
+    if 0 < len(wild := np.flatnonzero(farthest > _WILD)) < len(table) / 2:
+        ordinary = farthest == _WILD
+        for design in problem.likelihood.designs:
+            farthest[wild] = np.maximum(farthest[wild], _joint_deviations(design, ordinary, wild))
     return np.asarray((_WILD / farthest) ** 2)
+
+
+def _deviations(column: Array) -> Array | float:
+    ordered = np.sort(column[spaced_rows(len(column), 2000)])
+    low, middle, high = ordered[np.array([3, 10, 17]) * len(ordered) // 20]
+    deviation = (high - low) / 2.07
+    if not deviation and len(others := np.abs(ordered[ordered != middle] - middle)) > 2:
+        deviation = np.median(others)  # The column is mostly one value.
+    return np.abs(column - middle) / deviation if deviation else 0.0
+
+
+def _joint_deviations(design: Design, ordinary: Mask, wild: Integers) -> Array:
+    """Mahalanobis distances from the ordinary rows, which are the same however the columns are coded."""
+    spreads, axes = np.linalg.eigh(design.gram(ordinary[None] / ordinary.sum())[0])
+    seen = spreads > 1e-14  # Not a level that has only wild rows.
+    return np.asarray(np.linalg.norm(design.take(wild).times((axes[:, seen] / np.sqrt(spreads[seen])).T), axis=0))
 
 
 def robust_start(likelihood: Likelihood, ones: Array, trust: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from scipy import integrate, optimize, special, stats
 from benchmarks.estimators import rank_trial, robust_trial
 from benchmarks.local import RIGHT, fit_columns, regression_data
 from models.prediction.predict import predict
-from models.prediction.quantities import NewObservation
+from models.prediction.quantities import NewObservation, Summary
 from models.records import Refusal
 from models.table import Table
 
@@ -132,6 +132,23 @@ def test_a_wild_covariate_is_set_aside():
     columns["x0"][0] = 9999
     own = fit_columns(columns, **options)
     assert (own.model.coefficients, own.row_weights["weight"][0]) == (pytest.approx(clean, abs=0.02), 0)
+
+
+@pytest.mark.parametrize("term", ["poly(x0, 2)", "x0 + I(x0^2)", "ns(x0, df=3)"])
+def test_a_basis_does_not_hide_a_wild_covariate(term):
+    columns = regression_data("weibull", 300, 2)
+    options = {"formula": f"y ~ {term} + x1", "family": "weibull", "estimator": {"method": "robust"}}
+    grid = Table.of({"x0": np.array([-1.5, 0, 1.5]), "x1": np.zeros(3)})
+
+    def medians():
+        return predict(fit_columns(columns, **options).model, grid, [Summary(kind="median")]).values[0, 0]
+
+    clean = medians()
+    columns["x0"][:3] = 30, 33, 36
+    assert medians() == pytest.approx(clean, rel=0.03)
+    columns["x0"][:3] = 9999, 11000, 12000
+    with pytest.raises(Refusal, match=r"far out in 3 rows \(1, 2, 3\)"):
+        medians()
 
 
 def two_stage(columns, family="inverse_exponential", **estimator):
