@@ -3,14 +3,17 @@
 from typing import Literal
 
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 
-from app import metrics
 from app.routes.common import Call
 from app.storage import jobs, nodes
 from models.records import Record, Refusal
 
 router = APIRouter(tags=["Operations"])
+
+# Here, so that a worker, which never reads them from the database, does not report them as 0.
+_JOBS = Gauge("skewfit_jobs", "Unfinished jobs, on all nodes.", ["status"])
+_WORKERS = Gauge("skewfit_workers", "Workers, on all nodes.")
 
 
 class Health(Record):
@@ -42,7 +45,7 @@ def ready(call: Call) -> Readiness:
 def get_metrics(call: Call) -> Response:
     """Requests, queue depth and job times, for Prometheus."""
     with call.node.engine.connect() as connection:
-        metrics.WORKERS.set(nodes.count_workers(connection))
+        _WORKERS.set(nodes.count_workers(connection))
         for status in jobs.UNFINISHED:
-            metrics.JOBS.labels(status).set(jobs.count(connection, status))
+            _JOBS.labels(status).set(jobs.count(connection, status))
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
