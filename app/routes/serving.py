@@ -106,11 +106,14 @@ def get_model(call: Call, name: Name) -> Response:
 
 @router.post("/models/{name}/rollback", response_model=NamedModel)
 def roll_back_model(
-    call: Call, name: Name, to: Annotated[Rollback | None, examples.body(first={"version": 1})] = None
+    call: Call,
+    name: Name,
+    to: Annotated[Rollback | None, examples.body(first={"version": 1})] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Point the name at an earlier version's fit, as a new version."""
     with call.workspace.begin() as scope:
-        return answer(model_names.roll_back(scope, name, to.version if to else None))
+        return answer(model_names.roll_back(scope, name, to.version if to else None, call.new_id(idempotency_key)))
 
 
 @router.delete("/models/{name}", status_code=204)

@@ -62,10 +62,10 @@ def _lock(scope: Scope, name: str) -> sa.Row[Any] | None:
     return scope.connection.execute(same.returning(model_names)).first()
 
 
-def point(scope: Scope, name: str, fit_id: str, restores: int | None = None) -> NamedModel:
+def point(scope: Scope, name: str, fit_id: str, **rollback: int | str) -> NamedModel:
     current = _lock(scope, name)
     jobs.succeeded(scope, fit_id, "fit")
-    if current is None or current.fit_id != fit_id or restores:
+    if current is None or current.fit_id != fit_id or rollback:
         row = {
             "workspace": scope.workspace,
             "name": name,
@@ -74,13 +74,16 @@ def point(scope: Scope, name: str, fit_id: str, restores: int | None = None) -> 
         }
         change = model_names.update().where(_named(scope, model_names, name)) if current else model_names.insert()
         scope.connection.execute(change.values(row))
-        scope.connection.execute(model_versions.insert().values(**row, restores=restores, created_at=now()))
+        scope.connection.execute(model_versions.insert().values(**row, **rollback, created_at=now()))
     return get(scope, name)
 
 
-def roll_back(scope: Scope, name: str, version: int | None) -> NamedModel:
+def roll_back(scope: Scope, name: str, version: int | None, rollback_id: str) -> NamedModel:
     """By default to the version before the one in force, so that repeated rollbacks go further back."""
     _lock(scope, name)
+    repeated = _named(scope, model_versions, name) & (model_versions.c.rollback_id == rollback_id)
+    if scope.connection.scalar(sa.select(sa.exists().where(repeated))):
+        return get(scope, name)
     history = {each.version: each for each in get(scope, name).history}
 
     def original(number: int) -> int:
@@ -91,7 +94,7 @@ def roll_back(scope: Scope, name: str, version: int | None) -> NamedModel:
     wanted = original(original(max(history)) - 1 if version is None else version)
     if wanted not in history or not jobs.exists(scope, history[wanted].fit_id):
         raise Refusal("nothing_to_roll_back", "There is no such earlier version, or its fit has been deleted.")
-    return point(scope, name, history[wanted].fit_id, restores=wanted)
+    return point(scope, name, history[wanted].fit_id, restores=wanted, rollback_id=rollback_id)
 
 
 def delete(scope: Scope, name: str) -> None:

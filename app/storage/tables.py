@@ -130,6 +130,7 @@ model_versions = sa.Table(
     sa.Column("version", sa.Integer, primary_key=True),
     sa.Column("fit_id", Text, nullable=False),
     sa.Column("restores", sa.Integer),
+    sa.Column("rollback_id", Text),
     sa.Column("created_at", Moment, nullable=False),
 )
 

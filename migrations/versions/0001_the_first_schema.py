@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("fit_id", sa.Text(), nullable=False),
         sa.Column("restores", sa.Integer(), nullable=True),
+        sa.Column("rollback_id", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("workspace", "name", "version", name=op.f("model_versions_key")),
     )
