@@ -41,8 +41,8 @@ class Ends:
     @property
     def heights(self) -> Array:
         """Of the climbs that have reached a true top. One that converged beats one that crept as high."""
-        summit = self.summit
-        return np.where(summit.reached & ~self.spiked, summit.value + 1e-6 * summit.converged, -np.inf)
+        summit, sound = self.summit, ~self.spiked & np.isfinite(self.plain).all(axis=1)
+        return np.where(summit.reached & sound, summit.value + 1e-6 * summit.converged, -np.inf)
 
     def leaders(self, among: Mask, most: int, floor: float) -> list[int]:
         """The highest climbs above `floor` that are not the same one."""

@@ -124,13 +124,13 @@ def _evaluate(objective: Objective, point: Array, members: Integers, units: Arra
     return Evaluation(value, gradient * units, information * (units[:, None] * units))
 
 
-def is_firm(information: Array) -> Mask:
-    """Whether every eigenvalue is above FLAT."""
+def is_firm(information: Array, floor: float = FLAT) -> Mask:
+    """Whether every eigenvalue is above `floor`."""
     try:
-        np.linalg.cholesky(information - FLAT * np.eye(information.shape[-1]))
+        np.linalg.cholesky(information - floor * np.eye(information.shape[-1]))
     except np.linalg.LinAlgError:
         return np.asarray(
-            np.greater(np.linalg.eigvalsh(information)[:, 0], FLAT + 1e-15 * np.abs(information).max(axis=(1, 2)))
+            np.greater(np.linalg.eigvalsh(information)[:, 0], floor + 1e-15 * np.abs(information).max(axis=(1, 2)))
         )
     return np.ones(len(information), dtype=bool)
 

@@ -9,7 +9,7 @@ from models.arrays import Array, Mask, spaced_rows
 from models.climbs import Climbs, shape_grid
 from models.families.family import Family
 from models.likelihood import Likelihood
-from models.newton import Penalised, Stop, Summit, maximise
+from models.newton import Penalised, Stop, Summit, is_firm, maximise
 from models.observations import Observations
 from models.records import Refusal, quoted
 from models.starts import Line, assemble, least_squares, matched_start
@@ -131,8 +131,8 @@ def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
         if stage is likelihood:
             if ends.heights.max() > height:
                 best, height = ends, ends.heights.max()
-            # Until one climb has a top, the highest may all be on their way up spikes.
-            most = len(points) if most and best is None else most
+            # On few rows, or until one climb has a top, the highest may all be on their way up spikes.
+            most = len(points) if most and (best is None or len(likelihood) < 100) else most
             going_on = ends.leaders(ends.summit.stop == Stop.EXHAUSTED, most, height - margin)
         else:
             going_on = ends.leaders(~ends.spiked, most, ends.summit.value[~ends.spiked].max(initial=-np.inf) - margin)
@@ -156,7 +156,8 @@ def anchor(seen: Observations) -> float:
 def describe(summit: Summit, member: int, units: Array) -> Maximum:
     """Split a summit's inverse information into its firm and its runaway directions."""
     information = summit.information[member] * np.outer(units, units)
-    if summit.converged[member]:
+    # A top so flat that a standard error is over 100 is a limit in all but name.
+    if summit.converged[member] and is_firm(information[None], _RUNAWAY)[0]:
         root = np.linalg.inv(np.linalg.cholesky(information)).T
         flat = np.zeros(len(units), dtype=bool)
     else:

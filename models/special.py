@@ -121,7 +121,8 @@ def log_exprel(x: Array) -> Iterator[Array]:
     size, square = np.abs(x), x * x
     near, gap = size < 0.03, -np.expm1(-size)
     series = x / 2 + square * (1 / 24 - square * (1 / 2880 - square / 181440))
-    yield np.where(near, series, np.maximum(x, 0) + np.log(gap / size))
+    # It is never below x / 2, and that bound keeps it infinite, not NaN, where x has overflowed.
+    yield np.where(near, series, np.fmax(x / 2, np.maximum(x, 0) + np.log(gap / size)))
     series = 0.5 + x * (1 / 12 - square * (1 / 720 - square / 30240))
     yield np.where(near, series, -1 / np.expm1(-x) - 1 / x)
     series = 1 / 12 - square * (1 / 240 - square / 6048)

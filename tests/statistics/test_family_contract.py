@@ -92,7 +92,7 @@ def test_parameters_are_recovered_and_a_change_of_unit_changes_nothing(family):
     in_new_units += np.log(1e9) * np.array([1, 0, *(shape.has_unit for shape in family.shapes)])
     again = maximise(other.likelihood, other.whitened(in_new_units)[None], found.units, max_iterations=1)
     assert again.value[0] == pytest.approx(found.value, abs=1e-3)
-    assert again.reached[0] or not found.converged
+    assert again.converged[0] or not found.converged
 
 
 def is_identifiable(family):

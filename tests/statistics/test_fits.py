@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks import convergence
 from benchmarks.local import RIGHT, fit_columns, formula, regression_data
 from models.records import Refusal
 from models.table import Categorical
@@ -171,3 +172,16 @@ def test_refusals_name_the_cause(columns, change, options, code, words):
     with pytest.raises(Refusal, match=words) as caught:
         result(columns | change, **options)
     assert caught.value.code == code
+
+
+@pytest.mark.parametrize(
+    ("family", "censored", "wrong"),
+    [
+        ("kumaraswamy_exponential", False, False),
+        ("odd_loglogistic_burr", False, False),
+        ("exponentiated_weibull", True, True),
+    ],
+)
+def test_a_top_far_out_at_a_limit_is_found_and_called_a_boundary(family, censored, wrong):
+    line = convergence.run(convergence.Case(family, 30, censored, wrong, seed=3))
+    assert (convergence.succeeded(line), line["outcome"]) == (True, "boundary")
