@@ -1,5 +1,6 @@
 """Run the service."""
 
+import gc
 import signal
 import socket
 import threading
@@ -45,6 +46,7 @@ def serve(
     typer.echo(f"skewfit is serving at {address} (its docs page is {address}/docs)")
     for number in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises the signal again once it has stopped.
         signal.signal(number, lambda *_: node.exit())
+    gc.freeze()  # A full collection would walk everything imported, and stall requests for 0.1 s.
     uvicorn.Server(config).run([listener])
     node.exit()
 
