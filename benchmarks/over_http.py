@@ -89,7 +89,7 @@ def requests():
 
         race("Gamma, 1,000,000 x 10", slopes, {"glum": partial(glum_gamma, columns, formula(10))}, 2, within(1e-2))
         content = pd.DataFrame(columns).to_csv(index=False).encode()
-        peer = {"pandas.read_csv": lambda: timed(lambda: len(pd.read_csv(io.BytesIO(content))), 4)}
+        peer = {"pandas.read_csv": lambda: timed(lambda: len(pd.read_csv(io.BytesIO(content))))}
         race(
             "Store a CSV of 1,000,000 x 11",
             lambda: quick_client(own, "/v1/datasets", content)()["n_rows"],

@@ -71,7 +71,7 @@ tasks <- list(
 set.seed(1)
 work <- tasks[[request$task]]()
 times <- c()
-while (sum(times) < 2 && length(times) < 16) {
+while (sum(times) < (if (length(times) > 3) 3 else 10)) {
   started <- Sys.time()
   value <- work()
   times <- c(times, as.numeric(Sys.time() - started, units = "secs"))

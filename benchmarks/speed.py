@@ -220,7 +220,7 @@ def _large_fit(n):
     before, rng = psutil.Process().memory_info().rss, np.random.default_rng(0)
     columns = {f"x{k}": rng.normal(size=n) for k in range(10)}
     columns["y"] = rng.weibull(1.5, n) * np.exp(0.3 * columns["x0"])
-    seconds = timed(loglik(columns, "weibull"), budget=6).seconds
+    seconds = timed(loglik(columns, "weibull")).seconds
     return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before) / (n * 11 * 8)
 
 

@@ -24,10 +24,10 @@ class Absent(Exception):  # noqa: N818
     """A peer that is not installed."""
 
 
-def timed(work, budget=2.0):
-    """The median of up to 15 runs after a first one. Work that is slower than the budget runs once."""
-    times, deadline = [], time.perf_counter() + budget
-    while not times or (time.perf_counter() < deadline and len(times) < 16):
+def timed(work):
+    """The median of the runs after the first: 3 seconds of them, and at least three if 10 seconds allow."""
+    times = []
+    while sum(times) < (3 if len(times) > 3 else 10):
         started = time.perf_counter()
         value = work()
         times.append(time.perf_counter() - started)
