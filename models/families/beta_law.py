@@ -6,16 +6,19 @@ from scipy import special
 from models.arrays import Array
 from models.families.laws import Curve
 from models.families.ratio_law import FAR, FRACTION_DEPTH, RatioLaw, in_own_variables, tail_ratio
-from models.jets import Jet, piecewise
+from models.jets import Jet, piecewise, where
 from models.lazy import lazy
 from models.special import LOG_ROOT_2PI, exp, log, softplus, stirling_error
+
+_LIMIT = 100.0
+"""Past this log shape the law about its mode no longer changes, and SciPy would soon overflow."""
 
 
 class Beta(RatioLaw):
     """cdf I(a, b) at the probability whose log odds are the curve."""
 
     def __init__(self, log_a: Jet, log_b: Jet, odds: Curve) -> None:
-        self.point = odds.at - (log_a - log_b), log_a, log_b
+        self.point = odds.at - (log_a - log_b), _capped(log_a), _capped(log_b)
         self.log_slope = odds.log_slope
         self.upper = self.point[0].value > 0
 
@@ -36,6 +39,10 @@ class Beta(RatioLaw):
             (~far, lambda *point: tail_ratio(_log_kernel, _nearer_tail, *point)),
         ]
         return piecewise(cases, *self.point)
+
+
+def _capped(log_shape: Jet) -> Jet:
+    return where(log_shape.value > _LIMIT, lambda: Jet(np.full(log_shape.value.shape, _LIMIT)), lambda: log_shape)
 
 
 def _log_kernel(x: Jet, log_a: Jet, log_b: Jet) -> Jet:

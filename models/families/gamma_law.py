@@ -23,6 +23,8 @@ from models.special import (
 
 NEARLY_NORMAL = 0.01
 """The 1 / √shape below which a saddlepoint formula is right to 1e-9, and smoother than SciPy."""
+_SADDLE_REACH = 1.0
+"""Further than this from the mean, in logs, that formula drifts, and the continued fractions are exact."""
 
 
 def gamma_law(log_shape: Jet, x: Curve) -> Law:
@@ -31,6 +33,7 @@ def gamma_law(log_shape: Jet, x: Curve) -> Law:
     huge = log_shape.value > -2 * np.log(NEARLY_NORMAL)
     if not huge.any():
         return law
+    huge = huge & (np.abs(x.at.value) < _SADDLE_REACH)
     return Either(huge, _nearly_normal(exp(-0.5 * log_shape), x.times(0.5 * log_shape)), law)
 
 
@@ -40,7 +43,9 @@ def prentice_law(q: Jet, w: Curve) -> Law:
     log_size = 0.5 * log(q * q)
     skewed = _Gamma(-2 * log_size, Curve(w.at * q, w.log_slope + log_size))
     law = Either(q.value > 0, skewed, mirror(skewed))
-    return Either(small, _nearly_normal(q, w), law) if small.any() else law
+    if not small.any():
+        return law
+    return Either(small & (np.abs(skewed.x.value) < _SADDLE_REACH), _nearly_normal(q, w), law)
 
 
 @primitive

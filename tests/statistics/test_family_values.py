@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from models.families import FAMILIES, family_named
 from models.families.evaluation import EvaluationSpec, evaluate
+from models.jets import Jet, constants
 from models.records import Refusal
 
 
@@ -166,3 +167,26 @@ def test_theorem_1_gives_the_density_and_its_moments_and_generating_function():
 def test_refusals_name_the_cause(name, parameters, words):
     with pytest.raises(Refusal, match=words):
         evaluated(name, parameters)
+
+
+@pytest.mark.parametrize("log_shape", [9.2, 9.3, 12])
+def test_a_huge_gamma_shape_has_its_exact_hazard_far_into_the_tail(log_shape):
+    """A generator reads the baseline there, and any error in the hazard unbalances its density."""
+    t = np.array([1.5, 30, 600])
+    with np.errstate(all="ignore"):
+        found = FAMILIES["gamma"].standard_law(Jet(t), constants([np.array([log_shape])])).log_hazard.value
+    with mp.workdps(400):
+        a = mp.exp(log_shape)
+        # Γ(a, z) = z^a e^-z U(1, 1 + a, z), whose series in 1 / z converges here to the last digit.
+        points = [a * mp.exp(each) for each in t]
+        expected = [-mp.log(mp.fsum(mp.ff(a - 1, k) / z ** (k + 1) for k in range(40))) for z in points]
+    assert found == pytest.approx(np.array(expected, dtype=float), abs=1e-10)
+
+
+@pytest.mark.parametrize("log_b", [40, 400, 5000])
+def test_the_beta_generator_reaches_its_gamma_limit_past_overflow(log_b):
+    u = np.linspace(-3, 2, 6)
+    with np.errstate(all="ignore"):
+        law = FAMILIES["beta_exponential"].standard_law(Jet(u - log_b), constants(np.array([[np.log(2)], [log_b]])))
+        assert law.log_cdf.value == pytest.approx(stats.gamma.logcdf(np.exp(u), 2), rel=1e-9)
+        assert law.log_density.value == pytest.approx(stats.loggamma.logpdf(u, 2), rel=1e-9)
