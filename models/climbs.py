@@ -10,11 +10,13 @@ from models.arrays import Array, Mask
 from models.families.family import Family
 from models.jets import constants
 from models.likelihood import Likelihood
-from models.newton import Objective, Penalised, Summit, maximise
+from models.newton import Objective, Penalised, Stop, Summit, maximise
 from models.starts import Line, assemble, with_spread
 
 _GRIDS = ((), (-7, -3, -1, 0.3, 1.5, 3.5, 8), (-5, -1.5, 0.3, 2, 6), (-4, 0.3, 4))
 """Values on each link, by the number of shapes that the spread of the data leaves free."""
+_OVERFLOWED = 700
+"""A shape this far out on its link is at a limit, and any top there is rounding error."""
 
 
 def shape_grid(family: Family, rows: int) -> Array:
@@ -92,7 +94,9 @@ class Climbs:
         if centre is not None:
             objective = Penalised(anchored, centre, np.diag(0.003 / self.units**2))
         summit = maximise(objective, points, self.units, max_iterations=steps, level=level)
-        plain, jacobian, _ = anchored.plain(summit.coefficients, np.arange(len(points)))
+        plain, jacobian, changes = anchored.plain(summit.coefficients, np.arange(len(points)))
+        for change in changes[1:]:
+            summit.stop[summit.converged & (np.abs(change.value) > _OVERFLOWED)] = Stop.LEVELLED
         spiked = ~summit.converged
         if spiked.any():
             spiked[spiked] = _spiked(likelihood, plain[spiked], float(self.line.spread[0]))

@@ -119,10 +119,11 @@ def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
     rounds = [(first, 12, 40, 20), (first, 25, 16, 8), *((stage, 25, 6, 8) for stage in later)]
     rounds += [(likelihood, 40, 6, 3), (likelihood, 200, 0, 0)]
     best, height, iterations, spiked = None, -np.inf, 0, False
-    previous = first
+    previous, varied = first, list[Array]()
     for number, (stage, steps, most, margin) in enumerate(rounds):
         if stage is not previous:  # New rows may lie past the edge of every leader's distribution.
-            points = np.concatenate([points, climbs.starts(stage, np.zeros((1, len(ones) - 1)) + 0.3)])
+            points = np.concatenate([points, *varied, climbs.starts(stage, np.zeros((1, len(ones) - 1)) + 0.3)])
+            varied = []
         previous = stage
         # A climb that gets as far as the last round is creeping along a ridge, and may stop sooner.
         ends = climbs.run(stage, points, steps, None if stage is likelihood else centre, 3e-4 if most else 2e-3)
@@ -139,6 +140,8 @@ def _search(likelihood: Likelihood, ones: Array, progress: Progress) -> Maximum:
         if not going_on:
             break
         points = ends.summit.coefficients[going_on]
+        if not number and len(shapes) >= 20:  # Tops that a subsample merges can be distinct in all the rows.
+            varied = [points[:: -(len(points) // 6 + 1)]]
         progress((number + 1) / len(rounds))
     if best is None:
         raise _no_maximum(likelihood.family, spiked)
