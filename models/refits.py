@@ -89,9 +89,10 @@ class Refitter:
             origins = np.where(np.isfinite(plain.value[rest])[:, None], starts[rest], self.centre)
             summit = maximise(anchored, anchored.anchored(origins), self.units, max_iterations=150, level=3e-4)
             points, jacobians, _ = anchored.plain(summit.coefficients, np.arange(len(rest)))
-            found[rest], converged[rest] = (np.where(summit.reached[:, None], points, np.nan), summit.converged)
+            found[rest] = np.where(summit.reached[:, None], points, np.nan)
             for own in np.flatnonzero(summit.reached).tolist():
                 top = describe(summit, own, self.units)
+                converged[rest[own]] = top.converged
                 roots[int(rest[own])] = jacobians[own] @ top.root, jacobians[own] @ top.runaway
         return Refits(found, converged, plain.information, roots)
 

@@ -7,6 +7,8 @@ from scipy import stats
 from benchmarks import convergence
 from benchmarks.local import RIGHT, fit_columns, formula, regression_data
 from models.records import Refusal
+from models.refits import Refitter
+from models.search import find_maximum
 from models.table import Categorical
 from tests.conftest import R
 
@@ -185,3 +187,13 @@ def test_refusals_name_the_cause(columns, change, options, code, words):
 def test_a_top_far_out_at_a_limit_is_found_and_called_a_boundary(family, censored, wrong):
     line = convergence.run(convergence.Case(family, 30, censored, wrong, seed=3))
     assert (convergence.succeeded(line), line["outcome"]) == (True, "boundary")
+
+
+@pytest.mark.parametrize("family", ["burr", "maxwell_weibull"])
+def test_a_refit_agrees_with_its_fit_that_a_very_flat_top_is_a_boundary(family):
+    problem = convergence.Case(family, 30, censored=False, wrong=True, seed=3).problem()
+    with np.errstate(all="ignore"):
+        top = find_maximum(problem.likelihood, problem.ones)
+        again = Refitter.of(problem, top.coefficients, at_boundary=True).refit(problem.likelihood)
+    assert np.isnan(again.firm_roots).all()
+    assert (top.converged, again.converged[0], again.reached[0]) == (False, False, True)
