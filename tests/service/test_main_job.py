@@ -115,12 +115,19 @@ def test_a_name_moves_keeps_its_history_and_rolls_back(service):
     fits = [fit(service, family=family)["id"] for family in ("weibull", "gamma", "lognormal")]
     for fit_id in fits:
         service.http.put("/v1/models/costs", json={"fit_id": fit_id}).raise_for_status()
-    for key, fit_id in (("a", fits[1]), ("a", fits[1]), ("b", fits[0])):
-        moved = service.http.post("/v1/models/costs/rollback", headers={"Idempotency-Key": key})
-        assert moved.json()["fit_id"] == fit_id
+    assert [service.post("/v1/models/costs/rollback")["fit_id"] for _ in range(2)] == [fits[1], fits[0]]
     assert problem(service.http.post("/v1/models/costs/rollback")) == (409, "nothing_to_roll_back")
     assert service.post("/v1/models/costs/predict", ROWS) == service.post(f"/v1/fits/{fits[0]}/predict", ROWS)
     assert len(service.get("/v1/models/costs")["history"]) == 5
+
+
+def test_a_repeated_rollback_moves_the_name_once(service):
+    fits = [fit(service, family=family)["id"] for family in ("weibull", "gamma", "lognormal")]
+    for fit_id in fits:
+        service.http.put("/v1/models/retried", json={"fit_id": fit_id}).raise_for_status()
+    for key, fit_id in (("a", fits[1]), ("a", fits[1]), ("b", fits[0])):
+        moved = service.http.post("/v1/models/retried/rollback", headers={"Idempotency-Key": key})
+        assert moved.json()["fit_id"] == fit_id
 
 
 @pytest.mark.parametrize("estimator", ["mle", "bayes"])
