@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from pydantic import Field
 
-from models.records import Record, Refusal, quoted
+from models.core.records import Record, Refusal, quoted
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -7,7 +7,7 @@ import psutil
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from models.specification import Limits
+from models.core.specification import Limits
 
 GIB = 2**30
 

@@ -24,11 +24,11 @@ from benchmarks.local import (
     slopes,
     true_quantiles,
 )
-from models.families.quantiles import normal_log_odds
+from models.core.records import Refusal
+from models.core.table import Table
+from models.distributions.quantiles import normal_log_odds
 from models.prediction.predict import predict
 from models.prediction.quantities import AtPoint, NewObservation, Quantile, Summary
-from models.records import Refusal
-from models.table import Table
 
 FAMILIES = ("weibull", "gamma", "gamma_maxwell", "lognormal", "inverse_exponential")
 P = 3

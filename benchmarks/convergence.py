@@ -16,18 +16,18 @@ import numpy as np
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from models.arrays import spaced_rows
-from models.climbs import Climbs
-from models.families import FAMILIES
-from models.families.quantiles import log_odds, log_quantiles
-from models.formula.resolve import read_formulas
-from models.newton import Stop
-from models.problem import prepare
-from models.records import Refusal
-from models.search import find_maximum
-from models.specification import FitSpec, Limits
-from models.starts import least_squares
-from models.table import Table
+from models.core.arrays import spaced_rows
+from models.core.records import Refusal
+from models.core.specification import FitSpec, Limits
+from models.core.table import Table
+from models.distributions.catalogue import FAMILIES
+from models.distributions.quantiles import log_odds, log_quantiles
+from models.likelihood.formulas import read_formulas
+from models.likelihood.problem import prepare
+from models.numerics.newton import Stop
+from models.optimise.climbs import Climbs
+from models.optimise.search import find_maximum
+from models.optimise.starts import least_squares
 
 WRONG = ("weibull", "lognormal", "gamma", "loglogistic", "inverse_gaussian", "gamma_maxwell")
 RANDOM_STARTS = 40

@@ -11,7 +11,7 @@ from scipy.stats import chisquare
 
 from benchmarks.calibration import outcomes, workers
 from benchmarks.local import RIGHT, SHAPES, fit_columns, formula, regression_data, slopes, true_quantiles
-from models.families.quantiles import normal_log_odds
+from models.distributions.quantiles import normal_log_odds
 
 P = 2
 ERRORS = {

@@ -3,17 +3,17 @@
 import numpy as np
 from pydantic import TypeAdapter
 
-from models.analyses.catalogue import AnalysisSpec
-from models.arrays import quietly
-from models.families import FAMILIES
-from models.families.quantiles import log_quantiles
-from models.fit import fit
-from models.fitted import Fitted
-from models.formula.resolve import read_formulas
-from models.problem import prepare
-from models.search import unreported
-from models.specification import FitSpec, Limits
-from models.table import Table
+from models.core.arrays import quietly
+from models.core.progress import unreported
+from models.core.specification import FitSpec, Limits
+from models.core.table import Table
+from models.diagnostics.catalogue import AnalysisSpec
+from models.distributions.catalogue import FAMILIES
+from models.distributions.quantiles import log_quantiles
+from models.estimators.fit import fit
+from models.inference.fitted import Fitted
+from models.likelihood.formulas import read_formulas
+from models.likelihood.problem import prepare
 
 ANALYSIS = TypeAdapter(AnalysisSpec)
 RIGHT = {"type": "right", "event": "event"}

@@ -18,12 +18,12 @@ from benchmarks import over_http
 from benchmarks.local import RIGHT, analyse, fit_columns, fitted, formula, regression_data
 from benchmarks.python_peers import glum_gamma, lifelines_weibull, numpyro_weibull
 from benchmarks.timing import duration, heading, in_r, line, race, same_maximum, timed, within
-from models.comparison import ComparisonSpec, compare, read_candidates
+from models.choosing.comparison import ComparisonSpec, compare, read_candidates
+from models.core.progress import unreported
+from models.core.specification import Limits
+from models.core.table import Categorical, Table
 from models.prediction.predict import predict
 from models.prediction.quantities import Quantile
-from models.search import unreported
-from models.specification import Limits
-from models.table import Categorical, Table
 
 COLUMNS = ("Work", "skewfit", "Peers", "Ratio to the fastest", "Target")
 

@@ -36,7 +36,7 @@ def list_keys() -> None:
 def revoke(key_id: Annotated[str, typer.Argument(metavar="ID", help="From `skewfit keys list`.")]) -> None:
     """Stop a key from working, on every node."""
     from app.storage import keys
-    from models.records import Refusal
+    from models.core.records import Refusal
 
     try:
         keys.revoke(settings_and_database()[1], key_id)

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from models.records import Note, Record
-from models.table import TRUTH, Categorical, Column
+from models.core.records import Note, Record
+from models.core.table import TRUTH, Categorical, Column
 
 ColumnType = Literal["number", "integer", "boolean", "text", "date"]
 

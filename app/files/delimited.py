@@ -14,7 +14,7 @@ from app.files.grid import TOP_ROWS, Grid, filled, find_header, is_all_numbers, 
 from app.files.limits import check_size
 from app.files.options import ReadOptions
 from app.settings import Settings
-from models.records import Refusal, quoted
+from models.core.records import Refusal, quoted
 
 _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"

@@ -15,7 +15,7 @@ from app.files import numbers
 from app.files.columns import Read
 from app.files.inference import typed_table
 from app.files.options import ReadOptions
-from models.records import Note, Refusal, quoted
+from models.core.records import Note, Refusal, quoted
 
 TOP_ROWS = 200
 """How many rows are looked at to find the header."""

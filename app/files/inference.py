@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from app.files import dates, numbers
 from app.files.columns import DOUBT, Read
 from app.files.options import ReadOptions
-from models.arrays import BLOCK, in_parallel
-from models.records import Note, Refusal, listing, quoted
-from models.table import SPELLINGS_OF_TRUTH
+from models.core.arrays import BLOCK, in_parallel
+from models.core.records import Note, Refusal, listing, quoted
+from models.core.table import SPELLINGS_OF_TRUTH
 
 _MISSING_IN_TEXT = [
     "na",

@@ -13,7 +13,7 @@ from app.files.json_tables import JsonTable
 from app.files.options import ReadOptions
 from app.problems import too_large
 from app.settings import Settings
-from models.records import Refusal, quoted, validated
+from models.core.records import Refusal, quoted, validated
 
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 

@@ -17,8 +17,8 @@ from app.files.inference import typed_table
 from app.files.limits import check_size
 from app.files.options import ReadOptions
 from app.settings import Settings
-from models.records import Refusal, Request, quoted
-from models.table import SPELLINGS_OF_TRUTH, TRUTH, Categorical, Column, Table, level_name, require_columns
+from models.core.records import Refusal, Request, quoted
+from models.core.table import SPELLINGS_OF_TRUTH, TRUTH, Categorical, Column, Table, level_name, require_columns
 
 Cell = StrictInt | StrictFloat | StrictBool | str | None
 

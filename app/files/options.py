@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from models.records import Request
+from models.core.records import Request
 
 
 class ReadOptions(Request):

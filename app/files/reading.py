@@ -19,7 +19,7 @@ from app.files.options import ReadOptions
 from app.files.parquet import read_parquet
 from app.files.workbooks import read_workbook
 from app.settings import Settings
-from models.records import Refusal, quoted
+from models.core.records import Refusal, quoted
 
 
 def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, str | None]:

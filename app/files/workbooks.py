@@ -13,7 +13,7 @@ from app.files.json_tables import arrow_cells, cell_text
 from app.files.limits import check_size, check_unpacked
 from app.files.options import ReadOptions
 from app.settings import Settings
-from models.records import Note, Refusal, listing, quoted
+from models.core.records import Note, Refusal, listing, quoted
 
 MOST_CELLS = 20_000_000
 """Of a sheet's rectangle, from A1 to its farthest cell. The reader allocates all of it."""

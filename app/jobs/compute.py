@@ -20,9 +20,9 @@ from app.storage import fits, jobs
 from app.storage.chunks import write_table
 from app.storage.database import Scope, Workspace, open_engine
 from app.storage.tables import result_chunks
-from models.records import Refusal
-from models.results import FitResult
-from models.search import Progress
+from models.core.progress import Progress
+from models.core.records import Refusal
+from models.inference.results import FitResult
 from models.studies.specification import StudyResult
 
 MAX_STARTS = 25

@@ -11,17 +11,17 @@ from app.storage import jobs
 from app.storage.database import new_id
 from app.storage.datasets import Dataset
 from app.storage.fits import StoredModel
-from models.analyses.catalogue import AnalysisSpec
-from models.arrays import quietly
-from models.comparison import ComparisonSpec, compare, read_candidates
-from models.fit import Fit, fit
-from models.formula.resolve import read_formulas
-from models.likelihood_ratio import likelihood_ratio
-from models.problem import prepare
-from models.records import Record
-from models.residual_report import residual_report
-from models.selection import SelectionSpec, select
-from models.specification import FitSpec
+from models.choosing.comparison import ComparisonSpec, compare, read_candidates
+from models.choosing.selection import SelectionSpec, select
+from models.core.arrays import quietly
+from models.core.records import Record
+from models.core.specification import FitSpec
+from models.diagnostics.catalogue import AnalysisSpec
+from models.diagnostics.likelihood_ratio import likelihood_ratio
+from models.diagnostics.residual_report import residual_report
+from models.estimators.fit import Fit, fit
+from models.likelihood.formulas import read_formulas
+from models.likelihood.problem import prepare
 from models.studies.specification import StudySpec
 from models.studies.study import Share, Study, Tally
 

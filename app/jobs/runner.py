@@ -12,7 +12,7 @@ from app.logs import log_failure
 from app.problems import too_large
 from app.settings import Settings
 from app.storage import jobs
-from models.records import Refusal
+from models.core.records import Refusal
 
 MAX_CRASHES = 4
 _WATCH_SECONDS = 0.2

@@ -11,10 +11,10 @@ from app.settings import Settings
 from app.storage import datasets, fits
 from app.storage.database import Workspace
 from app.storage.fits import StoredModel
-from models.fitted import Fitted
-from models.records import Record
-from models.search import Progress
-from models.table import Table
+from models.core.progress import Progress
+from models.core.records import Record
+from models.core.table import Table
+from models.inference.fitted import Fitted
 
 
 @dataclass(frozen=True)

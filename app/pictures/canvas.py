@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from models.arrays import Array, Integers, spaced_rows
+from models.core.arrays import Array, Integers, spaced_rows
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = COLOURS = (

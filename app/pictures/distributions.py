@@ -8,14 +8,14 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
 from app.pictures.canvas import BLUE, GREY, PALE, dots, is_wide, logarithmic, panels, single, text
-from models.arrays import Array, spaced_rows
-from models.families.evaluation import functions_at, linked_parameters
-from models.families.family import Family
-from models.families.quantiles import log_odds, log_quantiles
-from models.fitted import Fitted
+from models.core.arrays import Array, spaced_rows
+from models.core.records import not_applicable
+from models.distributions.evaluation import functions_at, linked_parameters
+from models.distributions.family import Family
+from models.distributions.quantiles import log_odds, log_quantiles
 from models.formula.syntax import label
-from models.kaplan_meier import kaplan_meier
-from models.records import not_applicable
+from models.inference.fitted import Fitted
+from models.numerics.kaplan_meier import kaplan_meier
 
 _CURVES = {"density": "pdf", "cdf": "cdf", "hazard": "hazard", "survival": "survival"}
 

@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from app.pictures.canvas import BLUE, COLOURS, GREY, dots, is_wide, logarithmic, panels, single, text
-from models.arrays import spaced_rows
-from models.fitted import Fitted
+from models.core.arrays import spaced_rows
+from models.core.records import not_applicable
 from models.formula.syntax import label
+from models.inference.fitted import Fitted
 from models.prediction.effects import EffectCurve
 from models.prediction.predict import predict
 from models.prediction.quantities import NewObservation
 from models.prediction.ratios import Ratio
-from models.records import not_applicable
 
 _MOST_LINES = 40
 _STUDY = {

@@ -12,12 +12,12 @@ from matplotlib.figure import Figure
 from app.jobs.work import Work
 from app.pictures import diagnostics, distributions, estimates
 from app.storage import datasets, fits, jobs
-from models.families import family_named
-from models.fitted import Fitted
+from models.core.records import Refusal, listing, not_applicable
+from models.core.table import as_numbers
+from models.distributions.catalogue import family_named
 from models.formula.syntax import label
+from models.inference.fitted import Fitted
 from models.prediction.effects import Along, EffectsSpec
-from models.records import Refusal, listing, not_applicable
-from models.table import as_numbers
 
 _BEST_DRAWN = 4
 _MOST_PANELS = 24

@@ -11,9 +11,9 @@ from app.routes.jobs import JobList
 from app.routes.submission import Check, Job, Order, computed, finished, job_responses, shown, submit
 from app.storage import fits, jobs
 from app.storage.database import Scope
-from models.analyses.analysis import Analysis
-from models.analyses.catalogue import AnalysisResult, AnalysisSpec
-from models.likelihood_ratio import LikelihoodRatio
+from models.diagnostics.analysis import Analysis
+from models.diagnostics.catalogue import AnalysisResult, AnalysisSpec
+from models.diagnostics.likelihood_ratio import LikelihoodRatio
 
 router = APIRouter(prefix="/v1/fits/{id}", tags=["Diagnostics"])
 

@@ -12,9 +12,9 @@ from app.routes.fits import OnDataset, WithData, checked_cells, fit_cells
 from app.routes.jobs import add_collection
 from app.routes.submission import Job, Order, job_responses, submit
 from app.storage.database import Scope
-from models.comparison import ComparisonResult, ComparisonSpec, ranking_rule, read_candidates
-from models.formula.resolve import read_formulas
-from models.selection import SelectionResult, SelectionSpec, check_rule
+from models.choosing.comparison import ComparisonResult, ComparisonSpec, ranking_rule, read_candidates
+from models.choosing.selection import SelectionResult, SelectionSpec, check_rule
+from models.likelihood.formulas import read_formulas
 from models.studies.specification import StudyResult, StudySpec
 from models.studies.study import Study
 

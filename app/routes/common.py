@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from app.files.writing import TABLE_WRITERS
 from app.node import Node
 from app.storage.database import Workspace, new_id
-from models.records import Record
+from models.core.records import Record
 
 Item = TypeVar("Item")
 PAGE_ROWS = 10_000

@@ -20,10 +20,10 @@ from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Off
 from app.storage import datasets
 from app.storage.chunks import page_of
 from app.storage.datasets import Dataset
-from models.arrays import Array
-from models.records import Number, Record, Refusal, validated
-from models.summary import Described, correlations, describe
-from models.table import Categorical
+from models.core.arrays import Array
+from models.core.records import Number, Record, Refusal, validated
+from models.core.table import Categorical
+from models.diagnostics.summary import Described, correlations, describe
 
 router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 

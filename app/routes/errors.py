@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from app.logs import log_failure
 from app.problems import MEDIA_TYPE, ProblemDetails
-from models.records import Refusal, explain_invalid
+from models.core.records import Refusal, explain_invalid
 
 _CODES = {404: "not_found", 405: "method_not_allowed", 413: "body_too_large"}
 _HEADERS = {401: {"WWW-Authenticate": 'Basic realm="skewfit"'}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Path, Response
 
 from app.routes import examples
 from app.routes.common import Limit, Offset, Page, answer
-from models.families import FAMILIES, family_named
-from models.families.evaluation import Evaluated, EvaluationSpec, evaluate
-from models.families.family import Family
-from models.records import Record, Refusal
+from models.core.records import Record, Refusal
+from models.distributions.catalogue import FAMILIES, family_named
+from models.distributions.evaluation import Evaluated, EvaluationSpec, evaluate
+from models.distributions.family import Family
 
 router = APIRouter(prefix="/v1/families", tags=["Families"])
 

@@ -16,12 +16,12 @@ from app.routes.submission import Job, Order, job_responses, required, submit
 from app.storage import datasets, fits, jobs
 from app.storage.database import Scope, new_id
 from app.storage.datasets import Dataset
-from models.checks import check_columns
-from models.formula.resolve import Formulas, read_formulas
-from models.records import Number, Record, Request
-from models.residual_report import ResidualReport
-from models.results import FitResult
-from models.specification import FitSpec
+from models.core.records import Number, Record, Request
+from models.core.specification import FitSpec
+from models.diagnostics.residual_report import ResidualReport
+from models.estimators.checks import check_columns
+from models.inference.results import FitResult
+from models.likelihood.formulas import Formulas, read_formulas
 
 router = APIRouter(prefix="/v1/fits", tags=["Fits"])
 

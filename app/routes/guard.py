@@ -20,7 +20,7 @@ from app.node import Node
 from app.problems import too_large
 from app.routes.errors import answer_for
 from app.storage import keys
-from models.records import Refusal
+from models.core.records import Refusal
 
 OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json")
 _KEYS_FRESH_SECONDS = 0.25

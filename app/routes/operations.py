@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 
 from app.routes.common import Call
 from app.storage import jobs, nodes
-from models.records import Record, Refusal
+from models.core.records import Record, Refusal
 
 router = APIRouter(tags=["Operations"])
 

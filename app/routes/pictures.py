@@ -17,14 +17,14 @@ from app.routes.fits import residual_job
 from app.routes.submission import Order, computed, required
 from app.storage import datasets, fits, jobs
 from app.storage.database import Scope, new_id
-from models.analyses.analysis import Analysis
-from models.analyses.envelope import Envelope
-from models.analyses.goodness_of_fit import GoodnessOfFit
-from models.analyses.influence import Influence
-from models.analyses.profile import Profile
-from models.families import FAMILIES
-from models.records import Refusal, Request
-from models.residuals import ResidualKind
+from models.core.records import Refusal, Request
+from models.diagnostics.analysis import Analysis
+from models.diagnostics.envelope import Envelope
+from models.diagnostics.goodness_of_fit import GoodnessOfFit
+from models.diagnostics.influence import Influence
+from models.diagnostics.profile import Profile
+from models.distributions.catalogue import FAMILIES
+from models.likelihood.residuals import ResidualKind
 
 router = APIRouter(prefix="/v1", tags=["Pictures"])
 

@@ -18,12 +18,12 @@ from app.routes.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
 from app.storage import datasets, fits
 from app.storage.chunks import page_of
 from app.storage.fits import StoredModel
+from models.core.records import Note, Number, Record
+from models.core.table import Table
 from models.prediction.effects import Effects, EffectsSpec
 from models.prediction.predict import is_instant, needed_columns, predict
 from models.prediction.quantities import FromColumn, NewObservation, Point, Quantity, Summary
 from models.prediction.score import Score, score, scoring_formulas
-from models.records import Note, Number, Record
-from models.table import Table
 
 router = APIRouter(prefix="/v1/fits", tags=["Predictions"])
 

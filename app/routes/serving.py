@@ -18,9 +18,9 @@ from app.routes.submission import finished, shown
 from app.storage import fits, jobs, model_names
 from app.storage.fits import StoredModel
 from app.storage.model_names import NamedModel, Pointer
-from models import records
-from models.integrity import check_model
-from models.results import FitResult
+from models.core import records
+from models.inference.integrity import check_model
+from models.inference.results import FitResult
 
 router = APIRouter(prefix="/v1", tags=["Serving"])
 

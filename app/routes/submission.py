@@ -17,7 +17,7 @@ from app.routes.common import Caller, answer
 from app.routes.errors import problem_response
 from app.storage import jobs
 from app.storage.database import Scope, new_id
-from models.records import Record, Refusal
+from models.core.records import Record, Refusal
 
 Spec = TypeVar("Spec")
 Result = TypeVar("Result")

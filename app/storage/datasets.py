@@ -12,8 +12,8 @@ from app.files.json_tables import column_as
 from app.storage.chunks import read_table, write_table
 from app.storage.database import Scope, now
 from app.storage.tables import dataset_chunks, datasets, jobs
-from models.records import Note, Record, Refusal
-from models.table import Column, Table, require_columns
+from models.core.records import Note, Record, Refusal
+from models.core.table import Column, Table, require_columns
 
 _FIELDS = [column for column in datasets.c if column.name != "workspace"]
 _BY_ID = sa.select(*_FIELDS).where(

@@ -11,16 +11,16 @@ from app.files.columns import ColumnType
 from app.storage import datasets, jobs
 from app.storage.database import Scope
 from app.storage.tables import coefficients, diagnostics, fits
-from models.fitted import Fitted
-from models.formula.resolve import read_formulas
-from models.model import Model
+from models.core.records import Note, Record, Refusal
+from models.core.specification import Limits
+from models.inference.fitted import Fitted
+from models.inference.model import Model
+from models.inference.results import Coefficient, FitResult
+from models.likelihood.formulas import read_formulas
+from models.likelihood.problem import prepare, usable_rows
 from models.prediction.effects import ContrastResult, Effects, EffectsSpec, averaged_effects
 from models.prediction.quantities import point_columns
 from models.prediction.ratios import ratios
-from models.problem import prepare, usable_rows
-from models.records import Note, Record, Refusal
-from models.results import Coefficient, FitResult
-from models.specification import Limits
 
 
 class StoredModel(Record):

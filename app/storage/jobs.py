@@ -11,7 +11,7 @@ from app.problems import ProblemDetails
 from app.storage.chunks import page_of, read_table
 from app.storage.database import Scope, now
 from app.storage.tables import jobs, model_names, result_chunks
-from models.records import Refusal, listing
+from models.core.records import Refusal, listing
 
 UNFINISHED = ("queued", "running")
 INTERNAL_KINDS = ("residuals", "likelihood_ratio", "picture", "report", "piece")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from app.storage import jobs
 from app.storage.database import Scope, now
 from app.storage.tables import model_names, model_versions
-from models.records import Record, Refusal
+from models.core.records import Record, Refusal
 
 _POINTER = sa.select(model_names).where(
     model_names.c.workspace == sa.bindparam("workspace"), model_names.c.name == sa.bindparam("own")

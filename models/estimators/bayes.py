@@ -6,16 +6,17 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp, softmax
 
-from models.arrays import Array
+from models.core.arrays import Array
+from models.core.progress import Progress
+from models.core.records import Note, Refusal
+from models.core.specification import Bayes
 from models.estimators.estimate import Estimate
 from models.estimators.posterior import Draws, Posterior
 from models.estimators.priors import Prior, given_prior, weak_prior
-from models.problem import Problem
-from models.records import Note, Refusal
-from models.results import Extras, UsedPrior
-from models.search import Progress, find_maximum
-from models.specification import Bayes
-from models.weighted import weighted_quantiles
+from models.inference.results import Extras, UsedPrior
+from models.likelihood.problem import Problem
+from models.numerics.weighted import weighted_quantiles
+from models.optimise.search import find_maximum
 
 KEPT_DRAWS = 2_000
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.arrays import Array
+from models.core.arrays import Array
+from models.core.progress import Progress, unreported
+from models.core.records import Refusal
 from models.estimators.bayes import bayes
 from models.estimators.estimate import Estimate
 from models.estimators.maximum_likelihood import maximum_likelihood
 from models.estimators.robust import robust, robust_point
 from models.estimators.two_stage import two_stage, two_stage_point
-from models.problem import Problem
-from models.records import Refusal
-from models.search import Progress, find_maximum, unreported
+from models.likelihood.problem import Problem
+from models.optimise.search import find_maximum
 
 
 @dataclass(frozen=True)

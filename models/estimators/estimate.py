@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from models.arrays import Array
-from models.records import Note
-from models.results import Extras
+from models.core.arrays import Array
+from models.core.records import Note
+from models.inference.results import Extras
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
-from models.arrays import Array
+from models.core.arrays import Array
 
 LogDensity = Callable[[Array], Array]
 

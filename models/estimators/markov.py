@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_expit, logsumexp
 
-from models.arrays import Array
+from models.core.arrays import Array
+from models.core.progress import Progress
 from models.estimators.importance import LogDensity, Mixture
-from models.search import Progress
 
 CHAINS = 64
 _WARM_UP, _RUN, _MOST_RUNS, _MOST_LEAPS = 30, 50, 24, 24

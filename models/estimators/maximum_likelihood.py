@@ -1,10 +1,11 @@
 """Maximum likelihood, with each kind of covariance."""
 
-from models.calibration import bias_shift, jackknife_root
-from models.covariance import expected_root, sandwich_root
+from models.core.progress import Progress
 from models.estimators.estimate import Estimate
-from models.problem import Problem
-from models.search import Progress, find_maximum
+from models.inference.calibration import bias_shift, jackknife_root
+from models.inference.covariance import expected_root, sandwich_root
+from models.likelihood.problem import Problem
+from models.optimise.search import find_maximum
 
 
 def maximum_likelihood(problem: Problem, progress: Progress) -> Estimate:

@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from models.anchoring import Anchored
-from models.arrays import Array, Integers, blocks, spaced_rows
-from models.climbs import Climbs, shape_grid
+from models.core.arrays import Array, Integers, blocks, spaced_rows
+from models.core.progress import Progress, unreported
+from models.core.records import Refusal
 from models.estimators.importance import Mixture, Weighted
 from models.estimators.markov import CHAINS, bridged_evidence, sample_chains
-from models.likelihood import Likelihood
-from models.newton import Evaluation, Penalised, Summit, maximise
-from models.records import Refusal
-from models.results import Sampler
-from models.search import Progress, anchor, line_and_units, unreported
-from models.starts import matched_start
+from models.inference.results import Sampler
+from models.likelihood.likelihood import Likelihood
+from models.numerics.newton import Evaluation, Penalised, Summit, maximise
+from models.optimise.anchoring import Anchored, anchor
+from models.optimise.climbs import Climbs, shape_grid
+from models.optimise.starts import line_and_units, matched_start
 
 WANTED = 5_000
 """The effective sample size."""

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from models.arrays import Array, Integers
-from models.problem import Problem
-from models.records import Refusal, listing, quoted
-from models.special import LOG_ROOT_2PI
-from models.specification import NormalPrior
-from models.starts import least_squares, mean_shape_offsets
+from models.core.arrays import Array, Integers
+from models.core.records import Refusal, listing, quoted
+from models.core.specification import NormalPrior
+from models.likelihood.problem import Problem
+from models.numerics.special import LOG_ROOT_2PI
+from models.optimise.starts import least_squares, mean_shape_offsets
 
 _LEVEL_SD, _SLOPE_SD = 10.0, 5.0
 _FIRST_SHAPE_SD, _OTHER_SHAPE_SD, _SHAPE_SLOPE_SD = 5.0, 2.5, 2.5

@@ -7,21 +7,21 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from models.arrays import BLOCK, Array, blocks, spaced_rows
-from models.covariance import sandwich_root
+from models.core.arrays import BLOCK, Array, blocks, spaced_rows
+from models.core.progress import Progress
+from models.core.records import Note, Refusal, in_rows, row_notes
+from models.core.specification import Robust
+from models.distributions.family import Family
+from models.distributions.quantiles import normal_log_odds, normal_score, quantiles_between
 from models.estimators.estimate import Estimate
 from models.estimators.robust_start import covariate_weights, robust_start
 from models.estimators.weighting import Weighting
-from models.families.family import Family
-from models.families.quantiles import normal_log_odds, normal_score, quantiles_between
-from models.jets import variables
-from models.likelihood import Likelihood, row_logliks
-from models.observations import Observations
-from models.problem import Problem
-from models.records import Note, Refusal, in_rows, row_notes
-from models.residuals import Residuals
-from models.search import Progress
-from models.specification import Robust
+from models.inference.covariance import sandwich_root
+from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.observations import Observations
+from models.likelihood.problem import Problem
+from models.likelihood.residuals import Residuals
+from models.numerics.jets import variables
 
 _REACH = 6.5
 """Expectations run over quantile residuals within this: the rest has a probability of 1e-10."""

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.arrays import Array, Integers, Mask, spaced_rows
-from models.design import Design
-from models.families.quantiles import normal_score
+from models.core.arrays import Array, Integers, Mask, spaced_rows
+from models.core.records import Refusal
+from models.distributions.quantiles import normal_score
 from models.formula.functions import evaluate
 from models.formula.syntax import Call
-from models.likelihood import Likelihood
-from models.newton import maximise
-from models.problem import Problem
-from models.records import Refusal
-from models.residuals import Residuals
-from models.search import find_maximum
-from models.starts import least_squares
+from models.likelihood.likelihood import Likelihood
+from models.likelihood.problem import Problem
+from models.likelihood.residuals import Residuals
+from models.numerics.design import Design
+from models.numerics.newton import maximise
+from models.optimise.search import find_maximum
+from models.optimise.starts import least_squares
 
 _KEPT_SHARE = 0.7
 _SUBSETS = 20

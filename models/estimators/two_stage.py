@@ -5,22 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln
 
-from models.arrays import Array
-from models.design import Design
+from models.core.arrays import Array
+from models.core.progress import Progress
+from models.core.records import Note, Refusal
+from models.core.specification import TwoStage
+from models.distributions.catalogue import FAMILIES
 from models.estimators.estimate import Estimate
-from models.estimators.resampling import case_weights
 from models.estimators.weighting import Weighting
-from models.families import FAMILIES
-from models.likelihood import Likelihood
-from models.newton import is_firm, maximise
-from models.problem import Problem
-from models.records import Note, Refusal
-from models.refits import batches
-from models.results import Extras, UsedPrior
-from models.search import Progress, find_maximum
-from models.special import LOG_2
-from models.specification import TwoStage
-from models.weighted import weighted_median
+from models.inference.resampling import case_weights
+from models.inference.results import Extras, UsedPrior
+from models.likelihood.likelihood import Likelihood
+from models.likelihood.problem import Problem
+from models.numerics.design import Design
+from models.numerics.newton import is_firm, maximise
+from models.numerics.special import LOG_2
+from models.numerics.weighted import weighted_median
+from models.optimise.refits import batches
+from models.optimise.search import find_maximum
 
 _MOST_STEPS = 1000
 _SHRINKS = Note(

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.arrays import Array
-from models.records import Refusal
+from models.core.arrays import Array
+from models.core.records import Refusal
 
 _DEFAULTS = {"none": (), "biweight": (4.685,), "huber": (1.345,), "hampel": (2.0, 4.0, 8.0)}
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import BSpline
 
-from models.arrays import Array
+from models.core.arrays import Array
 
 Options = dict[str, Any]
 Learned = dict[str, list[float]]

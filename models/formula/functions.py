@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Array
+from models.core.arrays import Array
+from models.core.records import Refusal, in_rows, listing, quoted
+from models.core.table import Table
 from models.formula.bases import BASES, Options
 from models.formula.syntax import DOT, Call, Constant, Expression, Name, broken, label
-from models.records import Refusal, in_rows, listing, quoted
-from models.table import Table
 
 _OPERATORS: dict[str, np.ufunc] = {"+": np.add, "*": np.multiply, "/": np.divide, "^": np.power}
 _ELEMENTARY: dict[str, Callable[[Array], Array]] = {

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from models.arrays import Array, Integers
-from models.design import Columns, Indicators
+from models.core.arrays import Array, Integers
+from models.core.records import Note, Refusal, in_rows, listing, quoted, row_notes
+from models.core.specification import Limits
+from models.core.table import Categorical, Table, as_categorical, matching_level
 from models.formula.functions import FACTORS, evaluate, learn, options
 from models.formula.syntax import Call, Expression, Name, broken, columns_in, label
 from models.formula.terms import RightSide
-from models.records import Note, Refusal, in_rows, listing, quoted, row_notes
-from models.specification import Limits
-from models.table import Categorical, Table, as_categorical, matching_level
+from models.numerics.design import Columns, Indicators
 
 INTERCEPT = "Intercept"
 MOST_DENSE_CELLS = 24

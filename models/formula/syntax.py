@@ -8,8 +8,8 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
-from models.records import Refusal, quoted
-from models.table import level_name
+from models.core.records import Refusal, quoted
+from models.core.table import level_name
 
 MAX_LENGTH = 50_000
 MAX_DEPTH = 30

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from models.core.records import Refusal, quoted
 from models.formula.functions import check
 from models.formula.syntax import Call, Constant, Expression, Name, broken, columns_in, label
-from models.records import Refusal, quoted
 
 Term = frozenset[int]
 """Positions in the list of variables."""

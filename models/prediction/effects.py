@@ -6,17 +6,17 @@ from typing import Annotated
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from models.arrays import BLOCK, Array, quietly, spaced_rows
+from models.core.arrays import BLOCK, Array, quietly, spaced_rows
+from models.core.records import Note, Number, Record, Refusal, Request, listing, not_applicable, quoted
+from models.core.table import Categorical, Column, Table, level_name, matching_level
 from models.formula.syntax import columns_in
-from models.jets import constants, variables
-from models.model import Model
+from models.inference.model import Model
+from models.inference.results import Estimated
+from models.numerics.jets import constants, variables
+from models.optimise.maximum import runs_away
 from models.prediction.predict import block_size, needed_columns, row_blocks, working
 from models.prediction.quantities import Quantity, Summary, natural
 from models.prediction.ratios import Ratio
-from models.records import Note, Number, Record, Refusal, Request, listing, not_applicable, quoted
-from models.results import Estimated
-from models.search import runs_away
-from models.table import Categorical, Column, Table, level_name, matching_level
 
 Value = bool | float | str
 

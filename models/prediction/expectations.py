@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from models.arrays import Array
-from models.families.moments import panel_nodes, tail_indices
-from models.families.quantiles import log_quantiles
-from models.jets import Jet, where
-from models.special import exp, log, log1mexp
+from models.core.arrays import Array
+from models.distributions.moments import panel_nodes, tail_indices
+from models.distributions.quantiles import log_quantiles
+from models.numerics.jets import Jet, where
+from models.numerics.special import exp, log, log1mexp
 
 if TYPE_CHECKING:
     from models.prediction.quantities import Distribution

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_expit, logsumexp
 
-from models.arrays import BLOCK, Array, blocks, quietly
-from models.design import Design
-from models.families.quantiles import log_odds, log_quantiles, normal_log_odds, odds_at
-from models.jets import Jet, constants, variables
-from models.lazy import lazy
-from models.model import Model
+from models.core.arrays import BLOCK, Array, blocks, quietly
+from models.core.lazy import lazy
+from models.core.records import Note, row_notes
+from models.core.table import Table, require_columns
+from models.distributions.quantiles import log_odds, log_quantiles, normal_log_odds, odds_at
+from models.inference.model import Model
+from models.numerics.design import Design
+from models.numerics.jets import Jet, constants, variables
+from models.numerics.special import LOG_ROOT_2PI
+from models.optimise.maximum import runs_away
 from models.prediction.quantities import Distribution, NewObservation, Quantity, log_point, natural, point_columns
-from models.records import Note, row_notes
-from models.search import runs_away
-from models.special import LOG_ROOT_2PI
-from models.table import Table, require_columns
 
 _SIDES = np.array([[-1.0], [1.0]])
 _QUADRATURES = ("mean", "variance", "restricted_mean")

@@ -10,17 +10,17 @@ import numpy as np
 from pydantic import Field
 from scipy.special import log_expit
 
-from models.arrays import Array
-from models.families.family import Family
-from models.families.moments import log_density_at_zero
-from models.families.quantiles import log_quantiles, standard_quantile, with_derivatives
-from models.jets import Jet, compose, piecewise, variables, where
-from models.lazy import lazy
+from models.core.arrays import Array
+from models.core.lazy import lazy
+from models.core.records import Refusal, Request, in_rows, quoted
+from models.core.specification import Level, Probability
+from models.core.table import Table
+from models.distributions.family import Family
+from models.distributions.moments import log_density_at_zero
+from models.distributions.quantiles import log_quantiles, standard_quantile, with_derivatives
+from models.numerics.jets import Jet, compose, piecewise, variables, where
+from models.numerics.special import log, log1mexp, logaddexp
 from models.prediction.expectations import log_excess_mean, log_variance
-from models.records import Refusal, Request, in_rows, quoted
-from models.special import log, log1mexp, logaddexp
-from models.specification import Level, Probability
-from models.table import Table
 
 
 class FromColumn(Request):

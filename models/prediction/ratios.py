@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from models.arrays import quietly
+from models.core.arrays import quietly
+from models.core.records import Number, Record
+from models.core.table import Categorical, Table
 from models.formula.plan import Variable
 from models.formula.syntax import Call, Name, label, parse
-from models.model import Model
-from models.records import Number, Record
-from models.results import Coefficient
-from models.table import Categorical, Table
+from models.inference.model import Model
+from models.inference.results import Coefficient
 
 _LOG_BASES = {"log": np.e, "log2": 2, "log10": 10}
 

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.arrays import quietly
-from models.families.quantiles import odds_at
-from models.formula.resolve import Formulas, read_formulas
+from models.core.arrays import quietly
+from models.core.records import Note, Number, Refusal, row_notes
+from models.core.specification import Limits, Truncation
+from models.core.table import Table
+from models.distributions.quantiles import odds_at
 from models.formula.syntax import label, parse
-from models.model import Model
-from models.observations import read_observations
+from models.inference.measures import Accuracy, accuracy
+from models.inference.model import Model
+from models.likelihood.formulas import Formulas, read_formulas
+from models.likelihood.observations import read_observations
+from models.likelihood.problem import divisor, usable_rows
+from models.likelihood.residuals import Residuals
 from models.prediction.predict import predict, row_blocks
 from models.prediction.quantities import NewObservation
-from models.problem import divisor, usable_rows
-from models.records import Note, Number, Refusal, row_notes
-from models.residual_report import Accuracy, accuracy
-from models.residuals import Residuals
-from models.scoring import crps, log_scores, recorded
-from models.specification import Limits, Truncation
-from models.table import Table
+from models.prediction.scoring import crps, log_scores, recorded
 
 
 class Score(Accuracy):

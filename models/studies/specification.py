@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from models.arrays import Array
-from models.records import Note, Number, Record, Request
-from models.specification import Estimator, Level, MaximumLikelihood, Positive, Probability, Seed
+from models.core.arrays import Array
+from models.core.records import Note, Number, Record, Request
+from models.core.specification import Estimator, Level, MaximumLikelihood, Positive, Probability, Seed
 
 Moderate = Annotated[float, Field(ge=-1e12, le=1e12)]
 

@@ -7,24 +7,24 @@ from functools import cached_property
 
 import numpy as np
 
-from models.arrays import Array, blocks, quietly
-from models.calibration import bias_shift, coefficient_student
-from models.checks import check_columns, too_few_rows
-from models.families import family_named
-from models.families.evaluation import linked
-from models.families.family import Family
-from models.families.quantiles import log_quantiles
-from models.fit import fit
+from models.core.arrays import Array, blocks, quietly
+from models.core.progress import Progress
+from models.core.records import Note, Record, Refusal, listing, quoted
+from models.core.specification import FitSpec, Limits, OneSidedCensoring
+from models.core.table import Table
+from models.distributions.catalogue import family_named
+from models.distributions.evaluation import linked
+from models.distributions.family import Family
+from models.distributions.quantiles import log_quantiles
+from models.estimators.checks import check_columns
+from models.estimators.fit import fit
 from models.formula.plan import INTERCEPT
-from models.formula.resolve import Formulas, read_formulas
-from models.observations import Observations
-from models.problem import Problem, prepare
-from models.records import Note, Record, Refusal, listing, quoted
-from models.refits import Refitter
-from models.search import Progress
-from models.specification import FitSpec, Limits, OneSidedCensoring
+from models.inference.calibration import bias_shift, coefficient_student
+from models.likelihood.formulas import Formulas, read_formulas
+from models.likelihood.observations import Observations
+from models.likelihood.problem import Problem, prepare, too_few_rows
+from models.optimise.refits import Refitter
 from models.studies.specification import StudyItem, StudyResult, StudySpec
-from models.table import Table
 
 _BATCH_ROWS = 200_000
 _SHARE_ROWS = 2_000_000

@@ -15,7 +15,7 @@ from app.files.columns import describe
 from app.files.options import ReadOptions
 from app.files.reading import read_file
 from app.settings import Settings
-from models.records import Refusal
+from models.core.records import Refusal
 
 CLEAN = "day,zip,land,cost,share,ok\n2020-03-23,00501,NA,1234.5,0.125,true\n2020-04-05,10001,US,,0.07,false\n"
 EXPECTED = {

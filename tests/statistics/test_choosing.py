@@ -3,17 +3,17 @@ import pytest
 from scipy import stats
 
 from benchmarks.local import RIGHT, analyse, problem_of
-from models.comparison import ComparisonSpec, compare, read_candidates
-from models.fitted import Fitted
-from models.formula.resolve import read_formulas
-from models.problem import prepare
-from models.search import unreported
-from models.selection import SelectionSpec, select
-from models.specification import Limits
+from models.choosing.comparison import ComparisonSpec, compare, read_candidates
+from models.choosing.selection import SelectionSpec, select
+from models.choosing.validation import held_out_weights
+from models.core.progress import unreported
+from models.core.specification import Limits
+from models.core.table import Table
+from models.inference.fitted import Fitted
+from models.likelihood.formulas import read_formulas
+from models.likelihood.problem import prepare
 from models.studies.specification import StudySpec
 from models.studies.study import Study
-from models.table import Table
-from models.validation import held_out_weights
 from tests.conftest import R
 
 

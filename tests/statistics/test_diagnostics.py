@@ -3,11 +3,11 @@ import pytest
 from scipy import stats
 
 from benchmarks.local import RIGHT, analyse, fit_columns, fitted, regression_data
-from models.analyses.drawing import Simulator
-from models.analyses.goodness_of_fit import distances
-from models.likelihood_ratio import likelihood_ratio
-from models.records import Refusal
-from models.residual_report import residual_report
+from models.core.records import Refusal
+from models.diagnostics.drawing import Simulator
+from models.diagnostics.goodness_of_fit import distances
+from models.diagnostics.likelihood_ratio import likelihood_ratio
+from models.diagnostics.residual_report import residual_report
 from tests.conftest import R
 
 

@@ -4,10 +4,10 @@ from scipy import integrate, optimize, special, stats
 
 from benchmarks.estimators import rank_trial, robust_trial
 from benchmarks.local import RIGHT, fit_columns, regression_data
+from models.core.records import Refusal
+from models.core.table import Table
 from models.prediction.predict import predict
 from models.prediction.quantities import NewObservation, Summary
-from models.records import Refusal
-from models.table import Table
 
 Y = np.array([3.1, 7.4, 2.2, 9.8, 5.5, 12.6, 4.3, 15.9, 8.7, 21.4])
 RATE = np.log(2) * np.sum(1 / Y)

@@ -10,14 +10,14 @@ from scipy.special import expit
 from scipy.stats import chi2
 
 from benchmarks.local import problem_of
-from models.families import FAMILIES
-from models.families.baselines import BASELINES
-from models.families.generators import GENERATORS
-from models.families.nesting import reductions
-from models.families.quantiles import log_odds, log_quantiles, standard_quantile
-from models.jets import Jet, constants, variables
-from models.newton import maximise
-from models.search import find_maximum
+from models.distributions.baselines import BASELINES
+from models.distributions.catalogue import FAMILIES
+from models.distributions.generators import GENERATORS
+from models.distributions.nesting import reductions
+from models.distributions.quantiles import log_odds, log_quantiles, standard_quantile
+from models.numerics.jets import Jet, constants, variables
+from models.numerics.newton import maximise
+from models.optimise.search import find_maximum
 
 ODDS = np.array([-400, -150, -30, -4, -0.5, 0.7, 5, 30, 150, 400.0])
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from models.families import FAMILIES, family_named
-from models.families.evaluation import EvaluationSpec, evaluate
-from models.jets import Jet, constants
-from models.records import Refusal
+from models.core.records import Refusal
+from models.distributions.catalogue import FAMILIES, family_named
+from models.distributions.evaluation import EvaluationSpec, evaluate
+from models.numerics.jets import Jet, constants
 
 
 def lower_gamma(a, x):

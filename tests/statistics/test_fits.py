@@ -6,10 +6,10 @@ from scipy import stats
 
 from benchmarks import convergence
 from benchmarks.local import RIGHT, fit_columns, formula, regression_data
-from models.records import Refusal
-from models.refits import Refitter
-from models.search import find_maximum
-from models.table import Categorical
+from models.core.records import Refusal
+from models.core.table import Categorical
+from models.optimise.refits import Refitter
+from models.optimise.search import find_maximum
 from tests.conftest import R
 
 FREQUENCY = {"column": "count", "kind": "frequency"}

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.local import problem_of
-from models.formula.resolve import read_formulas
+from models.core.records import Refusal
+from models.core.specification import FitSpec, Limits
+from models.core.table import Categorical
 from models.formula.syntax import Name, label, parse
-from models.records import Refusal
-from models.specification import FitSpec, Limits
-from models.table import Categorical
+from models.likelihood.formulas import read_formulas
 
 WORDS = [
     "y",

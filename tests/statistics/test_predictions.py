@@ -4,13 +4,13 @@ from pydantic import TypeAdapter
 from scipy import integrate, stats
 
 from benchmarks.local import RIGHT, fit_columns
+from models.core.records import Refusal
+from models.core.table import Categorical, Table
 from models.prediction.effects import EffectsSpec, averaged_effects
 from models.prediction.predict import predict
 from models.prediction.quantities import Quantity
 from models.prediction.ratios import ratios
 from models.prediction.score import score, scoring_formulas
-from models.records import Refusal
-from models.table import Categorical, Table
 from tests.conftest import R
 
 KINDS = [{"kind": kind} for kind in ("scale", "median", "mean", "variance")] + [{"kind": "quantile", "p": 0.9}]

@@ -1,1 +1,0 @@
-"""Analyses that tell whether to trust a fit. Each is one specification and one function."""

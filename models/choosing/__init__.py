@@ -1,0 +1,1 @@
+"""Comparisons of models, selections of terms, and cross-validation."""

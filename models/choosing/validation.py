@@ -1,0 +1,73 @@
+"""Cross-validation: score each row by a fit that has not seen it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from models.core.arrays import Array, blocks
+from models.core.records import Refusal
+from models.estimators.catalogue import ESTIMATORS
+from models.inference.fitted import Fitted
+from models.likelihood.problem import Problem
+from models.optimise.refits import batches
+from models.prediction.scoring import crps, log_scores, recorded
+
+
+def held_out_weights(problem: Problem, folds: int) -> Iterator[Array]:
+    """For each fold, the weight that it holds out of each row. Clusters and runs of time stay whole."""
+    mass, rng = (problem.likelihood.observations.mass[0], np.random.default_rng([problem.spec.seed, 2]))
+    groups = len(mass) if problem.clusters is None else int(problem.clusters.max()) + 1
+    if folds > (problem.n if problem.clusters is None else groups):
+        raise Refusal("too_few_rows", f"{folds} folds need as many rows, or clusters. Use fewer.")
+    if problem.spec.covariance_type == "hac":
+        fold = np.argsort(problem.time_order) * folds // len(mass)
+    elif problem.has_frequencies and problem.clusters is None:
+        left = mass.astype(int)
+        for remaining in range(folds, 0, -1):
+            left = left - (held := rng.binomial(left, 1 / remaining))
+            yield held.astype(float)
+        return
+    else:
+        fold = (rng.permutation(groups) % folds)[slice(None) if problem.clusters is None else problem.clusters]
+    yield from (mass * (fold == k) for k in range(folds))
+
+
+def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
+    """The mean log score and CRPS of the held-out rows."""
+    likelihood, totals = fitted.likelihood, np.zeros(2)
+    every = held_out_weights(fitted.problem, folds)
+    for batch in batches(folds, likelihood):
+        held = np.array(list(islice(every, batch.stop - batch.start)))
+        for coefficients, weights in zip(_trained(fitted, likelihood.observations.mass - held), held, strict=True):
+            rows = np.flatnonzero(weights)
+            for some in (rows[run] for run in blocks(len(rows), 1024) if len(rows)):
+                part = likelihood.take(some)
+                own = part.family, part.observations, part.predictors(coefficients[None])
+                totals += (
+                    np.concatenate([log_scores(*own), crps(*own, recorded(part.observations, fitted.model.spec))])
+                    @ weights[some]
+                )
+    log_score, ranked = totals / likelihood.observations.total
+    return log_score, ranked
+
+
+def _trained(fitted: Fitted, weights: Array) -> Array:
+    problem, likelihood = fitted.problem, fitted.likelihood.weighted(weights)
+    if (method := problem.spec.estimator.method) == "mle":
+        found = fitted.refitter.climb(likelihood, np.tile(fitted.coefficients, (len(weights), 1))).coefficients
+    else:
+        found = ESTIMATORS[method].points(replace(problem, likelihood=likelihood))
+    if np.isnan(found).any():
+        raise Refusal(
+            "no_convergence",
+            "The model could not be fitted without one of the folds. Use more folds, or a simpler model.",
+        )
+    # A level that only the held-out rows have must not keep what the full fit knew of it.
+    for design, span, ones in zip(likelihood.designs, likelihood.spans, problem.ones, strict=True):
+        sizes, axes = np.linalg.eigh(design.gram(weights))
+        unseen, level = (axes * (sizes < 1e-8)[:, None], ones[span] / max(np.linalg.norm(ones), 1e-300))
+        slopes = found[:, span] - np.outer(found[:, span] @ level, level)
+        found[:, span] -= np.matvec(unseen, np.vecmat(slopes, unseen))
+    return found

@@ -1,0 +1,1 @@
+"""Arrays, tables, records, errors, progress and specifications. No statistics."""

@@ -1,0 +1,226 @@
+"""What a user asks of a fit."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from models.core.records import Record, Request
+
+Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same seed gives the same answer.")]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+Positive = Annotated[float, Field(gt=0)]
+Level = Annotated[float, Field(ge=0.01, le=0.999999, description="The coverage of intervals.")]
+WeightFunction = Literal["biweight", "huber", "hampel"]
+Tuning = Annotated[
+    Positive | Annotated[list[Positive], Field(min_length=3, max_length=3)] | None,
+    Field(description="The weight function's constant, or Hampel's three in rising order."),
+]
+
+
+class Limits(Record):
+    """Sizes past which a model is refused before anything is allocated."""
+
+    max_coefficients: int = 2_000
+    max_design_cells: int = 1_000_000_000
+
+
+class OneSidedCensoring(Request):
+    """Rows that are not events are known only to lie beyond (right) or below (left) their value."""
+
+    type: Literal["right", "left"]
+    event: str
+    """The column in which true or 1 marks an exact row."""
+    event_value: bool | float | str | None = None
+    """The value that marks an exact row, for any other coding."""
+
+
+class IntervalCensoring(Request):
+    """The response is the lower end. 0 or blank there, or blank in `upper`, is an open end."""
+
+    type: Literal["interval"]
+    upper: str
+
+
+class Rounding(Request):
+    """A value y stands for y ± unit / 2, cut at 0. This is how counts with zeros are fitted."""
+
+    type: Literal["rounded"]
+    unit: Positive = 1
+
+
+Censoring = Annotated[OneSidedCensoring | IntervalCensoring | Rounding, Field(discriminator="type")]
+
+
+class Truncation(Request):
+    """Columns of the limits outside which a row could not have been seen."""
+
+    lower: str | None = None
+    upper: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.lower is None and self.upper is None:
+            raise ValueError("name a `lower` column, an `upper` one, or both")
+        return self
+
+
+class Weights(Request):
+    column: str
+    kind: Literal["frequency", "sampling"]
+    """Frequencies act as repeated rows. Sampling weights imply the sandwich covariance."""
+
+
+class PlainCovariance(Request):
+    type: Literal["observed", "expected", "sandwich"]
+
+
+class ClusterCovariance(Request):
+    type: Literal["cluster"]
+    column: str
+
+
+class SerialCovariance(Request):
+    """Newey and West's covariance, for a series."""
+
+    type: Literal["hac"]
+    time: str | None = None
+    """The column that orders the rows. By default they are in order already."""
+    lags: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    """By default floor(4 (n / 100)^(2/9))."""
+
+
+Covariance = Annotated[PlainCovariance | ClusterCovariance | SerialCovariance, Field(discriminator="type")]
+
+
+class MaximumLikelihood(Request):
+    method: Literal["mle"] = "mle"
+
+
+class Robust(Request):
+    """The consistent M-estimator, which weights each row by its quantile residual."""
+
+    method: Literal["robust"]
+    weight_function: WeightFunction = "biweight"
+    tuning: Tuning = None
+
+
+class NormalPrior(Request):
+    """A normal prior for one coefficient, on the scale of its link."""
+
+    parameter: str = "scale"
+    term: str
+    mean: Annotated[float, Field(ge=-1e100, le=1e100)] = 0
+    sd: Annotated[float, Field(ge=1e-100, le=1e100)]
+
+
+class Bayes(Request):
+    """The posterior of all coefficients."""
+
+    method: Literal["bayes"]
+    prior: Literal["weak", "flat", "empirical"] | list[NormalPrior] = "weak"
+    """Coefficients that a list leaves out keep the weak prior."""
+    loss: Literal["squared", "absolute", "zero_one", "linex"] = "squared"
+    linex_a: float | None = None
+    """The constant of the LINEX loss, 1 by default. It cannot be 0."""
+
+
+class GammaPrior(Request):
+    """The prior of each row's median. The rate has the unit 1 / y."""
+
+    shape: Annotated[float, Field(gt=0, le=1e12)] | Literal["empirical"]
+    rate: Positive | Literal["empirical"]
+
+
+class TwoStage(Request):
+    """IE-BReg and IE-EBReg as published. They shrink slopes, whatever the sample size."""
+
+    method: Literal["two_stage"]
+    prior: GammaPrior
+    loss: Literal["zero_one", "linex"] = "zero_one"
+    linex_a: float | None = None
+    """By default the prior's shape."""
+    weight_function: WeightFunction | Literal["none"] = "none"
+    tuning: Tuning = None
+
+
+Estimator = Annotated[MaximumLikelihood | Robust | Bayes | TwoStage, Field(discriminator="method")]
+
+
+class ModelOptions(Request):
+    """Everything about a fit but its family."""
+
+    formula: str
+    """R's notation, such as `cost ~ age + C(region)`. The right side models the log scale."""
+    shape_formulas: dict[str, str] = Field(default_factory=dict)
+    """A right side for any shape, such as `{"alpha": "~ region"}`."""
+    censoring: Censoring | None = None
+    truncation: Truncation | None = None
+    weights: Weights | None = None
+    covariance: Covariance | None = None
+    """By default the inverse observed information."""
+    estimator: Estimator = Field(default_factory=MaximumLikelihood)
+    level: Level = 0.95
+    intervals: Literal["small_sample", "normal"] = "small_sample"
+    """`normal` gives the textbook intervals and p-values, for matching other software."""
+    complete_in: list[str] = Field(default_factory=list)
+    """More columns in which a missing value drops the row, so that fits can share their rows."""
+    seed: Seed = 0
+
+    @property
+    def bound_columns(self) -> list[str]:
+        """The columns of interval ends and truncation limits, where blank is an open end."""
+        upper = self.censoring.upper if isinstance(self.censoring, IntervalCensoring) else None
+        limits = (self.truncation.lower, self.truncation.upper) if self.truncation else ()
+        return [name for name in (upper, *limits) if name is not None]
+
+    @property
+    def role_columns(self) -> list[str]:
+        """The columns of events, weights, clusters and times, where blank drops the row."""
+        names = [
+            self.censoring.event if isinstance(self.censoring, OneSidedCensoring) else None,
+            self.weights.column if self.weights else None,
+            self.covariance.column if isinstance(self.covariance, ClusterCovariance) else None,
+            self.covariance.time if isinstance(self.covariance, SerialCovariance) else None,
+        ]
+        return [name for name in names if name is not None]
+
+    @property
+    def covariance_type(self) -> str:
+        asked = self.covariance.type if self.covariance else "observed"
+        sampled = self.weights is not None and self.weights.kind == "sampling"
+        if asked in ("observed", "expected") and (sampled or self.estimator.method == "robust"):
+            return "sandwich"
+        return asked
+
+    @property
+    def is_pseudo_likelihood(self) -> bool:
+        """Rows are not independent draws, so likelihood ratios have no chi-squared law."""
+        sampled = self.weights is not None and self.weights.kind == "sampling"
+        return sampled or self.covariance_type in ("cluster", "hac")
+
+
+class FitSpec(ModelOptions):
+    family: str
+    """A name from the family list, such as `gamma_maxwell` or `weibull`."""
+
+
+InformationCriterion = Literal["aic", "aicc", "bic", "hqic"]
+
+
+class SelectionRule(Request):
+    direction: Literal["backward", "forward", "both"] = "backward"
+    """`both` starts from the full model, and may take a dropped term back."""
+    criterion: InformationCriterion | Literal["p_value"] = "aic"
+    alpha: Probability = 0.05
+    """For `p_value`: a term stays, or enters, if its Wald test's p-value is below this."""
+    keep: list[str] = Field(default_factory=list)
+    """Terms that always stay in."""
+
+
+class Selected(Record):
+    """How a fit's terms were chosen, so that a bootstrap can choose them again."""
+
+    selection_id: str
+    rule: SelectionRule
+    formula: str
+    candidates: list[str]

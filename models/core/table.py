@@ -1,0 +1,130 @@
+"""Tables as the statistics sees them: numbers with NaN for missing, or coded categories."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from math import isfinite
+
+import numpy as np
+
+from models.core.arrays import Array, Integers, Mask, Rows
+from models.core.records import Refusal, in_rows, listing, quoted
+
+TRUTH = ("false", "true")
+SPELLINGS_OF_TRUTH = dict.fromkeys(("false", "f", "no", "n", "0"), False) | dict.fromkeys(
+    ("true", "t", "yes", "y", "1"), True
+)
+
+
+@dataclass(frozen=True)
+class Categorical:
+    codes: Integers
+    """Positions in `levels`, and -1 for missing."""
+    levels: tuple[str, ...]
+    doubt: str | None = None
+    """Why this text may be a column of numbers or dates that could not be read."""
+
+    def __getitem__(self, rows: Rows) -> "Categorical":
+        return replace(self, codes=self.codes[rows])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+Column = Array | Categorical
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Mapping[str, Column]
+    rows: Integers
+    """Each row's 1-based position in its dataset."""
+    names: tuple[str, ...]
+    """Every column of the dataset, of which `columns` may hold only those in use."""
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Column]) -> "Table":
+        return cls.numbered(columns, len(next(iter(columns.values()))), tuple(columns))
+
+    @classmethod
+    def numbered(cls, columns: Mapping[str, Column], count: int, names: tuple[str, ...]) -> "Table":
+        return cls(columns, np.arange(1, count + 1), names)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> Column:
+        require_columns([name], self.columns)
+        return self.columns[name]
+
+    def take(self, rows: Rows) -> "Table":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Table(columns, self.rows[rows], self.names)
+
+    def with_column(self, name: str, column: Column) -> "Table":
+        return replace(self, columns={**self.columns, name: column})
+
+    def numbers(self, name: str) -> Array:
+        return as_numbers(self[name], name)
+
+    def incomplete(self, names: Iterable[str]) -> Mask:
+        """The rows with a missing value in any of these columns. Refuses an infinite value."""
+        found = np.zeros(len(self), dtype=bool)
+        for name in names:
+            column = self[name]
+            if isinstance(column, Categorical):
+                found |= column.codes < 0
+            elif not isfinite(column @ column):
+                found |= np.isnan(column)
+                if (wrong := np.abs(column) > 1e150).any():
+                    raise Refusal(
+                        "not_finite",
+                        f"{quoted(name)} is infinite, or beyond 1e150, in {in_rows(self.rows[wrong])}. "
+                        "Correct it, or leave it blank.",
+                    )
+        return found
+
+
+def require_columns(wanted: Iterable[str], present: Collection[str]) -> None:
+    for name in wanted:
+        if name not in present:
+            close = get_close_matches(name[:100], present, n=1)
+            hint = f"Did you mean {quoted(close[0])}? " if close else ""
+            raise Refusal(
+                "unknown_column",
+                f"There is no column {quoted(name)}. {hint}The table has {listing(present, 20) or 'none'}.",
+            )
+
+
+def as_numbers(column: Column, label: str) -> Array:
+    if not isinstance(column, Categorical):
+        return column
+    if column.levels == TRUTH or not column.levels:
+        return np.where(column.codes < 0, np.nan, column.codes)
+    cause = column.doubt or f"It holds text: {listing(column.levels, 3)}."
+    raise Refusal("not_numeric", f"The column {quoted(label)} must hold numbers. {cause}")
+
+
+def as_categorical(column: Column) -> Categorical:
+    """Numbers become levels in numeric order."""
+    if isinstance(column, Categorical):
+        return column
+    values, codes = np.unique(column, return_inverse=True)
+    levels = tuple(level_name(value) for value in values[~np.isnan(values)].tolist())
+    return Categorical(np.where(np.isnan(column), -1, codes), levels)
+
+
+def matching_level(value: str | float | bool, levels: Sequence[str]) -> str | None:
+    """The level that a user means, who may spell a truth value as their file did."""
+    if (name := level_name(value)) in levels:
+        return name
+    truth = SPELLINGS_OF_TRUTH.get(name.lower())
+    if truth is None or (name not in TRUTH and not all(level.lower() in SPELLINGS_OF_TRUTH for level in levels)):
+        return None
+    return next((level for level in levels if SPELLINGS_OF_TRUTH.get(level.lower()) == truth), None)
+
+
+def level_name(value: str | float | bool) -> str:
+    if isinstance(value, bool):
+        return TRUTH[value]
+    return value if isinstance(value, str) else repr(float(value) + 0.0).removesuffix(".0")

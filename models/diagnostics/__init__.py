@@ -1,0 +1,1 @@
+"""Residuals and analyses that tell whether to trust a fit."""

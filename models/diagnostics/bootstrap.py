@@ -1,0 +1,189 @@
+"""The bootstrap, of cases or from the fitted model, with BCa or percentile intervals."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from models.core.arrays import Array, Mask
+from models.core.progress import Progress
+from models.core.records import Note, Refusal, not_applicable
+from models.core.specification import FitSpec, Level, Seed
+from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, require_true_likelihood
+from models.diagnostics.drawing import Simulator
+from models.estimators.catalogue import ESTIMATORS
+from models.estimators.stepwise import reselect
+from models.inference.fitted import Fitted
+from models.inference.resampling import case_weights
+from models.inference.results import Coefficient, coefficient_table
+from models.likelihood.likelihood import Likelihood
+from models.numerics.design import sums_by_code
+from models.optimise.maximum import runs_away
+from models.optimise.refits import batches
+
+_MOST_KEPT = 50_000_000
+
+
+class BootstrapResult(Resampled):
+    kind: Literal["bootstrap"] = "bootstrap"
+    resampled: Literal["cases", "clusters", "blocks", "parametric"]
+    interval: Literal["bca", "percentile"]
+    coefficients: list[Coefficient]
+    selected_share: dict[str, float] | None = None
+    """For a fit that a selection chose: how often each candidate term was chosen again."""
+
+
+class Bootstrap(Analysis):
+    kind: Literal["bootstrap"]
+    resample: Literal["cases", "parametric"] = "cases"
+    """`cases` takes whole clusters where the fit has them, and runs of rows for a `hac` fit."""
+    interval: Literal["bca", "percentile"] = "bca"
+    replicates: Replicates = 1999
+    level: Level | None = None
+    """By default the fit's."""
+    seed: Seed = 0
+    estimators: ClassVar[tuple[str, ...]] = ("mle", "robust", "two_stage")
+
+    def check(self, spec: FitSpec) -> None:
+        super().check(spec)
+        if self.resample == "parametric":
+            require_true_likelihood(spec, "A parametric bootstrap")
+            if spec.estimator.method == "two_stage":
+                raise not_applicable(
+                    "A `two_stage` fit is biased, so data drawn from it say nothing of its spread. Resample `cases`."
+                )
+
+    def run(self, fitted: Fitted, progress: Progress) -> Answer:
+        model, rng, selection = (fitted.model, np.random.default_rng(self.seed), fitted.model.selection)
+        if self.replicates * len(model.coefficients) > _MOST_KEPT:
+            raise Refusal("too_large", f"Replicates times coefficients may come to at most {_MOST_KEPT:,}.")
+        if selection and self.resample == "parametric":
+            raise not_applicable(
+                "Data drawn from the chosen model would take the selection for true. Resample `cases`."
+            )
+        draw = _parametric(fitted, rng) if self.resample == "parametric" else _cases(fitted, rng)
+        found, chosen = np.empty((self.replicates, len(model.coefficients))), list[list[str]]()
+        for batch in batches(
+            self.replicates, fitted.likelihood if self.resample == "cases" else fitted.repeated().likelihood
+        ):
+            likelihood = draw(batch.stop - batch.start)
+            found[batch] = (
+                reselect(fitted, likelihood.observations.mass, chosen) if selection else _refitted(fitted, likelihood)
+            )
+            progress(batch.stop / self.replicates)
+        failures = int(np.isnan(found).all(axis=1).sum())
+        notes = failure_notes(failures, self.replicates) + _coefficient_notes(found, fitted)
+        # BCa needs a smooth estimator, and a selection jumps.
+        interval = "percentile" if selection else self.interval
+        groups = {"cluster": "clusters", "hac": "blocks"}.get(model.spec.covariance_type, "cases")
+        result = BootstrapResult(
+            resampled="parametric" if self.resample == "parametric" else groups,
+            interval=interval,
+            coefficients=_summary(fitted, found, self.level or model.spec.level, corrected=interval == "bca"),
+            selected_share=selection
+            and {term: float(np.mean([term in each for each in chosen])) for term in selection.candidates},
+            replicates=self.replicates,
+            failures=failures,
+            notes=notes,
+        )
+        return Answer(result)
+
+
+def _cases(fitted: Fitted, rng: np.random.Generator) -> Callable[[int], Likelihood]:
+    return lambda count: fitted.likelihood.weighted(case_weights(fitted.problem, rng, count))
+
+
+def _parametric(fitted: Fitted, rng: np.random.Generator) -> Callable[[int], Likelihood]:
+    simulator = Simulator(fitted.repeated())
+    return lambda count: simulator.fitted.likelihood.given(simulator.draw(rng, count))
+
+
+def _refitted(fitted: Fitted, likelihood: Likelihood) -> Array:
+    """The user's coefficients: NaN where a replicate says nothing of one, and infinite where it runs away."""
+    problem, method = fitted.problem, fitted.model.spec.estimator.method
+    if method != "mle":
+        return ESTIMATORS[method].points(replace(problem, likelihood=likelihood)) @ problem.transform.T
+    refits = fitted.refitter.refit(likelihood)
+    found: Array = refits.coefficients @ problem.transform.T
+    for member, (firm, runaway) in refits.roots.items():
+        loose = runs_away(problem.transform @ firm, problem.transform @ runaway)
+        found[member, loose] = np.copysign(np.inf, found[member] - fitted.model.estimate)[loose]
+        found[member, _absent(fitted, likelihood, member)] = np.nan
+    return found
+
+
+def _absent(fitted: Fitted, likelihood: Likelihood, member: int) -> Mask:
+    """The coefficients that a resample leaves without rows, as when it misses a rare level."""
+    mass, absent = likelihood.observations.members(np.array([member])).mass, []
+    for design, span in zip(likelihood.designs, likelihood.spans, strict=True):
+        sizes, axes = np.linalg.eigh(design.gram(mass)[0])
+        absent.append(
+            runs_away(*(fitted.problem.transform[span, span] @ a for a in (axes * 1e-6, axes[:, sizes < 1e-8])))
+        )
+    return np.concatenate(absent)
+
+
+def _coefficient_notes(found: Array, fitted: Fitted) -> list[Note]:
+    kept = found[~np.isnan(found).all(axis=1)][:, ~fitted.loose]
+    messages = {
+        "replicates_at_boundary": (
+            np.isinf(kept),
+            "ended at a boundary. A coefficient that ran away counts as infinite in its interval, "
+            "and not in its standard error",
+        ),
+        "replicates_without_level": (
+            np.isnan(kept),
+            "lacked a rare level, and are left out for the coefficients that need it",
+        ),
+    }
+    return [
+        Note(code=code, message=f"{count} replicates {what}.", count=count)
+        for code, (where, what) in messages.items()
+        if (count := int(where.any(axis=1).sum()))
+    ]
+
+
+def _summary(fitted: Fitted, found: Array, level: float, *, corrected: bool) -> list[Coefficient]:
+    model = fitted.model
+    # A bootstrap is as much too narrow as the plain standard error is, and takes the same widening.
+    reach = model.student.critical(level) * np.array([-1, 1])
+    skews = _accelerations(fitted) if corrected else np.zeros(len(model.coefficients))
+    lines = np.full((len(skews), 4), np.nan)
+    for line, values, estimate, skew, loose in zip(lines, found.T, model.estimate, skews, fitted.loose, strict=True):
+        values = np.sort(values[~np.isnan(values)])
+        if loose or np.isfinite(values).sum() < 10:
+            continue
+        bias = _score_of(values, estimate) if corrected else 0.0
+        tails = ndtr(bias + (bias + reach) / np.maximum(1 - skew * (bias + reach), 1e-9))
+        ends = values[np.clip(np.round(tails * (len(values) + 1)).astype(int) - 1, 0, len(values) - 1)]
+        # The level at which the interval would just reach zero.
+        sides = np.array([_score_of(values, point) for point in (-1e-300, 1e-300)]) - bias
+        scores = sides / np.maximum(1 + skew * sides, 1e-9) - bias
+        nearest = 0.0 if scores[0] * scores[1] <= 0 else np.abs(scores).min()
+        line[:] = (values[np.isfinite(values)].std(ddof=1), model.student.p_value(np.array(nearest)), *ends)
+    return coefficient_table(model.labels, model.estimate, *lines.T)
+
+
+def _score_of(ordered: Array, point: float) -> float:
+    return float(ndtri((ordered.searchsorted(point) + 0.5) / (len(ordered) + 1)))
+
+
+def _accelerations(fitted: Fitted) -> Array:
+    """A sixth of the skewness of each coefficient's influence values. Zero where they are not known."""
+    problem, width = fitted.problem, fitted.likelihood.width
+    if fitted.model.spec.estimator.method != "mle":
+        return np.zeros(width)
+    to_influence = problem.transform @ fitted.root @ fitted.root.T
+    totals = np.zeros((width, 0 if problem.clusters is None else problem.clusters.max() + 1))
+    squares, cubes = np.zeros((2, width))
+    for rows, part in fitted.likelihood.parts:
+        values, mass = to_influence @ part.scores(fitted.coefficients), part.observations.mass[0]
+        if problem.clusters is not None:
+            totals += sums_by_code(problem.clusters[rows], totals.shape[1], values * mass)
+        else:
+            values, copies = (values, mass) if problem.has_frequencies else (values * mass, np.ones(len(mass)))
+            squares, cubes = squares + values**2 @ copies, cubes + values**3 @ copies
+    squares, cubes = squares + (totals**2).sum(axis=1), cubes + (totals**3).sum(axis=1)
+    return np.asarray(np.nan_to_num(cubes / (6 * squares**1.5)))

@@ -1,0 +1,71 @@
+"""Kolmogorov-Smirnov, and Chen and Balakrishnan's W* and A*, with bootstrap p-values."""
+
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from models.core.arrays import Array
+from models.core.progress import Progress
+from models.core.records import Number
+from models.core.specification import Seed
+from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes
+from models.diagnostics.drawing import independence_notes, refitted_residuals
+from models.inference.fitted import Fitted
+from models.inference.measures import residual_columns
+from models.inference.serial import Test
+
+
+class KolmogorovTest(Test):
+    textbook_p_value: Number
+    """As the papers give it. It ignores that parameters were estimated, and is far too large."""
+
+
+class GoodnessOfFitResult(Resampled):
+    kind: Literal["goodness_of_fit"] = "goodness_of_fit"
+    ks: KolmogorovTest
+    w_star: Test
+    a_star: Test
+
+
+def distances(quantile_residuals: Array) -> Array:
+    """KS, W* and A*, for each line of residuals."""
+    scores = np.sort(quantile_residuals)
+    count = scores.shape[1]
+    middles = (np.arange(count) + 0.5) / count
+    ks = np.abs(special.ndtr(scores) - middles).max(axis=1) + 0.5 / count
+    standard = (scores - scores.mean(axis=1, keepdims=True)) / scores.std(axis=1, ddof=1, keepdims=True)
+    log_cdf = special.log_ndtr(standard)
+    cramer = ((np.exp(log_cdf) - middles) ** 2).sum(axis=1) + 1 / (12 * count)
+    anderson = -count - 2 * (log_cdf @ middles + special.log_ndtr(-standard) @ (1 - middles))
+    return np.column_stack([ks, cramer * (1 + 0.5 / count), anderson * (1 + 0.75 / count + 2.25 / count**2)])
+
+
+def own_distances(fitted: Fitted) -> Array:
+    return np.asarray(distances(residual_columns(fitted.repeated(), ("quantile",))["quantile"][None])[0])
+
+
+class GoodnessOfFit(Analysis):
+    kind: Literal["goodness_of_fit"]
+    replicates: Replicates = 999
+    seed: Seed = 0
+
+    def run(self, fitted: Fitted, progress: Progress) -> Answer:
+        from scipy.stats import kstwo  # Slow to import, and needed nowhere else.
+
+        own, count = own_distances(fitted), fitted.problem.n
+        residuals = refitted_residuals(fitted.repeated(), self.replicates, self.seed, progress)
+        simulated = np.concatenate([np.empty((0, 3)), *(distances(each.quantile) for each in residuals)])
+        simulated = simulated[np.isfinite(simulated).all(axis=1)]
+        failures = self.replicates - len(simulated)
+        p_values = (1 + (simulated >= own).sum(axis=0)) / (1 + len(simulated))
+        textbook = kstwo.sf(own[0], count) if count < 100 else special.kolmogorov(own[0] * np.sqrt(count))
+        result = GoodnessOfFitResult(
+            ks=KolmogorovTest(statistic=own[0], p_value=p_values[0], textbook_p_value=textbook),
+            w_star=Test(statistic=own[1], p_value=p_values[1]),
+            a_star=Test(statistic=own[2], p_value=p_values[2]),
+            replicates=self.replicates,
+            failures=failures,
+            notes=failure_notes(failures, self.replicates) + independence_notes(fitted.model.spec),
+        )
+        return Answer(result)

@@ -1,0 +1,216 @@
+"""Profile likelihoods, their intervals, and the slices that the gamma-Maxwell paper draws."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from models.core.arrays import Array, Integers
+from models.core.progress import Progress
+from models.core.records import Note, Number, Record, Refusal, listing
+from models.core.specification import FitSpec, Level
+from models.diagnostics.analysis import Analysis, Answer, Findings, require_true_likelihood
+from models.inference.fitted import Fitted
+from models.likelihood.likelihood import Likelihood
+from models.numerics.newton import Evaluation
+from models.optimise.refits import batches
+
+_MOST_ROUNDS = 30
+_STIFFNESS = 1e3
+
+
+class Curve(Record):
+    parameter: str
+    term: str
+    estimate: float
+    lower: Number
+    upper: Number
+    """Null if the interval has no end on that side."""
+    values: list[float]
+    loglik: list[Number]
+    """At each value, with every other coefficient maximised again."""
+    slice: list[Number]
+    """At each value, with the others held at their estimates. It is too narrow to give an interval."""
+
+
+class ProfileResult(Findings):
+    kind: Literal["profile"] = "profile"
+    cutoff: float
+    """The log-likelihood at the ends of the intervals."""
+    profiles: list[Curve]
+
+
+class Profile(Analysis):
+    kind: Literal["profile"]
+    terms: list[str] | None = None
+    """Only the coefficients with these terms or parameters. By default all."""
+    level: Level | None = None
+    """By default the fit's."""
+
+    def check(self, spec: FitSpec) -> None:
+        super().check(spec)
+        require_true_likelihood(spec, "A profile likelihood")
+
+    def run(self, fitted: Fitted, progress: Progress) -> Answer:
+        labels, likelihood = fitted.model.labels, fitted.likelihood
+        if unknown := set(self.terms or ()) - {word for label in labels for word in label}:
+            raise Refusal(
+                "unknown_term",
+                f"The fit has no term {listing(sorted(unknown))}. It has {listing(t for _, t in labels)}.",
+            )
+        wanted = [j for j, label in enumerate(labels) if self.terms is None or set(label) & set(self.terms)]
+        critical = float(ndtri((1 + (self.level or fitted.model.spec.level)) / 2))
+        top = float(likelihood.values(fitted.coefficients[None])[0])
+        walks = [_Walk.of(fitted, j, side, critical) for j in wanted for side in (-1, 1)]
+        for round_number in range(_MOST_ROUNDS):
+            going = [walk for walk in walks if walk.aim is not None]
+            for batch in batches(len(going), likelihood) if going else ():
+                _advance(fitted, going[batch], top)
+                progress(min(round_number / 8, 0.95))
+        top += float(likelihood.jacobian[0])
+        curves = [_curve(fitted, down, up, top) for down, up in zip(walks[::2], walks[1::2], strict=True)]
+        notes = [note for walk in walks for note in walk.notes(*labels[walk.index])]
+        return Answer(ProfileResult(cutoff=top - critical**2 / 2, profiles=curves, notes=notes))
+
+
+class _Point(NamedTuple):
+    distance: float
+    """From the estimate, outwards."""
+    depth: float
+    """√(2 × the fall in log-likelihood), which is nearly straight in the distance."""
+    fall: float
+    """The log-likelihood's slope downwards."""
+    coefficients: Array
+
+
+@dataclass
+class _Walk:
+    """One side of one coefficient's profile: out until the likelihood is low enough, then to the end itself."""
+
+    index: int
+    origin: float
+    side: int
+    scale: float
+    critical: float
+    direction: Array
+    points: list[_Point]
+    aim: float | None
+    end: float = np.nan
+    lost: list[float] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, fitted: Fitted, index: int, side: int, critical: float) -> "_Walk":
+        line, origin = fitted.problem.transform[index], fitted.model.coefficients[index]
+        points = [_Point(0, 0, 0, fitted.coefficients)]
+        if fitted.loose[index]:
+            scale = float(np.linalg.norm(line * fitted.refitter.units))
+            return cls(index, origin, side, scale, critical, 0 * line, points, max(scale, abs(origin) / 8))
+        reach = line @ fitted.root
+        scale = float(np.linalg.norm(reach))
+        return cls(
+            index, origin, side, scale, critical, side * fitted.root @ reach / scale**2, points, scale * critical / 4
+        )
+
+    def start(self, aim: float) -> Array:
+        """Straight on from the points inside, which follows one ridge where there are several."""
+        *earlier, last = [point for point in self.points if point.distance < aim] or self.points[:1]
+        direction = (
+            (last.coefficients - earlier[-1].coefficients) / (last.distance - earlier[-1].distance)
+            if earlier
+            else self.direction
+        )
+        return last.coefficients + direction * (aim - last.distance)
+
+    def record(self, point: _Point | None) -> None:
+        assert self.aim is not None
+        if point is None or point.distance <= 0:
+            self.lost.append(self.aim)
+        else:
+            self.points = sorted([*self.points, point], key=lambda each: each.distance)
+        self.aim = None if len(self.lost) > 4 else self._next_aim()
+
+    def _next_aim(self) -> float | None:
+        past = next((k for k, point in enumerate(self.points) if point.depth > self.critical), None)
+        if past is None:
+            last = self.points[-1]
+            step = self.critical / 3.5 * last.depth / last.fall if last.fall > 0 and last.depth > 0.01 else np.inf
+            aim = min(
+                last.distance + min(step, last.distance + self.scale),
+                (last.distance + min(self.lost, default=np.inf)) / 2,
+            )
+            is_level = last.distance > 30 * self.scale + 2 * abs(self.origin) and last.fall * last.distance < 0.01
+            return None if is_level else aim
+        inside, outside = self.points[past - 1 : past + 1]
+        nearer = min(inside, outside, key=lambda point: abs(point.depth - self.critical))
+        newton = nearer.distance + (self.critical - nearer.depth) * nearer.depth / max(nearer.fall, 1e-300)
+        is_between = inside.distance <= newton <= outside.distance
+        self.end = newton if is_between and nearer.depth > 0.1 else (inside.distance + outside.distance) / 2
+        settled = abs(nearer.depth - self.critical) < 0.01 or outside.distance - inside.distance < 1e-4 * self.scale
+        return None if settled else self.end
+
+    def notes(self, parameter: str, term: str) -> list[Note]:
+        if not np.isnan(self.end):
+            return []
+        which = f"The interval of {parameter}: {term} has no {'lower' if self.side < 0 else 'upper'} end"
+        if self.lost:
+            return [Note(code="profile_lost", message=f"{which} as far as the profile could be followed.")]
+        return [Note(code="open_interval", message=f"{which}: the likelihood levels off above the cutoff.")]
+
+
+@dataclass(frozen=True)
+class _Pinned:
+    """The likelihood with one coefficient of each member on a stiff spring.
+
+    Wherever the spring comes to rest is an exact point of the profile, and its pull is the slope there.
+    """
+
+    likelihood: Likelihood
+    lines: Array
+    targets: Array
+    stiffness: Array
+
+    @property
+    def size(self) -> float:
+        return self.likelihood.size
+
+    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
+        value, gradient, information = self.likelihood(coefficients)
+        lines, stiffness = self.lines[members], self.stiffness[members]
+        stretch = np.vecdot(coefficients, lines) - self.targets[members]
+        return Evaluation(
+            value - stiffness * stretch**2 / 2,
+            gradient - (stiffness * stretch)[:, None] * lines,
+            information + stiffness[:, None, None] * lines[:, :, None] * lines[:, None],
+        )
+
+
+def _advance(fitted: Fitted, walks: list[_Walk], top: float) -> None:
+    lines = np.array([walk.side * fitted.problem.transform[walk.index] for walk in walks])
+    aims, origins = np.array([walk.aim for walk in walks]), lines @ fitted.coefficients
+    stiffness = _STIFFNESS / np.array([walk.scale for walk in walks]) ** 2
+    pinned = _Pinned(fitted.likelihood, lines, origins + aims, stiffness)
+    starts = np.array([walk.start(aim) for walk, aim in zip(walks, aims, strict=True)])
+    found = fitted.refitter.climb(pinned, starts, precision=1e-9).coefficients
+    distances = np.vecdot(found, lines) - origins
+    depths = np.sqrt(2 * np.maximum(top - fitted.likelihood.values(found), 0))
+    for walk, *point in zip(walks, distances, depths, stiffness * (aims - distances), found, strict=True):
+        walk.record(_Point(*point) if np.isfinite(point[1]) else None)
+
+
+def _curve(fitted: Fitted, down: _Walk, up: _Walk, top: float) -> Curve:
+    parameter, term = fitted.model.labels[up.index]
+    moves = np.array([-point.distance for point in down.points[:0:-1]] + [point.distance for point in up.points])
+    depths = np.array([point.depth for point in down.points[:0:-1] + up.points])
+    alone = fitted.problem.whitened(np.eye(1, fitted.likelihood.width, up.index)[0])
+    held = fitted.likelihood.values(fitted.coefficients + np.outer(moves, alone)) + fitted.likelihood.jacobian[0]
+    return Curve(
+        parameter=parameter,
+        term=term,
+        estimate=up.origin,
+        lower=up.origin - down.end,
+        upper=up.origin + up.end,
+        values=(up.origin + moves).tolist(),
+        loglik=(top - depths**2 / 2).tolist(),
+        slice=held.tolist(),
+    )

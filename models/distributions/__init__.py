@@ -1,0 +1,1 @@
+"""Laws, and the families that are made of them."""

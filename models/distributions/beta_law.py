@@ -1,0 +1,79 @@
+"""The law of a beta variable's log odds."""
+
+import numpy as np
+from scipy import special
+
+from models.core.arrays import Array
+from models.core.lazy import lazy
+from models.distributions.laws import Curve
+from models.distributions.ratio_law import FAR, FRACTION_DEPTH, RatioLaw, in_own_variables, tail_ratio
+from models.numerics.jets import Jet, piecewise, where
+from models.numerics.special import LOG_ROOT_2PI, exp, log, softplus, stirling_error
+
+_LIMIT = 100.0
+"""Past this log shape the law about its mode no longer changes, and SciPy would soon overflow."""
+
+
+class Beta(RatioLaw):
+    """cdf I(a, b) at the probability whose log odds are the curve."""
+
+    def __init__(self, log_a: Jet, log_b: Jet, odds: Curve) -> None:
+        self.point = odds.at - (log_a - log_b), _capped(log_a), _capped(log_b)
+        self.log_slope = odds.log_slope
+        self.upper = self.point[0].value > 0
+
+    @lazy
+    def log_kernel(self) -> Jet:
+        # With both shapes this large the kernel is rounding error, which a search would climb.
+        lost = np.minimum(self.point[1].value, self.point[2].value) > 21
+        return _log_kernel(*self.point) + np.where(lost, np.nan, 0)
+
+    @lazy
+    def log_ratio(self) -> Jet:
+        x, log_a, log_b = (jet.value for jet in self.point)
+        vanishing = np.where(self.upper, x - log_b + log_a, log_b - log_a - x) > 600
+        far = (self.log_kernel.value < FAR) | vanishing
+        cases = [
+            (far & self.upper, lambda x, log_a, log_b: _lower_fraction(-x, log_b, log_a)),
+            (far & ~self.upper, _lower_fraction),
+            (~far, lambda *point: tail_ratio(_log_kernel, _nearer_tail, *point)),
+        ]
+        return piecewise(cases, *self.point)
+
+
+def _capped(log_shape: Jet) -> Jet:
+    return where(log_shape.value > _LIMIT, lambda: Jet(np.full(log_shape.value.shape, _LIMIT)), lambda: log_shape)
+
+
+def _log_kernel(x: Jet, log_a: Jet, log_b: Jet) -> Jet:
+    """In Stirling's form, so that a huge shape cancels nothing. x is zero at the mode."""
+    centre = log_a - log_b
+    odds, above, below = x + centre, softplus(centre), softplus(-centre)
+    errors = stirling_error(log_b + above) - stirling_error(log_a) - stirling_error(log_b)
+    constant = 0.5 * (log_a - above) + errors - LOG_ROOT_2PI
+    return exp(log_a) * (below - softplus(-odds)) + exp(log_b) * (above - softplus(odds)) + constant
+
+
+def _nearer_tail(x: Array, log_a: Array, log_b: Array) -> Array:
+    odds = x + log_a - log_b
+    # SciPy is given the probability that is below a half: the other has lost its digits.
+    turned = odds > 0
+    a, b = np.exp(log_a), np.exp(log_b)
+    a, b, p = np.where(turned, b, a), np.where(turned, a, b), special.expit(-np.abs(odds))
+    lower, complement = special.betainc(a, b, p), turned != (x > 0)
+    tail = np.where(complement, 1 - lower, lower)
+    cancelled = complement & (tail < 1e-3)  # betaincc is right everywhere, but 14 times slower.
+    tail[cancelled] = special.betaincc(a[cancelled], b[cancelled], p[cancelled])
+    return np.asarray(tail)
+
+
+@in_own_variables
+def _lower_fraction(x: Jet, log_a: Jet, log_b: Jet) -> Jet:
+    """Gauss's fraction for 2F1(1, 1 - b; a + 1; -odds), whose terms do not cancel."""
+    a, b, log_odds = exp(log_a), exp(log_b), x + log_a - log_b
+    odds, rest = exp(log_odds), Jet(0.0)
+    for k in range(FRACTION_DEPTH, 0, -1):
+        even = k / (a + 2 * k) * ((a + b + (k - 1)) / (a + (2 * k - 1))) * odds / (1 + rest)
+        share = (a + (k - 1)) / (a + (2 * k - 2))
+        rest = share * ((k - b) / (a + (2 * k - 1))) * odds / (1 + even)
+    return softplus(log_odds) - log_a - log(1 + rest)

@@ -1,0 +1,30 @@
+"""The catalogue: every baseline, and every generator of each that leaves it identifiable."""
+
+from difflib import get_close_matches
+
+from models.core.records import Refusal, listing, quoted
+from models.distributions.baselines import BASELINES
+from models.distributions.family import Family
+from models.distributions.generators import GENERATORS
+
+FAMILIES = {baseline.name: baseline for baseline in BASELINES} | {
+    family.name: family
+    for generator in GENERATORS
+    for family in (generator.of(b) for b in BASELINES if b.name not in generator.absorbed_by)
+}
+
+_UNIDENTIFIABLE = {f"{g.name}_{baseline}" for g in GENERATORS for baseline in g.absorbed_by}
+
+
+def family_named(name: str) -> Family:
+    if name in FAMILIES:
+        return FAMILIES[name]
+    if name in _UNIDENTIFIABLE:
+        raise Refusal(
+            "unknown_family",
+            f"The family {quoted(name)} is not identifiable: a parameter of the generator does the "
+            "same work as one of the baseline. Fit the baseline, or another generator of it.",
+        )
+    close = get_close_matches(name[:60].lower(), FAMILIES, n=3)
+    hint = f" The nearest names are {listing(close)}." if close else ""
+    raise Refusal("unknown_family", f"There is no family {quoted(name)}.{hint} The family list has them all.")

@@ -1,0 +1,107 @@
+"""What a family is: its shapes, their links, and a law at t = log(y / scale)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.core.arrays import Array
+from models.distributions.laws import Curve, Law
+from models.numerics.jets import Jet
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    domain: str
+    apply: Callable[[Array], Array]
+    invert: Callable[[Array], Array]
+    inverse_slope: Callable[[Array], Array]
+    straight_to: float = 16.0
+    """How far out the search takes equal steps on this link. Beyond, it takes equal ratios."""
+
+
+LOG = Link("log", "above 0", np.log, np.exp, np.exp)
+IDENTITY = Link("identity", "any number", np.positive, np.positive, np.ones_like, straight_to=1.5)
+# Past ±20 tanh is ±1 to the last digit, and at ±400 the gap to ±1 underflows as well.
+ATANH = Link(
+    "atanh",
+    "from -1 to 1",
+    lambda value: np.clip(np.arctanh(value), -400, 400),
+    np.tanh,
+    lambda value: np.cosh(value) ** -2.0,
+)
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    link: Link = LOG
+    spread_power: float = 0
+    """The spread of log y goes roughly as the shape to this power, which gives a first guess."""
+    has_unit: bool = False
+    """The shape has the unit of y, and the law is given it over the scale."""
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """`law_at` takes the curve t and then each shape, on the scale of its link."""
+
+    name: str
+    cdf: str
+    law_at: Callable[..., Law]
+    shapes: tuple[Shape, ...] = ()
+    scale_is: str = "a scale"
+    one_peak: bool = False
+    """One climb finds the maximum, and the likelihood vanishes at every limit of the shapes."""
+    baseline: str | None = None
+    generator: str | None = None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return ("scale", *(shape.name for shape in self.shapes))
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        return (LOG, *(shape.link for shape in self.shapes))
+
+    def relative_shapes(self, predictors: Sequence[Jet]) -> list[Jet]:
+        """The shapes, free of y's unit, from the log scale and each shape's linear predictor."""
+        return [
+            value - predictors[0] if shape.has_unit else value
+            for shape, value in zip(self.shapes, predictors[1:], strict=True)
+        ]
+
+    def standard_law(self, t: Jet, shapes: Sequence[Jet]) -> Law:
+        return self.law_at(Curve(t, Jet(0.0)), *shapes)
+
+    def law(self, log_y: Jet | Array, predictors: Sequence[Jet]) -> Law:
+        return self.standard_law(log_y - predictors[0], self.relative_shapes(predictors))
+
+
+@dataclass(frozen=True)
+class Generator:
+    """`transform` takes a baseline's law and then each shape, on the scale of its link."""
+
+    name: str
+    cdf: str
+    transform: Callable[..., Law]
+    shapes: tuple[Shape, ...]
+    absorbed_by: tuple[str, ...] = ()
+    """Baselines that it maps into themselves, or into another with fewer parameters."""
+    one_peak_with: tuple[str, ...] = ()
+    identity_at_zero: bool = True
+    """With every shape's link at zero it leaves the baseline as it is."""
+
+    def of(self, baseline: Family) -> Family:
+        own = len(baseline.shapes)
+        return Family(
+            name=f"{self.name}_{baseline.name}",
+            cdf=f"{self.cdf}, with S = 1 - G and G = {baseline.cdf}",
+            law_at=lambda t, *shapes: self.transform(baseline.law_at(t, *shapes[:own]), *shapes[own:]),
+            shapes=baseline.shapes + self.shapes,
+            scale_is=f"the scale of its {baseline.name} baseline",
+            one_peak=baseline.name in self.one_peak_with,
+            baseline=baseline.name,
+            generator=self.name,
+        )

@@ -1,0 +1,85 @@
+"""The generators. Each turns a baseline's cdf G, with survival S, into a new cdf."""
+
+from models.distributions.beta_law import Beta
+from models.distributions.family import ATANH, Generator, Shape
+from models.distributions.gamma_law import gamma_law
+from models.distributions.laws import Curve, Gumbel, Law, Logistic, mirror
+from models.distributions.maxwell_law import Maxwell
+from models.numerics.jets import Jet
+from models.numerics.special import LOG_2, exp, log_exprel, logaddexp, softplus
+
+_ALPHA = (Shape("alpha"),)
+_A_B = (Shape("a"), Shape("b"))
+
+
+def _exponentiated(law: Law, alpha: Jet) -> Law:
+    return mirror(Gumbel(mirror(law).cumulative_hazard + alpha))
+
+
+def _reweighted(law: Law, on_cdf: Jet, on_survival: Jet, on_density: Jet) -> Law:
+    """The law whose cdf, survival and density are the baseline's times these log factors."""
+    odds = law.odds
+    log_slope = odds.log_slope + (on_density - on_cdf - on_survival)
+    return Logistic(Curve(odds.at + (on_cdf - on_survival), log_slope))
+
+
+def _transmuted(law: Law, atanh_lambda: Jet) -> Law:
+    """Each factor is a sum of positive terms, so none cancels as lambda reaches ±1."""
+    below = law.log_survival + (LOG_2 - softplus(-2 * atanh_lambda))  # S (1 + lambda)
+    above = law.log_cdf + (LOG_2 - softplus(2 * atanh_lambda))  # G (1 - lambda)
+    return _reweighted(law, logaddexp(law.log_cdf, below), logaddexp(law.log_survival, above), logaddexp(below, above))
+
+
+def _alpha_power(law: Law, alpha: Jet) -> Law:
+    below, above, total = alpha * exp(law.log_cdf), alpha * exp(law.log_survival), log_exprel(alpha)
+    return _reweighted(law, log_exprel(below) - total, log_exprel(-above) - log_exprel(-alpha), below - total)
+
+
+GENERATORS = (
+    Generator(
+        "gamma",
+        "P(alpha, -log S)",
+        lambda law, alpha: gamma_law(alpha, law.cumulative_hazard - alpha),
+        _ALPHA,
+        one_peak_with=("exponential", "rayleigh", "maxwell"),
+    ),
+    Generator("beta", "I_G(a, b)", lambda law, a, b: Beta(a, b, law.odds), _A_B),
+    Generator(
+        "odd_loglogistic",
+        "G^alpha / (G^alpha + S^alpha)",
+        lambda law, alpha: Logistic(law.odds.times(alpha)),
+        (Shape("alpha", spread_power=-1),),
+        absorbed_by=("loglogistic",),
+    ),
+    Generator("transmuted", "G (1 + lambda S)", _transmuted, (Shape("lambda", ATANH),)),
+    Generator("alpha_power", "(alpha^G - 1) / (alpha - 1)", _alpha_power, _ALPHA),
+    Generator(
+        "maxwell",
+        "P(3/2, (G / (theta S))²)",
+        lambda law, theta: Maxwell((law.odds - theta).times(Jet(LOG_2))),
+        (Shape("theta"),),
+        absorbed_by=("loglogistic",),
+        identity_at_zero=False,
+    ),
+    Generator(
+        "exponentiated",
+        "G^alpha",
+        _exponentiated,
+        _ALPHA,
+        absorbed_by=("inverse_exponential", "inverse_weibull", "inverse_lomax"),
+    ),
+    Generator(
+        "kumaraswamy",
+        "1 - (1 - G^a)^b",
+        lambda law, a, b: Gumbel(_exponentiated(law, a).cumulative_hazard + b),
+        _A_B,
+        absorbed_by=("inverse_exponential", "inverse_weibull", "inverse_lomax"),
+    ),
+    Generator(
+        "marshall_olkin",
+        "G / (G + alpha S)",
+        lambda law, alpha: Logistic(law.odds - alpha),
+        _ALPHA,
+        absorbed_by=("loglogistic",),
+    ),
+)

@@ -1,0 +1,67 @@
+"""Which families are special cases of which, at a point inside their range."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from models.distributions.catalogue import FAMILIES
+from models.distributions.family import Family
+from models.distributions.generators import GENERATORS
+
+
+class Reduction(NamedTuple):
+    shapes: dict[str, str]
+    """Where each shape of the smaller family goes. One that is not listed must be constant."""
+    rescaled: bool = False
+    """The two scales differ by a constant factor, so the larger model needs an intercept."""
+
+
+_SAME = Reduction({})
+_RESCALED = Reduction({}, rescaled=True)
+
+_SPECIAL_CASES = {
+    "weibull": {"exponential": _SAME, "rayleigh": _SAME},
+    "inverse_weibull": {"inverse_exponential": _SAME},
+    "gamma": {"exponential": _SAME},
+    "inverse_gamma": {"inverse_exponential": _RESCALED},
+    "burr": {"lomax": Reduction({"shape": "tail"}), "loglogistic": Reduction({"shape": "shape"})},
+    "generalized_gamma": {
+        "weibull": Reduction({"shape": "sigma"}),
+        "lognormal": Reduction({"sigma": "sigma"}),
+        "gamma": _SAME,
+        "inverse_gamma": _SAME,
+        "inverse_weibull": _RESCALED,
+        "gamma_exponential": _RESCALED,
+        "gamma_rayleigh": _RESCALED,
+    },
+    "gamma_exponential": {"gamma": _RESCALED},
+    "gamma_rayleigh": {"maxwell": _SAME},
+    "beta_loglogistic": {"burr": Reduction({"shape": "shape", "tail": "b"})},
+    "kumaraswamy_loglogistic": {"burr": Reduction({"shape": "shape", "tail": "b"})},
+    "exponentiated_loglogistic": {"inverse_lomax": Reduction({"shape": "alpha"})},
+}
+
+
+def _steps(family: Family) -> Iterator[tuple[str, Reduction]]:
+    yield from _SPECIAL_CASES.get(family.name, {}).items()
+    if family.baseline is None:
+        return
+    generator = next(each for each in GENERATORS if each.name == family.generator)
+    inherited = {name: name for name in FAMILIES[family.baseline].parameters[1:]}
+    if generator.identity_at_zero:
+        yield family.baseline, Reduction(inherited)
+    if generator.name in ("beta", "kumaraswamy"):
+        yield f"exponentiated_{family.baseline}", Reduction(inherited | {"alpha": "a"})
+    own = {shape.name: shape.name for shape in generator.shapes}
+    for name, step in _steps(FAMILIES[family.baseline]):
+        yield f"{generator.name}_{name}", Reduction(step.shapes | own, step.rescaled)
+
+
+def reductions(larger: Family, smaller: Family) -> Iterator[Reduction]:
+    """Every way in which one family is a case of the other."""
+    if larger is smaller:
+        yield Reduction({name: name for name in larger.parameters[1:]})
+        return
+    for name, step in _steps(larger):
+        for rest in reductions(FAMILIES[name], smaller) if name in FAMILIES else ():
+            shapes = {own: step.shapes[via] for own, via in rest.shapes.items() if via in step.shapes}
+            yield Reduction(shapes, step.rescaled or rest.rescaled)

@@ -1,0 +1,170 @@
+"""Choose the scale's terms step by step."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtrc
+
+from models.core.arrays import Array
+from models.core.progress import Progress, unreported
+from models.core.records import Number, Record, Refusal
+from models.core.specification import Limits, SelectionRule
+from models.core.table import Table
+from models.estimators.catalogue import ESTIMATORS
+from models.estimators.fit import fit, term_tests
+from models.formula.syntax import label
+from models.formula.terms import Term
+from models.inference.fitted import Fitted
+from models.inference.results import Criteria
+from models.likelihood.formulas import Formulas, read_formulas
+from models.likelihood.problem import Problem, prepare
+
+Terms = frozenset[Term]
+
+
+class Step(Record):
+    action: Literal["start", "drop", "add"]
+    term: str | None
+    value: Number
+    """The criterion after the step, or the term's p-value."""
+    terms: list[str]
+
+
+@dataclass
+class Stepwise:
+    full: Formulas
+    rule: SelectionRule
+    table: Table
+    limits: Limits
+    known: dict[Terms, tuple[float, int, int]] = field(default_factory=dict)
+    tests: dict[Terms, dict[str, Number]] = field(default_factory=dict)
+    failed: dict[str, None] = field(default_factory=dict)
+
+    def labels(self, terms: Terms) -> list[str]:
+        side = self.full.sides[0]
+        return [side.term_label(term) for term in side.terms if term in terms]
+
+    def formula(self, terms: Terms) -> str:
+        side = self.full.sides[0]
+        return f"{label(self.full.left, backticks=True)} ~ {side.text(t for t in side.terms if t in terms)}"
+
+    def problem(self, terms: Terms) -> Problem:
+        """Always on the rows that are complete for the full model."""
+        spec = self.full.spec.model_copy(update={"formula": self.formula(terms), "complete_in": self.full.required})
+        side = replace(self.full.sides[0], terms=tuple(t for t in self.full.sides[0].terms if t in terms))
+        return prepare(replace(self.full, spec=spec, sides=(side, *self.full.sides[1:])), self.table, self.limits)
+
+    def _height(self, terms: Terms) -> tuple[float, int, int]:
+        """The log-likelihood, and the numbers of coefficients and rows."""
+        if terms not in self.known:
+            problem = self.problem(terms)
+            point, likelihood = ESTIMATORS[problem.spec.estimator.method].point(problem), problem.likelihood
+            self.known[terms] = (
+                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]),
+                likelihood.width,
+                problem.n,
+            )
+        return self.known[terms]
+
+    def criterion(self, terms: Terms) -> float:
+        value = getattr(Criteria.of(*self._height(terms)), self.rule.criterion)
+        return np.inf if value is None else float(value)
+
+    def p_value(self, term: Term, terms: Terms) -> float:
+        """Wald's; or for a term that runs away, which has none, that of the likelihood ratio."""
+        if terms not in self.tests:
+            self.tests[terms] = {
+                t.term: t.p_value for t in term_tests(fit(self.problem(terms)).model) if t.parameter == "scale"
+            }
+        wald = self.tests[terms][self.full.sides[0].term_label(term)]
+        if wald is not None and not np.isnan(wald):
+            return wald
+        (high, more, _), (low, fewer, _) = self._height(terms), self._height(terms - {term})
+        return float(chdtrc(more - fewer, max(2 * (high - low), 0)))
+
+    def moves(self, terms: Terms) -> Iterator[Term]:
+        """Terms that may go out or come in. An interaction is in only with all that it contains."""
+        side = self.full.sides[0]
+        for term in side.terms:
+            if term in terms:
+                is_needed = side.term_label(term) in self.rule.keep or any(term < other for other in terms)
+                may_move = self.rule.direction != "forward" and not is_needed and (side.intercept or len(terms) > 1)
+            else:
+                may_move = self.rule.direction != "backward" and all(
+                    other in terms for other in side.terms if other < term
+                )
+            if may_move:
+                yield term
+
+    def best_move(self, terms: Terms) -> tuple[Term, float] | None:
+        by_p, values = self.rule.criterion == "p_value", {}
+        for term in self.moves(terms):
+            try:
+                values[term] = self.p_value(term, terms | {term}) if by_p else self.criterion(terms ^ {term})
+            except Refusal as refusal:
+                self.failed[f"{self.formula(terms ^ {term})}: {refusal.detail}"] = None
+        if by_p:
+            leaving = {term: -p for term, p in values.items() if term in terms and p > self.rule.alpha}
+            better = leaving or {term: p for term, p in values.items() if term not in terms and p < self.rule.alpha}
+        else:
+            better = {term: value for term, value in values.items() if value < self.criterion(terms) - 1e-9}
+        best = min(better, key=better.__getitem__, default=None)
+        return None if best is None else (best, values[best])
+
+    def run(self, progress: Progress = unreported) -> tuple[Terms, list[Step]]:
+        side = self.full.sides[0]
+        terms = Terms(side.terms)
+        if self.rule.direction == "forward":
+            kept = [term for term in side.terms if side.term_label(term) in self.rule.keep] or side.terms[
+                : not side.intercept
+            ]
+            terms = Terms(term for term in side.terms if any(term <= other for other in kept))
+        value = None if self.rule.criterion == "p_value" else self.criterion(terms)
+        steps, seen = ([Step(action="start", term=None, value=value, terms=self.labels(terms))], {terms})
+        while (move := self.best_move(terms)) and terms ^ {move[0]} not in seen:
+            seen.add(terms := terms ^ {move[0]})
+            steps.append(
+                Step(
+                    action="add" if move[0] in terms else "drop",
+                    term=side.term_label(move[0]),
+                    value=move[1],
+                    terms=self.labels(terms),
+                )
+            )
+            progress(len(steps) / (len(side.terms) + 2))
+        return terms, steps
+
+
+def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
+    """The fit's coefficients after selecting again in each resample, zero where their term is left out.
+
+    Each resample's terms are added to `chosen`.
+    """
+    problem, model = fitted.problem, fitted.model
+    assert model.selection is not None
+    full = read_formulas(
+        model.spec.model_copy(update={"formula": model.selection.formula}), problem.table.names, Limits()
+    )
+    owners = {name: term for term, span in model.plans[0].spans.items() for name in model.plans[0].names[span]}
+    found = np.full((len(weights), len(model.coefficients)), np.nan)
+    for line, counts in zip(found, weights, strict=True):
+        if problem.has_frequencies and model.spec.weights:
+            table = problem.table.with_column(model.spec.weights.column, counts)
+        else:
+            copies = np.round(counts / problem.likelihood.observations.mass[0]).astype(int)
+            table = problem.table.take(np.repeat(np.arange(len(copies)), copies))
+        search = Stepwise(full, model.selection.rule, table, Limits())
+        with suppress(Refusal):
+            own = search.problem(terms := search.run()[0])
+            values = dict(
+                zip(own.labels, own.transform @ ESTIMATORS[model.spec.estimator.method].point(own), strict=True)
+            )
+            chosen.append(kept := search.labels(terms))
+            line[:] = [
+                values.get(name, np.nan if name[0] != "scale" or owners.get(name[1]) in kept else 0)
+                for name in model.labels
+            ]
+    return found

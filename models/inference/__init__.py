@@ -1,0 +1,1 @@
+"""Covariances, criteria, the stored model and its uncertainty."""

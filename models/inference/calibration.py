@@ -1,0 +1,91 @@
+"""Corrections that make intervals cover in small samples. docs/calibration.md has the evidence."""
+
+import numpy as np
+from scipy import special
+
+from models.core.arrays import Array, spaced_rows
+from models.core.records import Record
+from models.likelihood.problem import Problem
+
+_FEW_CLUSTERS = 200
+_BIAS_ROWS = 2048
+_BIAS_STEP = 0.02
+
+
+class Student(Record):
+    """A standard error times `inflation`, against Student's t. With no `df` it is normal."""
+
+    df: float | None = None
+    inflation: float = 1
+
+    def critical(self, level: float) -> float:
+        p = (1 + level) / 2
+        return float(self.inflation * (special.ndtri(p) if self.df is None else special.stdtrit(self.df, p)))
+
+    def p_value(self, statistic: Array) -> Array:
+        z = -np.abs(statistic) / self.inflation
+        p: Array = 2 * (special.ndtr(z) if self.df is None else special.stdtr(self.df, z))
+        return p
+
+    def joint_p_value(self, wald: float, columns: int) -> float:
+        wald /= self.inflation**2
+        return float(
+            special.chdtrc(columns, wald) if self.df is None else special.fdtrc(columns, self.df, wald / columns)
+        )
+
+
+def residual_student(problem: Problem) -> Student:
+    """What least squares has exactly: an estimated spread is too small, and is itself uncertain."""
+    if not problem.family.shapes or problem.spec.intervals == "normal":
+        return Student()
+    seen, slopes = problem.likelihood.observations, problem.plans[0].width
+    count = seen.total
+    if seen.upper is not None:  # A row with an open end is worth less, and the less the more there are.
+        count *= 1 - (float((seen.mass * np.isinf(seen.upper - seen.lower)).sum()) / count) ** 2
+    df = max(count - slopes, 1)
+    return Student(df=df, inflation=float(np.sqrt((df + slopes) / df)))
+
+
+def coefficient_student(problem: Problem) -> Student:
+    if problem.spec.intervals == "normal" or problem.spec.covariance_type in ("observed", "expected"):
+        return residual_student(problem)
+    df = max(problem.n - problem.plans[0].width, 1)
+    inflation = float(np.sqrt(problem.n / df))
+    if problem.clusters is not None:
+        jackknifed = problem.clusters.max() < _FEW_CLUSTERS and problem.spec.estimator.method == "mle"
+        return Student(df=min(df, int(problem.clusters.max())), inflation=1 if jackknifed else inflation)
+    return Student(df=df, inflation=inflation)
+
+
+def jackknife_root(problem: Problem, coefficients: Array) -> Array | None:
+    """For few clusters, whose sandwich is too small: one Newton step without each cluster in turn."""
+    clusters, likelihood = problem.clusters, problem.likelihood
+    if clusters is None or problem.spec.intervals == "normal" or (count := clusters.max() + 1) > _FEW_CLUSTERS:
+        return None
+    information, steps = likelihood(coefficients[None]).information[0], []
+    for cluster in range(count):
+        own = likelihood.take(np.flatnonzero(clusters == cluster))(coefficients[None])
+        # The ridge holds a coefficient that rests on this cluster alone.
+        rest = information - own.information[0] + 1e-8 * np.diag(information.diagonal())
+        steps.append(np.linalg.solve(rest, own.gradient[0]))
+    return np.asarray(np.transpose(steps) * np.sqrt((count - 1) / count))
+
+
+def bias_shift(problem: Problem, coefficients: Array, roots: Array, rows: int = _BIAS_ROWS) -> Array:
+    """For each member of a batch, the move that undoes the shapes' bias from fitting the scale's coefficients.
+
+    It is one Newton step on Cox and Reid's adjusted profile likelihood, which subtracts half the
+    log determinant of the scale's information. How that changes is read from at most `rows` rows.
+    """
+    likelihood, shift = problem.likelihood, np.zeros(coefficients.shape)
+    if not problem.family.shapes or problem.spec.intervals == "normal" or not roots.shape[2]:
+        return shift
+    sample = likelihood.take(spaced_rows(len(likelihood), rows))
+    # Steps of one standard error in the shapes' levels, with the rest following their profile.
+    for step in np.moveaxis(roots @ np.linalg.qr((problem.ones[1:] @ roots).mT).Q, 2, 0):
+        up, down = (
+            np.log(-np.vecdot(sample.rows(coefficients + by * step).second[0, 0], sample.observations.mass))
+            for by in (_BIAS_STEP, -_BIAS_STEP)
+        )
+        shift -= np.nan_to_num(problem.plans[0].width * (up - down) / (4 * _BIAS_STEP))[:, None] * step
+    return shift

@@ -1,0 +1,66 @@
+"""A model back on its own rows, ready to be examined and refitted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from models.core.arrays import Array, Mask
+from models.core.records import Refusal
+from models.inference.model import Model
+from models.likelihood.likelihood import Likelihood
+from models.likelihood.problem import Problem
+from models.optimise.maximum import runs_away
+from models.optimise.refits import Refitter
+
+MOST_REPEATED_ROWS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    problem: Problem
+    model: Model
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.problem.likelihood
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """Whitened, as the likelihood takes them."""
+        return self.problem.whitened(self.model.estimate)
+
+    @cached_property
+    def loose(self) -> Mask:
+        """The user's coefficients that run away."""
+        return runs_away(self.model.firm, self.model.loose)
+
+    @cached_property
+    def root(self) -> Array:
+        """Times its transpose, the inverse observed information, whitened."""
+        if (
+            self.model.spec.covariance_type == "observed"
+            or self.model.loose.size
+            or self.model.spec.estimator.method != "mle"
+        ):
+            return self.problem.whitened(self.model.firm)
+        information = self.likelihood(self.coefficients[None]).information[0]
+        return np.linalg.inv(np.linalg.cholesky(information, upper=True))
+
+    @cached_property
+    def refitter(self) -> Refitter:
+        return Refitter.of(self.problem, self.coefficients, at_boundary=bool(self.model.loose.size))
+
+    def repeated(self) -> "Fitted":
+        """With each row as often as its frequency says, so that every copy can be drawn anew."""
+        problem = self.problem
+        if not problem.has_frequencies:
+            return self
+        if problem.n > MOST_REPEATED_ROWS:
+            raise Refusal(
+                "too_large", f"This analysis takes frequencies that add up to at most {MOST_REPEATED_ROWS:,}."
+            )
+        rows = np.repeat(np.arange(len(problem.table)), self.likelihood.observations.mass[0].astype(int))
+        likelihood = self.likelihood.take(rows)
+        likelihood = likelihood.given(replace(likelihood.observations, weights=None))
+        return Fitted(replace(problem, table=problem.table.take(rows), likelihood=likelihood), self.model)

@@ -1,0 +1,100 @@
+"""Check a model that comes from outside, so that it can predict as surely as one fitted here."""
+
+from math import isfinite, prod
+
+from models.core.records import Refusal
+from models.core.specification import Limits
+from models.formula.bases import BASES, MAX_DEGREE, MAX_SPLINE_COLUMNS
+from models.formula.functions import FACTORS, check
+from models.formula.plan import Plan, Variable
+from models.formula.syntax import Call, Expression, Name, children, label, parse
+from models.inference.model import Model
+from models.inference.results import FitResult
+
+
+def check_model(model: Model, result: FitResult, limits: Limits) -> None:
+    _require(len(model.plans) == len(model.family.parameters), "it needs a plan for each of its family's parameters")
+    _require(
+        0 < len(model.coefficients) <= limits.max_coefficients,
+        f"it must have from 1 to {limits.max_coefficients} coefficients",
+    )
+    _require(parse(model.spec.formula)[0] is not None, "its formula has no response")
+    for student in (model.student, model.residual_student):
+        _require(
+            student.inflation > 0 and (student.df is None or student.df > 0), "its degrees of freedom must be positive"
+        )
+    for plan in model.plans:
+        _check_plan(plan)
+    reported = [(each.parameter, each.term) for each in result.coefficients]
+    _require(
+        reported == model.labels and 0 < result.n < 2**63, "its result does not list the coefficients of its plans"
+    )
+
+
+def _require(holds: object, what: str) -> None:
+    if not holds:
+        raise Refusal("invalid_model", f"This is not a model as skewfit exports it: {what}.")
+
+
+def _check_plan(plan: Plan) -> None:
+    for node in (*plan.offsets, *(variable.expression for variable in plan.variables)):
+        _check_expression(node)
+        _require(label(parse(f"~{label(node, backticks=True)}")[1]) == label(node), "an expression is malformed")
+    for node in plan.offsets:
+        check(node, outermost=False)
+    for variable in plan.variables:
+        check(variable.expression)
+        _check_variable(variable)
+    for term in plan.terms:
+        known = all(0 <= index < len(plan.variables) for index in term.variables)
+        _require(
+            known and 0 < len(set(term.variables)) == len(term.variables) == len(term.all_levels),
+            "a term names variables that it lacks",
+        )
+        width = prod(
+            len(plan.variables[index].names(whole))
+            for index, whole in zip(term.variables, term.all_levels, strict=True)
+        )
+        _require(0 < term.width in (width, width - 1), "a term has the wrong number of columns")
+    _require(len(plan.spans) == len(plan.terms), "a term is repeated")
+
+
+def _check_variable(variable: Variable) -> None:
+    node, levels = variable.expression, variable.levels
+    is_factor = isinstance(node, Call) and node.function in FACTORS
+    if levels or is_factor:
+        _require(
+            (is_factor or isinstance(node, Name)) and 2 <= len(set(levels)) == len(levels),
+            "a factor needs distinct levels",
+        )
+    _require(
+        variable.width == (_learned_width(node) if isinstance(node, Call) else 1), "a variable has the wrong width"
+    )
+
+
+def _check_expression(node: Expression) -> None:
+    if isinstance(node, Call):
+        arity = {"*": 2, "/": 2, "^": 2}.get(node.function, len(node.arguments))
+        _require(
+            node.arguments and len(node.arguments) == arity and _learned_width(node), "a function lacks what it learned"
+        )
+    for child in children(node):
+        _check_expression(child)
+
+
+def _learned_width(node: Call) -> int:
+    """How many columns a function makes, or 0 if what it learned is not sound."""
+    learned = node.learned
+    if not all(len(values) <= MAX_SPLINE_COLUMNS and all(map(isfinite, values)) for values in learned.values()):
+        return 0
+    match node.function, learned:
+        case "center" | "scale", {"centre": [_], "unit": [_]}:
+            return 1
+        case "poly", {"powers": powers}:
+            return len(powers)
+        case "poly", {"centres": centres, "norms": norms} if len(norms) == len(centres) + 1 and all(norms):
+            return len(centres)
+        case "bs" | "ns", {"knots": knots, "range": [low, high]} if sorted({low, *knots, high}) == [low, *knots, high]:
+            degree = [1] if node.function == "ns" else learned.get("degree", [])
+            return len(knots) + int(degree[0]) if len(degree) == 1 and 1 <= degree[0] <= MAX_DEGREE else 0
+    return int(node.function not in BASES and not learned)

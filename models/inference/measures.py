@@ -1,0 +1,55 @@
+"""How near a fit is to its own rows."""
+
+import numpy as np
+
+from models.core.arrays import Array
+from models.core.records import Number, Record
+from models.inference.fitted import Fitted
+from models.inference.results import Criteria
+from models.likelihood.residuals import Residuals
+
+
+class Accuracy(Record):
+    """How near the fitted medians are to the rows that have a value."""
+
+    mse: Number
+    theil: Number
+    """rms(y - median) / (rms(y) + rms(median))."""
+    mean_relative_error: Number
+    max_relative_error: Number
+
+
+def accuracy(observed: Array, median: Array, mass: Array) -> Accuracy:
+    known = ~np.isnan(observed)
+    observed, median, share = observed[known], median[known], mass[known] / mass[known].sum()
+    mse, relative = share @ (observed - median) ** 2, np.abs(observed - median) / observed
+    return Accuracy(
+        mse=mse,
+        theil=np.sqrt(mse) / (np.sqrt(share @ observed**2) + np.sqrt(share @ median**2)),
+        mean_relative_error=share @ relative,
+        max_relative_error=relative.max(initial=0),
+    )
+
+
+def residual_columns(fitted: Fitted, names: tuple[str, ...]) -> dict[str, Array]:
+    rng = np.random.default_rng(fitted.model.spec.seed)
+    columns: dict[str, Array] = {name: np.empty(len(fitted.likelihood)) for name in names}
+    for rows, part in fitted.likelihood.parts:
+        residuals = Residuals.of(part, fitted.coefficients[None], rng)
+        for name, column in columns.items():
+            column[rows] = getattr(residuals, name)
+    return columns
+
+
+def fit_measures(fitted: Fitted) -> dict[str, Number]:
+    """The figures of the inverted exponential paper's tables."""
+    problem, likelihood, mass = (fitted.problem, fitted.likelihood, fitted.likelihood.observations.mass[0])
+    columns = residual_columns(fitted, ("observed", "median", "unit_deviance"))
+    deviance = float(mass @ columns["unit_deviance"] ** 2)
+    loglik = float(likelihood.values(fitted.coefficients[None])[0] + likelihood.jacobian[0])
+    return {
+        "loglik": loglik,
+        "aic": Criteria.of(loglik, likelihood.width, problem.n).aic,
+        "deviance": deviance,
+        "deviance_per_df": deviance / (problem.n - problem.plans[0].width),
+    } | dict(accuracy(columns["observed"], columns["median"], mass))

@@ -1,0 +1,1 @@
+"""Observations, each row's likelihood, and the problem that is to be maximised."""

@@ -1,0 +1,92 @@
+"""A fit's formulas, checked against the names of a table's columns before any row is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from models.core.records import Refusal, listing, quoted
+from models.core.specification import FitSpec, IntervalCensoring, Limits
+from models.core.table import require_columns
+from models.distributions.catalogue import family_named
+from models.distributions.family import Family
+from models.formula.syntax import Call, Constant, Expression, Name, broken, columns_in, label, parse
+from models.formula.terms import RightSide, expand, offsets_in
+
+
+@dataclass(frozen=True)
+class Formulas:
+    spec: FitSpec
+    family: Family
+    left: Expression
+    response: str
+    divisor: str | float
+    sides: tuple[RightSide, ...]
+    """One for each of the family's parameters."""
+
+    @property
+    def required(self) -> list[str]:
+        """The columns in which a missing value drops the row."""
+        names = [] if isinstance(self.spec.censoring, IntervalCensoring) else [self.response]
+        names += [self.divisor] if isinstance(self.divisor, str) else []
+        names += [name for side in self.sides for name in side.columns]
+        return list(dict.fromkeys([*names, *self.spec.role_columns, *self.spec.complete_in]))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([self.response, *self.required, *self.spec.bound_columns]))
+
+
+def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formulas:
+    family = family_named(spec.family)
+    left, right = parse(spec.formula)
+    if left is None:
+        raise broken("The formula needs a response before the '~'.")
+    response, divisor = _response(left)
+    for shape in spec.shape_formulas:
+        if shape not in family.parameters[1:]:
+            has = f"Its shapes are {listing(family.parameters[1:])}" if family.shapes else "It has none"
+            raise Refusal("unknown_parameter", f"{quoted(family.name)} has no shape {quoted(shape)}. {has}.")
+    nodes = [right, *(_shape_side(spec.shape_formulas.get(shape.name)) for shape in family.shapes)]
+    taken = {*columns_in(left), *spec.role_columns, *spec.bound_columns}
+    taken |= {name for node in nodes for offset in offsets_in(node) for name in columns_in(offset)}
+    dot = [name for name in names if name not in taken]
+    sides = tuple(expand(node, dot, limits.max_coefficients) for node in nodes)
+    formulas = Formulas(spec, family, left, response, divisor, sides)
+    mentioned = [name for side in sides for node in side.variables for name in columns_in(node)]
+    require_columns([*formulas.columns, *mentioned], dict.fromkeys(names))
+    if any(response in side.columns for side in sides):
+        raise broken(f"The response {quoted(response)} is on the right side too. Take it out there.")
+    if not (sides[0].intercept or sides[0].terms):
+        raise broken("The formula has no coefficient for the scale. Keep the intercept, or add a term.")
+    return formulas
+
+
+def _response(left: Expression) -> tuple[str, str | float]:
+    match left:
+        case Name(name):
+            return name, 1.0
+        case Call("(" | "I", (inside,)):
+            return _response(inside)
+        case Call("/", (Name(name), Name(divisor))):
+            return name, divisor
+        case Call("/", (Name(name), Constant(float(constant)))) if constant > 0:
+            return name, constant
+        case Call("log" | "log10" | "log2" | "log1p", (inside, *_)):
+            raise broken(
+                f"Write {quoted(label(inside))} in place of {quoted(label(left))}. The model has a log "
+                "link already: the right side gives the log of the response's scale."
+            )
+        case Call("Surv"):
+            raise broken("Put the time column alone on the left, and name the event column in `censoring`.")
+    raise broken(
+        f"The left side is {quoted(label(left))}. It must be one column, or one column divided by "
+        "another or by a positive number. Put a name with spaces or symbols in backticks."
+    )
+
+
+def _shape_side(text: str | None) -> Expression:
+    if text is None:
+        return Constant(1.0)
+    left, right = parse(text if "~" in text else f"~{text}")
+    if left is not None:
+        raise broken(f"A shape's formula has no left side: {quoted(text)} should start with '~'.")
+    return right

@@ -1,0 +1,181 @@
+"""The one likelihood: any family, any kind of row, many fits at once, in blocks that fit the cache."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Mask, Rows, blocks, in_parallel
+from models.distributions.family import Family
+from models.likelihood.observations import Observations
+from models.numerics.design import Design
+from models.numerics.jets import Jet, constants, piecewise, variables
+from models.numerics.newton import Evaluation
+from models.numerics.special import log1mexp
+
+_FEW_MEMBERS = 8
+
+
+def log_probability(family: Family, lower: Array, upper: Array, predictors: Sequence[Jet]) -> Jet:
+    """The log probability between two log values, or the log density of log y if they are equal."""
+
+    def between(lower: Jet, upper: Jet, *predictors: Jet) -> Jet:
+        # F(b) - F(a) = F(b) S(a) (1 - odds(a) / odds(b)), which cancels in neither tail.
+        low, high = family.law(lower, predictors), family.law(upper, predictors)
+        return high.log_cdf + low.log_survival + log1mexp(low.odds.at - high.odds.at)
+
+    exact, has_lower, has_upper = lower == upper, lower > -np.inf, upper < np.inf
+    cases: list[tuple[Mask, Callable[..., Jet]]] = [
+        (exact, lambda lower, _, *rest: family.law(lower, rest).log_density),
+        (has_lower & ~has_upper, lambda lower, _, *rest: family.law(lower, rest).log_survival),
+        (~has_lower & has_upper, lambda _, upper, *rest: family.law(upper, rest).log_cdf),
+        (has_lower & has_upper & ~exact, between),
+    ]
+    return piecewise(cases, Jet(lower), Jet(upper), *predictors)
+
+
+def row_logliks(family: Family, seen: Observations, predictors: Sequence[Jet]) -> Jet:
+    """Each row's log-likelihood, unweighted and without the constant -log y of an exact row."""
+    if seen.upper is None:
+        rows = family.law(seen.lower, predictors).log_density
+    else:
+        rows = log_probability(family, seen.lower, seen.upper, predictors)
+    if seen.floor is None or seen.ceiling is None:
+        return rows
+    return rows - log_probability(family, seen.floor, seen.ceiling, predictors)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Coefficients are those of the designs, one line for each member of a batch."""
+
+    family: Family
+    observations: Observations
+    designs: tuple[Design, ...]
+    offsets: tuple[Array | None, ...]
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each parameter's coefficients lie."""
+        ends = [0, *accumulate(design.width for design in self.designs)]
+        return list(map(slice, ends, ends[1:]))
+
+    @property
+    def width(self) -> int:
+        return int(self.spans[-1].stop)
+
+    @property
+    def size(self) -> float:
+        return max(self.observations.total, len(self))
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """What turns the log-likelihood of log y into that of y."""
+        seen = self.observations
+        logs = seen.lower if seen.upper is None else np.where(seen.exact, seen.lower, 0)
+        total: Array = -(logs if seen.weights is None else logs * seen.weights).sum(axis=1)
+        return total
+
+    def take(self, rows: Rows) -> "Likelihood":
+        if isinstance(rows, slice) and len(range(len(self))[rows]) == len(self):
+            return self
+        designs = tuple(design.take(rows) for design in self.designs)
+        offsets = tuple(None if offset is None else offset[rows] for offset in self.offsets)
+        return Likelihood(self.family, self.observations.take(rows), designs, offsets)
+
+    def given(self, observations: Observations) -> "Likelihood":
+        return replace(self, observations=observations)
+
+    def weighted(self, weights: Array) -> "Likelihood":
+        return self.given(replace(self.observations, weights=weights))
+
+    @cached_property
+    def parts(self) -> list[tuple[slice, "Likelihood"]]:
+        cuts = list(blocks(len(self)))
+        # A copy of the whole, because a cached reference to itself would delay its release.
+        return [(rows, self.take(rows) if len(cuts) > 1 else replace(self)) for rows in cuts]
+
+    @cached_property
+    def _wide_parts(self) -> list["Likelihood"]:
+        return [self.take(rows) for rows in blocks(len(self), WIDE_BLOCK)]
+
+    def predictors(self, coefficients: Array) -> list[Array]:
+        lines = [d.times(coefficients[:, span]) for d, span in zip(self.designs, self.spans, strict=True)]
+        return [line if extra is None else line + extra for line, extra in zip(lines, self.offsets, strict=True)]
+
+    def rows(self, coefficients: Array, *, derivatives: bool = True) -> Jet:
+        """Each row's own log-likelihood, with its derivatives in the linear predictors."""
+        predictors = (variables if derivatives else constants)(self.predictors(coefficients))
+        return self.filled(row_logliks(self.family, self.observations, predictors), len(coefficients))
+
+    def filled(self, rows: Jet, members: int) -> Jet:
+        shape = members, len(self)
+        return rows.map(lambda part: part if np.shape(part) == shape else np.full(shape, part))
+
+    def _weighted_rows(
+        self, coefficients: Array, members: Integers | None, derivatives: bool
+    ) -> Iterator[tuple[slice, Jet]]:
+        """For a block of rows, as many members at a time as fill the cache."""
+        members = np.arange(len(coefficients)) if members is None else members
+        for batch in blocks(len(members), BLOCK // len(self)):
+            seen = self.observations.members(members[batch])
+            own = self if seen is self.observations else self.given(seen)
+            rows = own.rows(coefficients[batch], derivatives=derivatives)
+            yield batch, rows if seen.weights is None else _weighted(rows, seen.weights)
+
+    def _sums(self, coefficients: Array, members: Integers | None, order: int) -> Evaluation:
+        """The value, and its derivatives up to `order`, of which the Hessian has its upper blocks alone."""
+        count, width, spans = len(coefficients), self.width, self.spans
+
+        def of_block(part: Likelihood) -> Evaluation:
+            sums = Evaluation(np.zeros(count), np.zeros((count, width)), np.zeros((count, width, width * (order == 2))))
+            for batch, rows in part._weighted_rows(coefficients, members, derivatives=order > 0):
+                sums.value[batch] = rows.value.sum(axis=1)
+                for i, slope in rows.first.items():
+                    sums.gradient[batch, spans[i]] = part.designs[i].sums(slope)
+                for (i, j), curvature in rows.second.items() if order == 2 else ():
+                    part.designs[i].add_cross(part.designs[j], curvature, sums.information[batch, spans[i], spans[j]])
+            return sums
+
+        if count <= _FEW_MEMBERS and len(self) >= 2 * WIDE_BLOCK:
+            each = in_parallel(of_block, self._wide_parts)
+        else:  # Many members make better use of rows that are in the cache.
+            each = (of_block(part) for _, part in self.parts)
+        total = next(each)
+        for more in each:
+            for kept, added in zip(total, more, strict=True):
+                kept += added
+        return total
+
+    def values(self, coefficients: Array, members: Integers | None = None) -> Array:
+        return self._sums(coefficients, members, 0).value
+
+    def slopes(self, coefficients: Array) -> tuple[Array, Array]:
+        """The values and the gradients."""
+        return self._sums(coefficients, None, 1)[:2]
+
+    def __call__(self, coefficients: Array, members: Integers | None = None) -> Evaluation:
+        (value, gradient, hessian), spans = self._sums(coefficients, members, 2), self.spans
+        for span in spans[1:]:
+            hessian[:, span, : span.start] = hessian[:, : span.start, span].mT
+        return Evaluation(value, gradient, -hessian)
+
+    def by_coefficient(self, slopes: dict[int, Array]) -> Array:
+        """One member's row derivatives in the predictors, as a line for each coefficient."""
+        return np.concatenate([d.matrix() * slopes.get(i, 0.0) for i, d in enumerate(self.designs)])
+
+    def scores(self, coefficients: Array) -> Array:
+        """Each row's unweighted score, as a line for each coefficient."""
+        return self.by_coefficient(self.rows(coefficients[None]).first)
+
+
+def _weighted(rows: Jet, weights: Array) -> Jet:
+    product = rows * weights
+    if np.isfinite(product.value.sum()):
+        return product
+    return product.map(lambda part: np.where(weights == 0, 0, part))

@@ -1,0 +1,167 @@
+"""What is known of each response: a value or an interval, perhaps seen only within limits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from models.core.arrays import Array, Integers, Mask, Rows
+from models.core.records import Refusal, in_rows, listing, quoted
+from models.core.specification import IntervalCensoring, ModelOptions, OneSidedCensoring, Rounding
+from models.core.table import SPELLINGS_OF_TRUTH, Table, as_categorical, matching_level
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Logs throughout. Each array has one line, or one for each member of a batch."""
+
+    lower: Array
+    upper: Array | None = None
+    """None if every row is exact. An exact row has equal ends, and an open end is infinite."""
+    floor: Array | None = None
+    ceiling: Array | None = None
+    """The limits of truncation. Both are None if there is none."""
+    weights: Array | None = None
+
+    def __len__(self) -> int:
+        return int(self.lower.shape[1])
+
+    def map(self, change: Callable[[Array], Array]) -> "Observations":
+        others = (self.upper, self.floor, self.ceiling, self.weights)
+        return Observations(change(self.lower), *(part if part is None else change(part) for part in others))
+
+    def take(self, rows: Rows) -> "Observations":
+        return self.map(lambda part: part[:, rows])
+
+    def members(self, members: Integers) -> "Observations":
+        return self.map(lambda part: part if len(part) == 1 else part[members]) if self.size > 1 else self
+
+    @cached_property
+    def size(self) -> int:
+        """The number of members."""
+        return max(len(part) for part in (self.lower, self.upper, self.weights) if part is not None)
+
+    @cached_property
+    def ends(self) -> tuple[Array, Array]:
+        return self.lower, self.lower if self.upper is None else self.upper
+
+    @cached_property
+    def exact(self) -> Mask:
+        return np.equal(*self.ends)
+
+    @cached_property
+    def mass(self) -> Array:
+        return np.ones((1, len(self))) if self.weights is None else self.weights
+
+    @cached_property
+    def total(self) -> float:
+        return float(len(self) if self.weights is None else self.weights[0].sum())
+
+    @cached_property
+    def typical(self) -> Array:
+        """A log value that stands for each row in starts and pictures; NaN if nothing is known."""
+        if self.upper is None:
+            return self.lower
+        low, high = self.lower, self.upper
+        middle = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))
+        return np.where(np.isinf(middle), np.nan, middle)
+
+
+def read_observations(spec: ModelOptions, response: str, divisor: Array | float, table: Table) -> Observations:
+    """`divisor` divides the response, and with it every end and limit."""
+    values = table.numbers(response)
+    lower, upper = _ends(spec, response, values, table)
+    floor = ceiling = None
+    if spec.truncation:
+        floor = _limit(table, spec.truncation.lower, 0)
+        ceiling = _limit(table, spec.truncation.upper, np.inf)
+        high = lower if upper is None else upper
+        inside = np.where(lower == high, (floor <= lower) & (lower <= ceiling), (floor < high) & (lower < ceiling))
+        _refuse(
+            ~inside | (floor >= ceiling),
+            table,
+            "outside_truncation",
+            f"{quoted(response)} is not between its truncation limits in {{rows}}. "
+            "A truncated row can be seen only between them: correct the limits or remove the row.",
+        )
+        if upper is not None:
+            lower, upper = np.maximum(lower, floor), np.minimum(upper, ceiling)
+
+    def logs(part: Array) -> Array:
+        return np.log(part if isinstance(divisor, float) and divisor == 1 else part / divisor)[None]
+
+    weights = None
+    if spec.weights:
+        weights = table.numbers(spec.weights.column)[None]
+        weights = weights / weights.mean() if spec.weights.kind == "sampling" else weights
+    if upper is not None and (lower == upper).all():
+        upper = None
+    upper, floor, ceiling = (None if part is None else logs(part) for part in (upper, floor, ceiling))
+    return Observations(logs(lower), upper, floor, ceiling, weights)
+
+
+def _ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tuple[Array, Array | None]:
+    name = quoted(response)
+    if not values.min() > 0:
+        _refuse(
+            values < 0,
+            table,
+            "non_positive_response",
+            f"The response {name} is negative in {{rows}}. These families describe positive values: "
+            "correct or remove such rows.",
+        )
+    lower, upper = values, None
+    match spec.censoring:
+        case OneSidedCensoring(type="right"):
+            upper = np.where(_events(spec.censoring, table), values, np.inf)
+        case OneSidedCensoring(type="left"):
+            lower, upper = np.where(_events(spec.censoring, table), values, 0), values
+        case IntervalCensoring(upper=column):
+            lower, upper = np.nan_to_num(values), _limit(table, column, np.inf)
+            message = f"The upper end {quoted(column)} is below the lower end {name} in {{rows}}."
+            _refuse(upper < lower, table, "invalid_interval", message)
+        case Rounding(unit=unit):
+            lower, upper = np.maximum(values - unit / 2, 0), values + unit / 2
+            narrow = unit < 1e-11 * values
+            message = f"The unit {unit:g} is too fine for {name} in {{rows}}. Fit such values as exact."
+            _refuse(narrow, table, "invalid_interval", message)
+    _refuse(
+        (lower if upper is None else upper) == 0,
+        table,
+        "non_positive_response",
+        f"The response {name} is zero in {{rows}}, and these families describe positive values. For "
+        'counts or rounded values, send "censoring": {"type": "rounded", "unit": 1}. For values under '
+        "a detection limit, put the limit in their place and use left censoring.",
+    )
+    return lower, upper
+
+
+def _limit(table: Table, column: str | None, open_end: float) -> Array:
+    if column is None:
+        return np.full(len(table), float(open_end))
+    values = table.numbers(column)
+    _refuse(values < 0, table, "invalid_interval", f"The limit {quoted(column)} is negative in {{rows}}.")
+    return np.where(np.isnan(values), open_end, values)
+
+
+def _events(censoring: OneSidedCensoring, table: Table) -> Mask:
+    column = table[censoring.event]
+    if censoring.event_value is None and isinstance(column, np.ndarray) and ((column == 0) | (column == 1)).all():
+        return np.equal(column, 1)
+    found, name = as_categorical(column), quoted(censoring.event)
+    seen = [found.levels[code] for code in np.flatnonzero(np.bincount(found.codes))]
+    if censoring.event_value is None and not all(level.lower() in SPELLINGS_OF_TRUTH for level in seen):
+        raise Refusal(
+            "ambiguous_event",
+            f"The event column {name} holds {listing(seen)}, not 0 and 1 or true and false. "
+            "Set `event_value` to the value that marks an exact row.",
+        )
+    value = True if censoring.event_value is None else censoring.event_value
+    wanted = matching_level(value, seen)
+    return np.equal(found.codes, -1 if wanted is None else found.levels.index(wanted))
+
+
+def _refuse(wrong: Mask, table: Table, code: str, message: str) -> None:
+    if wrong.any():
+        raise Refusal(code, in_rows(table.rows[wrong]).join(message.rsplit("{rows}", 1)))

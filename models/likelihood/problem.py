@@ -1,0 +1,210 @@
+"""From a table and a specification to a likelihood that is ready to maximise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from models.core.arrays import Array, Integers, quietly
+from models.core.records import Note, Refusal, in_rows, listing, quoted, row_notes
+from models.core.specification import (
+    ClusterCovariance,
+    FitSpec,
+    IntervalCensoring,
+    Limits,
+    OneSidedCensoring,
+    SerialCovariance,
+)
+from models.core.table import Categorical, Table, as_categorical
+from models.distributions.family import Family
+from models.formula.plan import Plan, coefficient_labels, make_plan
+from models.formula.syntax import Name, label
+from models.likelihood.formulas import Formulas
+from models.likelihood.likelihood import Likelihood
+from models.likelihood.observations import Observations, read_observations
+from models.numerics.whitening import Whitened, whiten
+
+
+@dataclass(frozen=True)
+class Problem:
+    formulas: Formulas
+    table: Table
+    """The rows in use."""
+    plans: tuple[Plan, ...]
+    designs: tuple[Whitened, ...]
+    likelihood: Likelihood
+    """Its designs are whitened, and so are its coefficients."""
+    transform: Array
+    """The user's coefficients are this matrix times the whitened ones."""
+    ones: Array
+    """For each parameter, the whitened coefficients that add 1 to its predictor."""
+    n_dropped: int
+    notes: list[Note]
+
+    @property
+    def spec(self) -> FitSpec:
+        return self.formulas.spec
+
+    @property
+    def family(self) -> Family:
+        return self.formulas.family
+
+    @property
+    def n(self) -> int:
+        return round(self.likelihood.observations.total)
+
+    @property
+    def has_frequencies(self) -> bool:
+        return self.spec.weights is not None and self.spec.weights.kind == "frequency"
+
+    @cached_property
+    def labels(self) -> list[tuple[str, str]]:
+        return coefficient_labels(self.family.parameters, self.plans)
+
+    def member(self, index: int) -> "Problem":
+        """One of a batch of responses or weights."""
+        return replace(self, likelihood=self.likelihood.given(self.likelihood.observations.members(np.array([index]))))
+
+    def asking(self, **changes: Any) -> "Problem":
+        """The same rows and designs under other options, such as another estimator."""
+        return replace(self, formulas=replace(self.formulas, spec=self.spec.model_copy(update=changes)))
+
+    def whitened(self, coefficients: Array) -> Array:
+        """The user's coefficients, or columns of them, in the likelihood's terms."""
+        sizes = np.abs(self.transform).max(axis=1)
+        return np.linalg.solve(self.transform / sizes[:, None], (coefficients.T / sizes).T)
+
+    @cached_property
+    def clusters(self) -> Integers | None:
+        if not isinstance(self.spec.covariance, ClusterCovariance):
+            return None
+        column = as_categorical(self.table[self.spec.covariance.column])
+        return np.unique(column.codes, return_inverse=True)[1]
+
+    @cached_property
+    def time_order(self) -> Integers:
+        covariance = self.spec.covariance
+        if isinstance(covariance, SerialCovariance) and covariance.time is not None:
+            return np.argsort(self.table.numbers(covariance.time), kind="stable")
+        return np.arange(len(self.table))
+
+
+@quietly()
+def prepare(
+    formulas: Formulas, table: Table, limits: Limits, plans: Sequence[Plan] | None = None, like: Problem | None = None
+) -> Problem:
+    """`plans` are an earlier fit's. `like` is a problem on the same rows, whose designs may serve."""
+    used, n_dropped, notes = usable_rows(formulas, table)
+    spec = formulas.spec
+    if not len(used):
+        raise too_few_rows(0, 1, n_dropped)
+    observations = read_observations(spec, formulas.response, divisor(formulas, used), used)
+    _require_a_bound(observations, spec, used)
+    if plans is None:
+        frequencies = used.numbers(spec.weights.column) if spec.weights and spec.weights.kind == "frequency" else None
+        plans = [make_plan(side, used, frequencies, limits) for side in formulas.sides]
+    if (count := round(observations.total)) <= (width := sum(plan.width for plan in plans)):
+        raise too_few_rows(count, width, n_dropped)
+    known = list(zip(like.plans, like.designs, strict=True)) if like else []
+    whitened = [
+        next((ready for own, ready in known if own == plan), None) or whiten(plan.columns(used), plan.names)
+        for plan in plans
+    ]
+    designs = tuple(part.design for part in whitened)
+    likelihood = Likelihood(formulas.family, observations, designs, tuple(plan.offset(used) for plan in plans))
+    transform, ones = _side_by_side(whitened, likelihood)
+    notes += _coded_integers(plans, used)
+    return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, ones, n_dropped, notes)
+
+
+def _require_a_bound(seen: Observations, spec: FitSpec, table: Table) -> None:
+    lower, upper = seen.ends
+    if seen.upper is not None and (np.isposinf(upper).all() or np.isneginf(lower).all()):
+        cause = ""
+        if isinstance(spec.censoring, OneSidedCensoring):
+            values = listing(as_categorical(table[spec.censoring.event]).levels)
+            cause = (
+                f" {quoted(spec.censoring.event)} holds {values}, and none marks an exact row: check "
+                "it, and `event_value`."
+            )
+        raise Refusal(
+            "all_censored", f"Every row is censored on the same side, so the data put no bound on the scale.{cause}"
+        )
+
+
+def _side_by_side(parts: Sequence[Whitened], likelihood: Likelihood) -> tuple[Array, Array]:
+    transform, ones = np.zeros((likelihood.width,) * 2), np.zeros((len(parts), likelihood.width))
+    for line, part, span in zip(ones, parts, likelihood.spans, strict=True):
+        transform[span, span], line[span] = part.transform, part.ones
+    return transform, ones
+
+
+def usable_rows(formulas: Formulas, table: Table) -> tuple[Table, int, list[Note]]:
+    """The rows to use, how many were dropped for a missing value, and notes on those left out."""
+    spec = formulas.spec
+    table = replace(table, columns={name: table[name] for name in formulas.columns})
+    dropped = table.incomplete(formulas.required)
+    if isinstance(spec.censoring, IntervalCensoring):
+        dropped |= table.incomplete([formulas.response]) & np.isnan(table.numbers(spec.censoring.upper))
+    notes, left_out = [], dropped
+    if dropped.any():
+        gaps = [name for name in formulas.required if table.incomplete([name]).any()] or [formulas.response]
+        message = f"Rows with a missing value in {listing(gaps)} were dropped."
+        notes += row_notes("rows_dropped", message, table.rows[dropped])
+    if spec.weights:
+        weights = np.where(dropped, 1, table.numbers(spec.weights.column))
+        counted = spec.weights.kind == "frequency"
+        if (wrong := (weights < 0) | (counted & ((weights % 1 != 0) | (weights > 1e12)))).any():
+            rule = (
+                "Frequencies are whole numbers from 0 to 1e12; others are `sampling` weights"
+                if counted
+                else "Weights cannot be negative"
+            )
+            raise Refusal(
+                "invalid_weight",
+                f"The weight {quoted(spec.weights.column)} is {weights[wrong][0]:g} in "
+                f"{in_rows(table.rows[wrong])}. {rule}.",
+            )
+        notes += row_notes("zero_weight", "Rows of weight 0 were left out.", table.rows[weights == 0])
+        left_out = dropped | (weights == 0)
+    return (table.take(np.flatnonzero(~left_out)) if left_out.any() else table, int(dropped.sum()), notes)
+
+
+def divisor(formulas: Formulas, table: Table) -> Array | float:
+    if not isinstance(formulas.divisor, str):
+        return formulas.divisor
+    values = table.numbers(formulas.divisor)
+    if (wrong := values <= 0).any():
+        raise Refusal(
+            "non_positive_response",
+            f"The response is divided by {quoted(formulas.divisor)}, which is not positive in "
+            f"{in_rows(table.rows[wrong])}. Correct or remove such rows.",
+        )
+    return values
+
+
+def _coded_integers(plans: Sequence[Plan], table: Table) -> list[Note]:
+    notes = []
+    bare = {v.expression for plan in plans for v in plan.variables if isinstance(v.expression, Name)}
+    for node in sorted(bare, key=label):
+        column = table[node.name]
+        if isinstance(column, Categorical) or column[0] % 1 or len(set(column[:200].tolist())) > 20:
+            continue
+        values = np.unique(column)
+        if 3 <= len(values) <= 20 and not (values % 1).any():
+            message = (
+                f"{quoted(node.name)} has {len(values)} whole values and is fitted as a straight line. "
+                f"If they are codes for groups, write C({label(node, backticks=True)})."
+            )
+            notes.append(Note(code="integer_as_number", message=message))
+    return notes
+
+
+def too_few_rows(count: int, coefficients: int, n_dropped: int = 0) -> Refusal:
+    after = f" after {n_dropped} with missing values were dropped" if n_dropped else ""
+    need = f"A model with {coefficients} coefficients needs at least {coefficients + 1}. " * (coefficients > 1)
+    return Refusal(
+        "too_few_rows", f"Too few rows: {count} can be used{after}. {need}Add rows, or take terms out of the formula."
+    )

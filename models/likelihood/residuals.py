@@ -1,0 +1,163 @@
+"""Residuals of every kind, for every kind of row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.special import log_expit
+
+from models.core.arrays import Array, Integers, Mask
+from models.distributions.family import Family
+from models.distributions.quantiles import (
+    log_odds,
+    log_quantiles,
+    normal_score,
+    odds_at,
+    odds_between,
+    quantiles_between,
+)
+from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.observations import Observations
+from models.numerics.jets import Jet, constants
+from models.numerics.newton import Evaluation, maximise
+from models.numerics.special import log1mexp, log_softplus
+
+ResidualKind = Literal["response", "quantile", "cox_snell", "martingale", "deviance", "unit_deviance"]
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Each kind has a line for each member of a batch. NaN marks a row that has no such residual."""
+
+    family: Family
+    seen: Observations
+    predictors: Sequence[Array]
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, coefficients: Array, rng: np.random.Generator) -> "Residuals":
+        return cls(likelihood.family, likelihood.observations, likelihood.predictors(coefficients), rng)
+
+    @cached_property
+    def ends(self) -> tuple[Array, Array]:
+        """The log odds of the cdf at each end of a row, given its limits of truncation."""
+        lower = self._odds(self.seen.lower)
+        return lower, lower if self.seen.upper is None else self._odds(self.seen.upper)
+
+    def _odds(self, log_y: Array) -> Array:
+        odds = odds_at(self.family, log_y, self.predictors)
+        if self.seen.floor is None or self.seen.ceiling is None:
+            return odds
+        floor, ceiling = (odds_at(self.family, end, self.predictors) for end in (self.seen.floor, self.seen.ceiling))
+        below = log_expit(odds) + log_expit(-floor) + log1mexp(Jet(floor - odds)).value
+        above = log_expit(ceiling) + log_expit(-odds) + log1mexp(Jet(odds - ceiling)).value
+        return np.where(odds <= floor, -np.inf, np.where(odds >= ceiling, np.inf, below - above))
+
+    @cached_property
+    def _open_above(self) -> Mask:
+        return np.isposinf(self.ends[1]) & ~self.seen.exact
+
+    @cached_property
+    def odds(self) -> Array:
+        """The log odds of F(y), drawn at random within a censored row's interval."""
+        lower, upper = self.ends
+        if self.seen.upper is None:
+            return lower
+        share = self.rng.logistic(size=np.broadcast_shapes(lower.shape, upper.shape))
+        return np.where(self.seen.exact, lower, odds_between(share, lower, upper))
+
+    @cached_property
+    def quantile(self) -> Array:
+        return normal_score(self.odds)
+
+    @cached_property
+    def cox_snell(self) -> Array:
+        low, high = (-log_expit(-end) for end in self.ends)
+        gap = high - low
+        further = np.where(gap < 1e-6, gap / 2, 1 - gap / np.expm1(np.minimum(gap, 700)))
+        return np.asarray(np.where(self.seen.exact | self._open_above, low, low + further))
+
+    @cached_property
+    def martingale(self) -> Array:
+        return 1 - self._open_above - self.cox_snell
+
+    @cached_property
+    def deviance(self) -> Array:
+        log_hazard = np.where(self.seen.exact, log_softplus(Jet(self.ends[0])).value, np.log(self.cox_snell))
+        half = -self.martingale - np.where(self._open_above, 0, log_hazard)
+        return np.asarray(np.copysign(np.sqrt(2 * np.maximum(half, 0)), self.martingale))
+
+    @cached_property
+    def median(self) -> Array:
+        seen = self.seen
+        return np.exp(quantiles_between(self.family, np.zeros((1, 1)), self.predictors, seen.floor, seen.ceiling))
+
+    @cached_property
+    def observed(self) -> Array:
+        """The value, or its conditional expectation in an interval that is closed above."""
+        seen = self.seen
+        if seen.upper is None:
+            return np.exp(seen.lower)
+        values = np.where(seen.exact, np.exp(seen.lower), np.nan)
+        if not (inside := ~seen.exact & ~self._open_above).any():
+            return values
+        odds = log_odds((1 + _NODES) / 2)[:, None, None]
+        spread = np.exp(quantiles_between(self.family, odds, self.predictors, seen.lower, seen.upper))
+        return np.where(inside, np.tensordot(_WEIGHTS / 2, spread, 1), values)
+
+    @cached_property
+    def response(self) -> Array:
+        return self.observed - self.median
+
+    @cached_property
+    def unit_deviance(self) -> Array:
+        seen = Observations(
+            np.where(self.seen.exact, self.seen.lower, np.nan), None, self.seen.floor, self.seen.ceiling
+        )
+        own = row_logliks(self.family, seen, constants(self.predictors)).value
+        log_scale, best = _own_best(self.family, seen, self.predictors)
+        return np.asarray(np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.predictors[0]))
+
+
+def _own_best(family: Family, seen: Observations, predictors: Sequence[Array]) -> tuple[Array, Array]:
+    """For each row, the log scale that suits it best, and its log-likelihood there."""
+    if seen.floor is None and not any(shape.has_unit for shape in family.shapes):
+        # In a scale family the best t is the same for all rows that have the same shapes.
+        origin = np.zeros((1, 1))
+        log_scale, best = _climb_rows(family, Observations(origin), [origin, *predictors[1:]], [-3, 0, 3])
+        return seen.lower + log_scale, best
+    return _climb_rows(family, seen, predictors, [0])
+
+
+def _climb_rows(
+    family: Family, seen: Observations, predictors: Sequence[Array], odds: list[float]
+) -> tuple[Array, Array]:
+    starts = predictors[0] + seen.lower - log_quantiles(family, np.array(odds, float)[:, None, None], predictors)
+    objective = _OwnScale(family, seen, predictors[1:], starts.shape)
+    summit = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14)
+    values = summit.value.reshape(starts.shape)
+    best = np.take_along_axis(summit.coefficients.reshape(starts.shape), values.argmax(axis=0)[None], axis=0)
+    return best[0], values.max(axis=0)
+
+
+@dataclass(frozen=True)
+class _OwnScale:
+    """Every row as a problem of its own, in its log scale alone."""
+
+    family: Family
+    seen: Observations
+    shapes: Sequence[Array]
+    layout: tuple[int, ...]
+    size = 1.0
+
+    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
+        def own(part: Array) -> Array:
+            return np.broadcast_to(part, self.layout).flat[members][None]
+
+        log_scale = Jet(coefficients.T, {0: np.ones((1, len(members)))})
+        row = row_logliks(self.family, self.seen.map(own), [log_scale, *constants(map(own, self.shapes))])
+        return Evaluation(row.value[0], row.first[0].T, -row.second[0, 0].T[..., None])

@@ -1,0 +1,1 @@
+"""Jets, special functions, Newton's method and designs. No family and no table."""

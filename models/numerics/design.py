@@ -1,0 +1,173 @@
+"""Design matrices, and the three products that a likelihood needs of them.
+
+Numeric columns are dense, one line of the array each. A factor with many levels stays as integer
+codes. Weights and coefficients have a leading axis for the members of a batch.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from models.core.arrays import Array, Integers, Rows
+
+_RUN, _STACK = 1024, 8
+
+
+@dataclass(frozen=True)
+class Indicators:
+    """Columns of which each row has at most one that is not zero."""
+
+    at: Integers
+    """The columns' positions in the design."""
+    codes: Integers
+    """Each row's column, or `len(at)` for none."""
+    values: Array | None
+    """Each row's entry, if it is not 1."""
+    units: Array
+    """A factor on each column."""
+
+    def take(self, rows: Rows) -> "Indicators":
+        values = None if self.values is None else self.values[rows]
+        return Indicators(self.at, self.codes[rows], values, self.units)
+
+    def weighted(self, weights: Array) -> Array:
+        return weights if self.values is None else weights * self.values
+
+    def times(self, coefficients: Array) -> Array:
+        padded = np.zeros((len(coefficients), len(self.at) + 1))
+        padded[:, :-1] = coefficients[:, self.at] * self.units
+        return self.weighted(padded.take(self.codes, axis=1))
+
+    def sums(self, weights: Array) -> Array:
+        return sums_by_code(self.codes, len(self.at) + 1, self.weighted(weights))[..., :-1] * self.units
+
+    def cross(self, other: "Indicators", weights: Array) -> Array:
+        mine, theirs = len(self.at) + 1, len(other.at) + 1
+        sums = sums_by_code(self.codes * theirs + other.codes, mine * theirs, other.weighted(self.weighted(weights)))
+        return sums.reshape(-1, mine, theirs)[:, :-1, :-1] * np.outer(self.units, other.units)
+
+
+def sums_by_code(codes: Integers, count: int, weights: Array) -> Array:
+    """Sum the last axis into `count` bins."""
+    sums = [np.bincount(codes, line, count) for line in weights.reshape(-1, len(codes))]
+    return np.reshape(sums, (*weights.shape[:-1], count))
+
+
+def _weighted_cross(left: Array, weights: Array, right: Array) -> Array:
+    """As a stack of short products: OpenBLAS has a quick path for those, and NumPy lets other threads run."""
+    total = np.zeros((len(left), len(right)))
+    for start in range(0, len(weights), _STACK * _RUN):
+        runs = min(_STACK, (len(weights) - start) // _RUN)
+        if runs:
+            rows = slice(start, start + runs * _RUN)
+            a, b = (
+                part.reshape(len(part), runs, _RUN).swapaxes(0, 1)
+                for part in (left[:, rows] * weights[rows], right[:, rows])
+            )
+            total += (a @ b.mT).sum(axis=0)
+    rest = slice(len(weights) // _RUN * _RUN, None)
+    return total + (left[:, rest] * weights[rest]) @ right[:, rest].T
+
+
+@dataclass(frozen=True)
+class Design:
+    dense: Array
+    dense_at: Integers
+    groups: tuple[Indicators, ...] = ()
+    constant: float | None = None
+    """The value of the only column, if it is the same in every row."""
+
+    @classmethod
+    def intercept(cls, rows: int) -> "Design":
+        return cls(np.ones((1, rows)), np.zeros(1, dtype=np.intp), constant=1.0)
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.dense) + sum(len(group.at) for group in self.groups)
+
+    def take(self, rows: Rows) -> "Design":
+        groups = tuple(group.take(rows) for group in self.groups)
+        dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
+        return Design(dense, self.dense_at, groups, self.constant)
+
+    def times(self, coefficients: Array) -> Array:
+        """The linear predictor of each member and row. A constant one has a single column."""
+        if self.constant is not None:
+            return coefficients * self.constant
+        if not self.groups:
+            return coefficients @ self.dense
+        total: Array = coefficients[:, self.dense_at] @ self.dense
+        for group in self.groups:
+            total += group.times(coefficients)
+        return total
+
+    def sums(self, weights: Array) -> Array:
+        """X'w for each member."""
+        if not self.groups:
+            return weights @ self.dense.T
+        total = np.empty((len(weights), self.width))
+        total[:, self.dense_at] = weights @ self.dense.T
+        for group in self.groups:
+            total[:, group.at] = group.sums(weights)
+        return total
+
+    def add_cross(self, other: "Design", weights: Array, total: Array) -> None:
+        """Add X' diag(w) Z, for each member, to `total`."""
+        if other.constant is not None:
+            total[:, :, 0] += self.sums(weights) * other.constant
+        elif not (self.groups or other.groups):
+            total += self._dense_cross(other, weights)
+        else:
+            total[:, self.dense_at[:, None], other.dense_at] += self._dense_cross(other, weights)
+            for group in other.groups:
+                by_group = group.sums(weights[:, None] * self.dense)
+                total[:, self.dense_at[:, None], group.at] += by_group
+                if other is self:
+                    total[:, group.at[:, None], self.dense_at] += by_group.mT
+            for mine in self.groups:
+                if other is not self:
+                    total[:, mine.at[:, None], other.dense_at] += mine.sums(weights[:, None] * other.dense).mT
+                for theirs in other.groups:
+                    if mine is theirs:
+                        total[:, mine.at, mine.at] += mine.sums(mine.weighted(weights)) * mine.units
+                    else:
+                        total[:, mine.at[:, None], theirs.at] += mine.cross(theirs, weights)
+
+    def _dense_cross(self, other: "Design", weights: Array) -> Array:
+        members, mine, theirs = len(weights), len(self.dense), len(other.dense)
+        if members <= theirs:
+            return np.array([_weighted_cross(self.dense, line, other.dense) for line in weights])
+        pairs = (self.dense[:, None] * other.dense).reshape(mine * theirs, weights.shape[1])
+        return (weights @ pairs.T).reshape(members, mine, theirs)
+
+    def gram(self, weights: Array) -> Array:
+        total = np.zeros((len(weights), self.width, self.width))
+        self.add_cross(self, weights, total)
+        return total
+
+    def matrix(self) -> Array:
+        """Every column in full, one line each."""
+        return np.broadcast_to(self.times(np.eye(self.width)), (self.width, self.dense.shape[1]))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A design whose dense columns are still the table's own arrays, by position."""
+
+    count: int
+    dense: dict[int, Array]
+    groups: tuple[Indicators, ...]
+    intercept: bool
+
+    def take(self, rows: Rows, centres: Array | None = None) -> Design:
+        size = len(range(self.count)[rows]) if isinstance(rows, slice) else len(rows)
+        dense = np.empty((len(self.dense), size))
+        for line, column in enumerate(self.dense.values()):
+            if centres is None:
+                dense[line] = column[rows]
+            else:
+                np.subtract(column[rows], centres[line], out=dense[line])
+        groups = tuple(group.take(rows) for group in self.groups)
+        is_constant = self.intercept and len(dense) == 1 and not groups
+        return Design(dense, np.fromiter(self.dense, np.intp), groups, 1.0 if is_constant else None)

@@ -1,0 +1,183 @@
+"""Elementary and special functions of jets, each accurate over the whole real line."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import factorial
+
+import numpy as np
+from numpy.polynomial import polynomial
+from scipy import special
+
+from models.core.arrays import Array
+from models.numerics.jets import Jet, piecewise, primitive, where
+
+LOG_2 = float(np.log(2))
+LOG_ROOT_2PI = float(np.log(2 * np.pi) / 2)
+
+
+@primitive
+def exp(x: Array) -> Iterator[Array]:
+    yield from [np.exp(x)] * 3
+
+
+@primitive
+def expm1(x: Array) -> Iterator[Array]:
+    yield np.expm1(x)
+    yield from [np.exp(x)] * 2
+
+
+@primitive
+def log(x: Array) -> Iterator[Array]:
+    yield np.log(x)
+    yield (slope := 1 / x)
+    yield -slope * slope
+
+
+@primitive
+def half_square(x: Array) -> Iterator[Array]:
+    yield 0.5 * x * x
+    yield x
+    yield np.ones(())
+
+
+@primitive
+def sinh(x: Array) -> Iterator[Array]:
+    yield (value := np.sinh(x))
+    yield np.cosh(x)
+    yield value
+
+
+@primitive
+def softplus(x: Array) -> Iterator[Array]:
+    """log(1 + e^x)."""
+    small = np.exp(-np.abs(x))
+    yield np.maximum(x, 0) + np.log1p(small)
+    share = 1 / (1 + small)
+    yield np.exp(np.minimum(x, 0)) * share
+    yield small * share * share
+
+
+@primitive
+def log_softplus(x: Array) -> Iterator[Array]:
+    """log(log(1 + e^x)), which is x itself to the last digit below -40."""
+    held = np.maximum(x, -40)
+    small = np.exp(-np.abs(held))
+    inner = np.maximum(held, 0) + np.log1p(small)
+    yield np.log(inner) + np.minimum(x + 40, 0)
+    share = 1 / (1 + small)
+    yield (slope := np.exp(np.minimum(held, 0)) * share / inner)
+    yield np.where(x > -40, slope * (np.exp(-np.maximum(held, 0)) * share - slope), 0)
+
+
+@primitive
+def log1mexp(x: Array) -> Iterator[Array]:
+    """log(1 - e^x), for x < 0."""
+    inside, outside = np.exp(x), -np.expm1(x)
+    yield np.where(x > -LOG_2, np.log(outside), np.log1p(-inside))
+    yield (slope := -inside / outside)
+    yield slope / outside
+
+
+@primitive
+def log_gumbel_cdf(x: Array) -> Iterator[Array]:
+    """log(1 - exp(-e^x)), which is x itself below -40 and zero above 7."""
+    hazard = np.exp(np.clip(x, -40, 7))
+    survival, cdf = np.exp(-hazard), -np.expm1(-hazard)
+    yield np.where(hazard < LOG_2, np.log(cdf), np.log1p(-survival)) + np.minimum(x + 40, 0)
+    yield (slope := hazard * survival / cdf)
+    yield slope * (1 - hazard - slope)
+
+
+def logaddexp(a: Jet, b: Jet) -> Jet:
+    return where(a.value >= b.value, lambda: a + softplus(b - a), lambda: b + softplus(a - b))
+
+
+def power_series(coefficients: Sequence[float]) -> Callable[[Jet], Jet]:
+    orders = [polynomial.polyder(coefficients, order)[::-1] for order in range(3)]
+
+    @primitive
+    def series(x: Array) -> Iterator[Array]:
+        for order in orders:
+            yield np.polyval(order, x)
+
+    return series
+
+
+def with_series_at_zero(
+    closed_form: Callable[[Jet], Jet], coefficients: Sequence[float], radius: float
+) -> Callable[[Jet], Jet]:
+    """A function whose closed form cancels near zero, where its Taylor series takes over."""
+    series = power_series(coefficients)
+
+    def function(x: Jet) -> Jet:
+        near = np.abs(x.value) < radius
+        return piecewise([(near, series), (~near, closed_form)], x)
+
+    return function
+
+
+@primitive
+def log_exprel(x: Array) -> Iterator[Array]:
+    """log((e^x - 1) / x)."""
+    size, square = np.abs(x), x * x
+    near, gap = size < 0.03, -np.expm1(-size)
+    series = x / 2 + square * (1 / 24 - square * (1 / 2880 - square / 181440))
+    # It is never below x / 2, and that bound keeps it infinite, not NaN, where x has overflowed.
+    yield np.where(near, series, np.fmax(x / 2, np.maximum(x, 0) + np.log(gap / size)))
+    series = 0.5 + x * (1 / 12 - square * (1 / 720 - square / 30240))
+    yield np.where(near, series, -1 / np.expm1(-x) - 1 / x)
+    series = 1 / 12 - square * (1 / 240 - square / 6048)
+    yield np.where(near, series, 1 / square - np.exp(-size) / (gap * gap))
+
+
+exp_remainder = with_series_at_zero(
+    lambda x: 2 * (expm1(x) - x) / (x * x), [2 / factorial(k + 2) for k in range(10)], 0.1
+)
+"""2 (e^x - 1 - x) / x², which is 1 at zero."""
+
+
+@primitive
+def log_ndtr(x: Array) -> Iterator[Array]:
+    """The log of the standard normal cdf."""
+    yield special.log_ndtr(x)
+    yield (hazard := np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2)))
+    yield -hazard * _hazard_excess(-x, hazard)
+
+
+@primitive
+def log_normal_hazard(x: Array) -> Iterator[Array]:
+    hazard = np.sqrt(2 / np.pi) / special.erfcx(x / np.sqrt(2))
+    yield np.where(x > -30, np.log(hazard), -x * x / 2 - LOG_ROOT_2PI)
+    yield (excess := _hazard_excess(x, hazard))
+    yield np.where(x < 300, hazard * excess - 1, -excess * excess)
+
+
+def normal_hazard_excess(x: Jet) -> Jet:
+    """The standard normal hazard less x."""
+    far = x.value > 40
+    return piecewise([(far, _laplace_fraction), (~far, lambda x: exp(log_normal_hazard(x)) - x)], x)
+
+
+def _laplace_fraction(x: Jet) -> Jet:
+    return 1 / (x + 2 / (x + 3 / (x + 4 / (x + 5 / x))))
+
+
+def _hazard_excess(x: Array, hazard: Array) -> Array:
+    far = x > 40
+    return np.where(far, _laplace_fraction(Jet(x)).value, hazard - x) if far.any() else hazard - x
+
+
+@primitive
+def stirling_error(log_a: Array) -> Iterator[Array]:
+    """log Γ(a) less Stirling's approximation, as a function of log a."""
+    a = np.exp(log_a)
+    large, inverse = a > 30, 1 / a
+    square = inverse * inverse
+
+    def series(c1: float, c3: float, c5: float, c7: float) -> Array:
+        return inverse * (c1 / 12 - square * (c3 / 360 - square * (c5 / 1260 - square * c7 / 1680)))
+
+    direct = special.gammaln(a + 1) - (a + 0.5) * log_a + a - LOG_ROOT_2PI
+    yield np.where(large, series(1, 1, 1, 1), direct)
+    slope = a * (special.digamma(a + 1) - log_a)
+    yield np.where(large, -series(1, 3, 5, 7), slope - 0.5)
+    yield np.where(large, series(1, 9, 25, 49), slope + a * (a * special.zeta(2, a + 1) - 1))

@@ -1,0 +1,1 @@
+"""Starts, the search for the maximum, boundaries, and batched refits."""

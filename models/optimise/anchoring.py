@@ -1,0 +1,122 @@
+"""Coefficients in which the ridges that lead to a family's limits are nearly straight.
+
+On the way to a limit, the log scale can run off exponentially fast along a narrow curved ridge,
+where Newton's method crawls. So here the intercept is a quantile of y, which stays put as the
+shapes move, and a shape that is far out on its link moves on a log scale again.
+"""
+
+import numpy as np
+
+from models.core.arrays import Array, Integers
+from models.distributions.quantiles import log_odds, standard_quantile, with_derivatives
+from models.likelihood.likelihood import Likelihood
+from models.likelihood.observations import Observations
+from models.numerics.jets import Jet, compose, variables
+from models.numerics.newton import Evaluation, Objective
+from models.optimise.starts import mean_shape_offsets
+
+_FARTHEST_SCALE, _FARTHEST_SHAPE = 1e9, 1e6
+"""Past this many spreads from the data, or this far out on a link, a climb would follow rounding error."""
+
+
+class Anchored:
+    """`ones` holds, for each parameter, the coefficients that add 1 to its predictor."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        ones: Array,
+        anchor: float,
+        spread: float,
+        members: int,
+        objective: Objective | None = None,
+    ) -> None:
+        """`objective` is the likelihood with something added, if it is not the likelihood itself."""
+        self.likelihood, self.ones, self.odds = likelihood, ones, log_odds(anchor)
+        self.objective = likelihood if objective is None else objective
+        self.readers = ones / np.maximum(np.vecdot(ones, ones), 1e-300)[:, None]
+        self.offsets = mean_shape_offsets(likelihood)
+        self.farthest = np.array([_FARTHEST_SCALE * spread] + [_FARTHEST_SHAPE] * (len(ones) - 1))[:, None]
+        self.farthest[1:][[shape.has_unit for shape in likelihood.family.shapes]] = np.inf
+        self.last_quantile: Array = np.zeros(members)
+
+    @property
+    def size(self) -> float:
+        return self.likelihood.size
+
+    def _changes(self, anchored: Array, members: Integers) -> list[Jet]:
+        """What to add to each parameter's level, as a function of the anchored levels."""
+        family = self.likelihood.family
+        centre, *levels = variables(self.readers @ anchored.T)
+        shapes = [
+            _stretched(level + offset, shape.link.straight_to)
+            for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
+        ]
+        values = [shape.value for shape in shapes]
+        t = standard_quantile(family, np.full(len(members), self.odds), values, self.last_quantile[members])
+        self.last_quantile[members[np.isfinite(t)]] = t[np.isfinite(t)]
+        own = with_derivatives(family, t, Jet(self.odds), variables(values))
+        quantile = compose(own, shapes)
+        changes = [-quantile]
+        for level, offset, value, shape in zip(levels, self.offsets, shapes, family.shapes, strict=True):
+            change = value - offset - level
+            changes.append(change + centre - quantile if shape.has_unit else change)
+        return changes
+
+    def plain(self, anchored: Array, members: Integers) -> tuple[Array, Array, list[Jet]]:
+        """The likelihood's own coefficients, their Jacobian, and the changes that link the two."""
+        changes = self._changes(anchored, members)
+        slopes = np.zeros((len(anchored), len(changes), len(changes)))
+        for row, change in enumerate(changes):
+            for column, slope in change.first.items():
+                slopes[:, row, column] = slope
+        plain = anchored + np.column_stack([change.value for change in changes]) @ self.ones
+        return plain, np.eye(anchored.shape[1]) + self.ones.T @ slopes @ self.readers, changes
+
+    def anchored(self, plain: Array) -> Array:
+        """The inverse of `plain`."""
+        family, (centre, *levels) = self.likelihood.family, self.readers @ plain.T
+        shapes = [
+            level + offset - shape.has_unit * centre
+            for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
+        ]
+        self.last_quantile = standard_quantile(family, np.full(len(plain), self.odds), shapes)
+        changes = [
+            compressed(value, shape.link.straight_to) - offset - level
+            for value, shape, offset, level in zip(shapes, family.shapes, self.offsets, levels, strict=True)
+        ]
+        return plain + np.column_stack([self.last_quantile, *changes]) @ self.ones
+
+    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
+        plain, jacobian, changes = self.plain(coefficients, members)
+        value, gradient, information = self.objective(plain, members)
+        farthest = np.abs([change.value for change in changes]) / self.farthest
+        value[farthest.max(axis=0) > 1] = np.nan
+        bend = np.zeros((len(plain), len(changes), len(changes)))
+        for pull, change in zip(self.ones @ gradient.T, changes, strict=True):
+            for (i, j), curvature in change.second.items():
+                bend[:, j, i] = bend[:, i, j] = bend[:, i, j] + pull * curvature
+        information = jacobian.mT @ information @ jacobian - self.readers.T @ bend @ self.readers
+        return Evaluation(value, np.vecmat(gradient, jacobian), information)
+
+
+def _stretched(level: Jet, straight_to: float) -> Jet:
+    """The identity up to `straight_to`, and exponential beyond."""
+    beyond = np.abs(level.value) > straight_to
+    if not beyond.any():
+        return level
+    slope = np.exp(np.maximum(np.abs(level.value) / straight_to - 1, 0))
+    value = np.where(beyond, np.sign(level.value) * straight_to * slope, level.value)
+    return level.chain(value, slope, beyond * value / straight_to**2)
+
+
+def compressed(shape: Array, straight_to: float) -> Array:
+    """The anchored level of a shape."""
+    far = np.sign(shape) * straight_to * (1 + np.log(np.abs(shape) / straight_to))
+    return np.where(np.abs(shape) > straight_to, far, shape)
+
+
+def anchor(seen: Observations) -> float:
+    """The probability in the middle of the rows that are not censored away."""
+    lower, upper = seen.ends
+    return float(np.clip((1 + np.mean(lower == -np.inf) - np.mean(upper == np.inf)) / 2, 0.02, 0.98))
