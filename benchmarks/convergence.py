@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 from models.core.arrays import spaced_rows
@@ -21,7 +22,7 @@ from models.core.records import Refusal
 from models.core.specification import FitSpec, Limits
 from models.core.table import Table
 from models.distributions.catalogue import FAMILIES
-from models.distributions.quantiles import log_odds, log_quantiles
+from models.distributions.quantiles import log_quantiles
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare
 from models.numerics.newton import Stop
@@ -54,8 +55,8 @@ class Case:
             unit = np.log(10) * rng.uniform(-9, 12)
             scale = unit + rng.normal(0, 0.5) * x + rng.normal(0, 0.5) * group
             shapes = [rng.normal(0, 0.7, 1) + s.has_unit * unit for s in source.shapes]
-            odds = log_odds(rng.uniform(size=(2, self.n)))
-            logs, limits = log_quantiles(source, odds, [scale, *shapes])
+            log_odds = logit(rng.uniform(size=(2, self.n)))
+            logs, limits = log_quantiles(source, log_odds, [scale, *shapes])
             if np.abs(logs - unit).max() < 60:
                 break
         limits = limits + (np.quantile(logs - limits, 0.6) if self.censored else np.inf)

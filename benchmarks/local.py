@@ -52,10 +52,10 @@ def slopes(p):
 
 
 @quietly()
-def true_quantiles(family, odds, log_scale):
+def true_quantiles(family, log_odds, log_scale):
     own = FAMILIES[family]
     shapes = [s.link.apply(np.array([value])) for s, value in zip(own.shapes, SHAPES[family], strict=True)]
-    return np.exp(log_quantiles(own, odds, [np.asarray(log_scale), *shapes], tabulated=True))
+    return np.exp(log_quantiles(own, log_odds, [np.asarray(log_scale), *shapes], tabulated=True))
 
 
 def regression_data(family, n, p, seed=0, censored=0.0):

@@ -6,13 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import logit
 
 from app.pictures.canvas import BLUE, GREY, PALE, dots, is_wide, logarithmic, panels, single, text
 from models.core.arrays import Array, spaced_rows
 from models.core.records import not_applicable
 from models.distributions.evaluation import functions_at, linked_parameters
 from models.distributions.family import Family
-from models.distributions.quantiles import log_odds, log_quantiles
+from models.distributions.quantiles import log_quantiles
 from models.formula.syntax import label
 from models.inference.fitted import Fitted
 from models.numerics.kaplan_meier import kaplan_meier
@@ -26,7 +27,7 @@ def family_curves(family: Family, name: str, sets: Sequence[dict[str, float]]) -
     )
     predictors = [linked_parameters(family, parameters) for parameters in sets]
     ends = np.exp(
-        np.clip([log_quantiles(family, log_odds(np.array([0.005, 0.5, 0.99])), own) for own in predictors], -300, 300)
+        np.clip([log_quantiles(family, logit(np.array([0.005, 0.5, 0.99])), own) for own in predictors], -300, 300)
     )
     wide = is_wide(ends.ravel())
     y = np.geomspace(ends.min(), ends.max(), 400) if wide else np.linspace(0, ends.max(), 401)[1:]

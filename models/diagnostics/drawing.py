@@ -70,8 +70,8 @@ class Simulator:
 
     def draw(self, rng: np.random.Generator, count: int) -> Observations:
         seen, problem = self.seen, self.fitted.problem
-        odds = rng.logistic(size=(count, len(seen)))
-        lower = upper = quantiles_between(problem.family, odds, self.predictors, seen.floor, seen.ceiling)
+        log_odds = rng.logistic(size=(count, len(seen)))
+        lower = upper = quantiles_between(problem.family, log_odds, self.predictors, seen.floor, seen.ceiling)
         if isinstance(problem.spec.censoring, Rounding):
             unit, per = problem.spec.censoring.unit, divisor(problem.formulas, problem.table)
             own = problem.table.numbers(problem.formulas.response)

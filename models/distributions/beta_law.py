@@ -17,9 +17,9 @@ _LIMIT = 100.0
 class Beta(RatioLaw):
     """cdf I(a, b) at the probability whose log odds are the curve."""
 
-    def __init__(self, log_a: Jet, log_b: Jet, odds: Curve) -> None:
-        self.point = odds.at - (log_a - log_b), _capped(log_a), _capped(log_b)
-        self.log_slope = odds.log_slope
+    def __init__(self, log_a: Jet, log_b: Jet, log_odds: Curve) -> None:
+        self.point = log_odds.at - (log_a - log_b), _capped(log_a), _capped(log_b)
+        self.log_slope = log_odds.log_slope
         self.upper = self.point[0].value > 0
 
     @lazy
@@ -48,18 +48,18 @@ def _capped(log_shape: Jet) -> Jet:
 def _log_kernel(x: Jet, log_a: Jet, log_b: Jet) -> Jet:
     """In Stirling's form, so that a huge shape cancels nothing. x is zero at the mode."""
     centre = log_a - log_b
-    odds, above, below = x + centre, softplus(centre), softplus(-centre)
+    log_odds, above, below = x + centre, softplus(centre), softplus(-centre)
     errors = stirling_error(log_b + above) - stirling_error(log_a) - stirling_error(log_b)
     constant = 0.5 * (log_a - above) + errors - LOG_ROOT_2PI
-    return exp(log_a) * (below - softplus(-odds)) + exp(log_b) * (above - softplus(odds)) + constant
+    return exp(log_a) * (below - softplus(-log_odds)) + exp(log_b) * (above - softplus(log_odds)) + constant
 
 
 def _nearer_tail(x: Array, log_a: Array, log_b: Array) -> Array:
-    odds = x + log_a - log_b
+    log_odds = x + log_a - log_b
     # SciPy is given the probability that is below a half: the other has lost its digits.
-    turned = odds > 0
+    turned = log_odds > 0
     a, b = np.exp(log_a), np.exp(log_b)
-    a, b, p = np.where(turned, b, a), np.where(turned, a, b), special.expit(-np.abs(odds))
+    a, b, p = np.where(turned, b, a), np.where(turned, a, b), special.expit(-np.abs(log_odds))
     lower, complement = special.betainc(a, b, p), turned != (x > 0)
     tail = np.where(complement, 1 - lower, lower)
     cancelled = complement & (tail < 1e-3)  # betaincc is right everywhere, but 14 times slower.

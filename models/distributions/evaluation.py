@@ -4,13 +4,14 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
+from scipy.special import logit
 
 from models.core.arrays import Array, quietly
 from models.core.records import Note, Number, Record, Refusal, Request, listing, quoted
 from models.core.specification import Seed
 from models.distributions.family import Family
 from models.distributions.moments import Expectations, log_density_at_zero
-from models.distributions.quantiles import log_odds, log_quantiles, standard_quantile
+from models.distributions.quantiles import log_quantiles, standard_quantile
 from models.numerics.jets import constants
 
 
@@ -72,7 +73,7 @@ def evaluate(family: Family, spec: EvaluationSpec) -> Evaluated:
     log_scale = predictors[0].item()
     found = {} if spec.at is None else functions_at(family, np.array(spec.at), predictors)
     if spec.p is not None:
-        found["quantile"] = np.exp(log_scale + standard_quantile(family, log_odds(np.array(spec.p)), shapes))
+        found["quantile"] = np.exp(log_scale + standard_quantile(family, logit(np.array(spec.p)), shapes))
     if spec.moments is not None or spec.mgf is not None:
         expected = Expectations(family, shapes)
         if spec.moments is not None:
@@ -80,8 +81,8 @@ def evaluate(family: Family, spec: EvaluationSpec) -> Evaluated:
         if spec.mgf is not None:
             found["mgf"] = np.exp([expected.log_generating_function(t * np.exp(log_scale)) for t in spec.mgf])
     if spec.sample is not None:
-        odds = np.random.default_rng(spec.seed).logistic(size=spec.sample)
-        found["sample"] = np.exp(log_quantiles(family, odds, predictors))
+        log_odds = np.random.default_rng(spec.seed).logistic(size=spec.sample)
+        found["sample"] = np.exp(log_quantiles(family, log_odds, predictors))
     notes = [
         Note(code="not_finite", message=f"A null in `{name}` is infinite, or beyond floating point.", count=count)
         for name, values in found.items()

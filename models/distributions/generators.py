@@ -13,14 +13,14 @@ _A_B = (Shape("a"), Shape("b"))
 
 
 def _exponentiated(law: Law, alpha: Jet) -> Law:
-    return mirror(Gumbel(mirror(law).cumulative_hazard + alpha))
+    return mirror(Gumbel(mirror(law).log_cumulative_hazard + alpha))
 
 
 def _reweighted(law: Law, on_cdf: Jet, on_survival: Jet, on_density: Jet) -> Law:
     """The law whose cdf, survival and density are the baseline's times these log factors."""
-    odds = law.odds
-    log_slope = odds.log_slope + (on_density - on_cdf - on_survival)
-    return Logistic(Curve(odds.at + (on_cdf - on_survival), log_slope))
+    log_odds = law.log_odds
+    log_slope = log_odds.log_slope + (on_density - on_cdf - on_survival)
+    return Logistic(Curve(log_odds.at + (on_cdf - on_survival), log_slope))
 
 
 def _transmuted(law: Law, atanh_lambda: Jet) -> Law:
@@ -39,15 +39,15 @@ GENERATORS = (
     Generator(
         "gamma",
         "P(alpha, -log S)",
-        lambda law, alpha: gamma_law(alpha, law.cumulative_hazard - alpha),
+        lambda law, alpha: gamma_law(alpha, law.log_cumulative_hazard - alpha),
         _ALPHA,
         one_peak_with=("exponential", "rayleigh", "maxwell"),
     ),
-    Generator("beta", "I_G(a, b)", lambda law, a, b: Beta(a, b, law.odds), _A_B),
+    Generator("beta", "I_G(a, b)", lambda law, a, b: Beta(a, b, law.log_odds), _A_B),
     Generator(
         "odd_loglogistic",
         "G^alpha / (G^alpha + S^alpha)",
-        lambda law, alpha: Logistic(law.odds.times(alpha)),
+        lambda law, alpha: Logistic(law.log_odds.times(alpha)),
         (Shape("alpha", spread_power=-1),),
         absorbed_by=("loglogistic",),
     ),
@@ -56,7 +56,7 @@ GENERATORS = (
     Generator(
         "maxwell",
         "P(3/2, (G / (theta S))²)",
-        lambda law, theta: Maxwell((law.odds - theta).times(Jet(LOG_2))),
+        lambda law, theta: Maxwell((law.log_odds - theta).times(Jet(LOG_2))),
         (Shape("theta"),),
         absorbed_by=("loglogistic",),
         identity_at_zero=False,
@@ -71,14 +71,14 @@ GENERATORS = (
     Generator(
         "kumaraswamy",
         "1 - (1 - G^a)^b",
-        lambda law, a, b: Gumbel(_exponentiated(law, a).cumulative_hazard + b),
+        lambda law, a, b: Gumbel(_exponentiated(law, a).log_cumulative_hazard + b),
         _A_B,
         absorbed_by=("inverse_exponential", "inverse_weibull", "inverse_lomax"),
     ),
     Generator(
         "marshall_olkin",
         "G / (G + alpha S)",
-        lambda law, alpha: Logistic(law.odds - alpha),
+        lambda law, alpha: Logistic(law.log_odds - alpha),
         _ALPHA,
         absorbed_by=("loglogistic",),
     ),

@@ -81,7 +81,7 @@ class Law(ABC):
         """log(density / cdf)."""
 
     @lazy
-    def odds(self) -> Curve:
+    def log_odds(self) -> Curve:
         """log(cdf / survival): one number that holds both tails to full precision."""
         at = self.log_cdf - self.log_survival
         log_slope = where(
@@ -90,10 +90,10 @@ class Law(ABC):
         return Curve(at, log_slope)
 
     @lazy
-    def cumulative_hazard(self) -> Curve:
+    def log_cumulative_hazard(self) -> Curve:
         """log(-log survival)."""
         if (self.log_survival.value > -1e-100).any():
-            return self.odds.odds_to_hazard()
+            return self.log_odds.odds_to_hazard()
         at = log(-self.log_survival)
         return Curve(at, self.log_hazard - at)
 
@@ -125,8 +125,8 @@ class Mirror(Law):
         return self.law.log_hazard
 
     @lazy
-    def odds(self) -> Curve:
-        return -self.law.odds
+    def log_odds(self) -> Curve:
+        return -self.law.log_odds
 
 
 def mirror(law: Law) -> Law:
@@ -167,7 +167,7 @@ class Gumbel(Law):
     """cdf 1 - exp(-e^x): the curve is the log cumulative hazard."""
 
     def __init__(self, x: Curve) -> None:
-        self.x = self.cumulative_hazard = x
+        self.x = self.log_cumulative_hazard = x
 
     @lazy
     def log_density(self) -> Jet:
@@ -190,7 +190,7 @@ class Gumbel(Law):
         return self.x.log_slope - log_exprel(exp(self.x.at))
 
     @lazy
-    def odds(self) -> Curve:
+    def log_odds(self) -> Curve:
         return self.x.hazard_to_odds()
 
 
@@ -198,7 +198,7 @@ class Logistic(Law):
     """cdf 1 / (1 + e^-x): the curve is the log odds."""
 
     def __init__(self, x: Curve) -> None:
-        self.x = self.odds = x
+        self.x = self.log_odds = x
 
     @lazy
     def log_density(self) -> Jet:

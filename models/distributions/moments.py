@@ -14,7 +14,7 @@ from models.numerics.jets import Jet, constants
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 
 
-def panel_odds(per_doubling: int, farthest: float) -> Array:
+def panel_log_odds(per_doubling: int, farthest: float) -> Array:
     """Log odds that grow geometrically into both tails."""
     half = 2 ** np.arange(-1, np.log2(farthest) + 1e-9, 1 / per_doubling)
     return np.concatenate([-half[::-1], [0], half])
@@ -39,8 +39,8 @@ def tail_indices(family: Family, shapes: Sequence[Array]) -> tuple[Array, Array]
     Moments exist for the orders strictly between minus the first and the second.
     """
     far = np.full(np.broadcast_shapes((1,), *(shape.shape for shape in shapes)), 1e13)
-    lower = family.standard_law(Jet(-far), constants(shapes)).odds.log_slope.value
-    upper = family.standard_law(Jet(far), constants(shapes)).odds.log_slope.value
+    lower = family.standard_law(Jet(-far), constants(shapes)).log_odds.log_slope.value
+    upper = family.standard_law(Jet(far), constants(shapes)).log_odds.log_slope.value
     margin = 1 - 1e-9
     return tuple(np.nan_to_num(np.exp(side), nan=np.inf) * margin for side in (lower, upper))
 
@@ -59,7 +59,7 @@ def log_density_at_zero(family: Family, predictors: Sequence[Jet]) -> Jet:
 def exponential_rate(family: Family, shapes: Sequence[Array]) -> float:
     """The limit of the hazard of z. The generating function exists below it."""
     t = np.array([100.0, 200.0])
-    near, far = family.standard_law(Jet(t), constants(shapes)).odds.log_slope.value - t
+    near, far = family.standard_law(Jet(t), constants(shapes)).log_odds.log_slope.value - t
     if not np.isfinite(far) or far > near + 1e-9:
         return np.inf
     return 0.0 if far < near - 1e-9 else float(np.exp(far)) * (1 - 1e-9)
@@ -70,7 +70,7 @@ class Expectations:
 
     def __init__(self, family: Family, shapes: Sequence[Array]) -> None:
         self.family, self.shapes = family, shapes
-        edges = standard_quantile(family, panel_odds(6, 2.0**36), shapes)
+        edges = standard_quantile(family, panel_log_odds(6, 2.0**36), shapes)
         edges = np.unique(edges[np.isfinite(edges)])
         for _ in range(12):  # Halve each panel whose mass is not what the cdf says it is.
             nodes = panel_nodes(edges[:-1], edges[1:])

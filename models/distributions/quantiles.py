@@ -16,37 +16,33 @@ _MAX_STEPS = 200
 _TABLE_NODES = 1500
 
 
-def log_odds(p: Array | float) -> Array:
-    return np.asarray(np.log(p) - np.log1p(-np.asarray(p)))
-
-
 def normal_log_odds(score: Array) -> Array:
-    odds: Array = log_ndtr(score) - log_ndtr(-score)
-    return odds
+    log_odds: Array = log_ndtr(score) - log_ndtr(-score)
+    return log_odds
 
 
-def standard_quantile(family: Family, odds: Array, shapes: Sequence[Array], guess: Array | float = 0.0) -> Array:
+def standard_quantile(family: Family, log_odds: Array, shapes: Sequence[Array], guess: Array | float = 0.0) -> Array:
     """The t = log(y / scale) at which the log odds of the cdf are `odds`."""
-    layout = np.broadcast_shapes(np.shape(odds), *(np.shape(shape) for shape in shapes))
-    target, t = (np.broadcast_to(part, layout).flatten() for part in (odds, guess))
+    layout = np.broadcast_shapes(np.shape(log_odds), *(np.shape(shape) for shape in shapes))
+    target, t = (np.broadcast_to(part, layout).flatten() for part in (log_odds, guess))
     flat = [s.ravel() if s.size == 1 else np.broadcast_to(s, layout).ravel() for s in shapes]
     for rows in blocks(len(t)):
         t[rows] = _solve(family, target[rows], [s if s.size == 1 else s[rows] for s in flat], t[rows])
     return t.reshape(layout)
 
 
-def _solve(family: Family, odds: Array, shapes: list[Array], t: Array) -> Array:
+def _solve(family: Family, log_odds: Array, shapes: list[Array], t: Array) -> Array:
     """Light tails make the odds exponential in t, and asinh makes them nearly straight again."""
-    answer = np.where(np.isinf(odds), odds, np.nan)
-    left = np.flatnonzero(np.isfinite(odds + sum(shapes)))
-    target, t = np.arcsinh(odds[left]), t[left]
+    answer = np.where(np.isinf(log_odds), log_odds, np.nan)
+    left = np.flatnonzero(np.isfinite(log_odds + sum(shapes)))
+    target, t = np.arcsinh(log_odds[left]), t[left]
     low, high, last_miss = np.full((3, len(left)), np.inf) * [[-1], [1], [1]]
     blind = np.ones(len(left), dtype=bool)
     for _ in range(_MAX_STEPS):
         if not len(left):
             break
         own = constants(shape if shape.size == 1 else shape[left] for shape in shapes)
-        curve = family.standard_law(Jet(t), own).odds
+        curve = family.standard_law(Jet(t), own).log_odds
         # The odds overflow to NaN only far out, where the sign of t gives the side.
         miss = np.arcsinh(curve.at.value) - target
         blind &= np.isnan(miss)
@@ -69,23 +65,23 @@ def _solve(family: Family, odds: Array, shapes: list[Array], t: Array) -> Array:
     return answer
 
 
-def with_derivatives(family: Family, t: Array, odds: Jet, shapes: Sequence[Jet]) -> Jet:
+def with_derivatives(family: Family, t: Array, log_odds: Jet, shapes: Sequence[Jet]) -> Jet:
     """A quantile t as a jet, by differentiating `log odds(t, shapes) = odds` implicitly."""
     own_t, *own_shapes = variables([t, *(shape.value for shape in shapes)])
-    equation = family.standard_law(own_t, own_shapes).odds.at
+    equation = family.standard_law(own_t, own_shapes).log_odds.at
     quantile = Jet(t)
     for _ in range(2):  # Each Newton step makes one more order of derivative exact.
-        miss = compose(equation, [quantile, *shapes]) - odds
+        miss = compose(equation, [quantile, *shapes]) - log_odds
         quantile -= Jet(0.0, miss.first, miss.second) / equation.first[0]
     return quantile
 
 
-def log_quantiles(family: Family, odds: Array, predictors: Sequence[Array], *, tabulated: bool = False) -> Array:
+def log_quantiles(family: Family, log_odds: Array, predictors: Sequence[Array], *, tabulated: bool = False) -> Array:
     """Log quantiles. With constant shapes, many (or `tabulated`) are read from one table."""
     shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]
-    if (tabulated or odds.size > _TABLE_NODES) and all(shape.size == 1 for shape in shapes):
-        return predictors[0] + quantile_table(family, *(shape.item() for shape in shapes))(odds)
-    return predictors[0] + standard_quantile(family, odds, shapes)
+    if (tabulated or log_odds.size > _TABLE_NODES) and all(shape.size == 1 for shape in shapes):
+        return predictors[0] + quantile_table(family, *(shape.item() for shape in shapes))(log_odds)
+    return predictors[0] + standard_quantile(family, log_odds, shapes)
 
 
 @lru_cache(maxsize=128)
@@ -94,49 +90,49 @@ def quantile_table(family: Family, *shapes: float) -> Callable[[Array], Array]:
     arrays = [np.array([shape]) for shape in shapes]
     grid = np.linspace(-4.5, 4.5, _TABLE_NODES + 1)
     t = standard_quantile(family, np.sinh(grid), arrays)
-    slope = np.cosh(grid) / np.exp(family.standard_law(Jet(t), constants(arrays)).odds.log_slope.value)
+    slope = np.cosh(grid) / np.exp(family.standard_law(Jet(t), constants(arrays)).log_odds.log_slope.value)
     if not np.isfinite(t + slope).all():
-        return lambda odds: standard_quantile(family, odds, arrays)
+        return lambda log_odds: standard_quantile(family, log_odds, arrays)
     coarse = CubicHermiteSpline(grid[::2], t[::2], slope[::2])
     exact = (np.abs(coarse(grid[1::2]) - t[1::2]) / 16 < 1e-9 * slope[1::2]).all()
     spline = CubicHermiteSpline(grid, t, slope, extrapolate=False)
 
-    def look_up(odds: Array) -> Array:
-        found: Array = spline(np.arcsinh(odds))
+    def look_up(log_odds: Array) -> Array:
+        found: Array = spline(np.arcsinh(log_odds))
         if (redo := np.isnan(found) | ~exact).any():
-            found[redo] = standard_quantile(family, odds[redo], arrays, np.nan_to_num(found[redo]))
+            found[redo] = standard_quantile(family, log_odds[redo], arrays, np.nan_to_num(found[redo]))
         return found
 
     return look_up
 
 
 def quantiles_between(
-    family: Family, odds: Array, predictors: Sequence[Array], lower: Array | None, upper: Array | None
+    family: Family, log_odds: Array, predictors: Sequence[Array], lower: Array | None, upper: Array | None
 ) -> Array:
     """Log quantiles given that log y lies between two limits, which may be infinite or absent."""
     if lower is None or upper is None:
-        return log_quantiles(family, odds, predictors)
-    ends = [odds_at(family, end, predictors) for end in (lower, upper)]
-    return np.clip(log_quantiles(family, odds_between(odds, *ends), predictors), lower, upper)
+        return log_quantiles(family, log_odds, predictors)
+    ends = [log_odds_at(family, end, predictors) for end in (lower, upper)]
+    return np.clip(log_quantiles(family, log_odds_between(log_odds, *ends), predictors), lower, upper)
 
 
-def odds_at(family: Family, log_y: Array, predictors: Sequence[Array]) -> Array:
+def log_odds_at(family: Family, log_y: Array, predictors: Sequence[Array]) -> Array:
     """The log odds of the cdf, at log values that may be infinite."""
     if np.isinf(log_y).all():
         return log_y
-    odds = family.law(np.nan_to_num(log_y, posinf=0, neginf=0), constants(predictors)).odds.at.value
-    return np.where(np.isinf(log_y), log_y, odds)
+    log_odds = family.law(np.nan_to_num(log_y, posinf=0, neginf=0), constants(predictors)).log_odds.at.value
+    return np.where(np.isinf(log_y), log_y, log_odds)
 
 
-def odds_between(share: Array, lower: Array, upper: Array) -> Array:
+def log_odds_between(share: Array, lower: Array, upper: Array) -> Array:
     """The probability that lies a share of the way between two others. All are log odds."""
     below, above = log_expit(-share), log_expit(share)
     cdf = np.logaddexp(below + log_expit(lower), above + log_expit(upper))
-    odds: Array = cdf - np.logaddexp(below + log_expit(-lower), above + log_expit(-upper))
-    return odds
+    log_odds: Array = cdf - np.logaddexp(below + log_expit(-lower), above + log_expit(-upper))
+    return log_odds
 
 
-def normal_score(odds: Array) -> Array:
+def normal_score(log_odds: Array) -> Array:
     """The inverse of `normal_log_odds`."""
-    score: Array = np.copysign(ndtri_exp(-softplus(Jet(np.abs(odds))).value), odds)
+    score: Array = np.copysign(ndtri_exp(-softplus(Jet(np.abs(log_odds))).value), log_odds)
     return score

@@ -26,10 +26,10 @@ def expected_root(likelihood: Likelihood, coefficients: Array) -> Array:
     information = np.zeros((likelihood.width, likelihood.width))
     for rows in blocks(len(likelihood), BLOCK // 4):
         part = likelihood.take(rows)
-        seen, odds = part.observations, normal_log_odds(scores)[:, None]
-        logs = quantiles_between(part.family, odds, part.predictors(coefficients[None]), seen.floor, seen.ceiling)
-        drawn = part.given(replace(seen, lower=np.broadcast_to(logs, (len(odds), len(part)))))
-        curvatures = drawn.rows(np.tile(coefficients, (len(odds), 1))).second
+        seen, log_odds = part.observations, normal_log_odds(scores)[:, None]
+        logs = quantiles_between(part.family, log_odds, part.predictors(coefficients[None]), seen.floor, seen.ceiling)
+        drawn = part.given(replace(seen, lower=np.broadcast_to(logs, (len(log_odds), len(part)))))
+        curvatures = drawn.rows(np.tile(coefficients, (len(log_odds), 1))).second
         for (i, j), curvature in curvatures.items():
             mean = weights @ curvature * seen.mass / -weights.sum()
             part.designs[i].add_cross(part.designs[j], mean, information[None, part.spans[i], part.spans[j]])

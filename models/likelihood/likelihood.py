@@ -24,7 +24,7 @@ def log_probability(family: Family, lower: Array, upper: Array, predictors: Sequ
     def between(lower: Jet, upper: Jet, *predictors: Jet) -> Jet:
         # F(b) - F(a) = F(b) S(a) (1 - odds(a) / odds(b)), which cancels in neither tail.
         low, high = family.law(lower, predictors), family.law(upper, predictors)
-        return high.log_cdf + low.log_survival + log1mexp(low.odds.at - high.odds.at)
+        return high.log_cdf + low.log_survival + log1mexp(low.log_odds.at - high.log_odds.at)
 
     exact, has_lower, has_upper = lower == upper, lower > -np.inf, upper < np.inf
     cases: list[tuple[Mask, Callable[..., Jet]]] = [

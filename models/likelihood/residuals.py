@@ -6,16 +6,15 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import log_expit, logit
 
 from models.core.arrays import Array, Integers, Mask
 from models.distributions.family import Family
 from models.distributions.quantiles import (
-    log_odds,
+    log_odds_at,
+    log_odds_between,
     log_quantiles,
     normal_score,
-    odds_at,
-    odds_between,
     quantiles_between,
 )
 from models.likelihood.likelihood import Likelihood, row_logliks
@@ -45,34 +44,36 @@ class Residuals:
     @cached_property
     def ends(self) -> tuple[Array, Array]:
         """The log odds of the cdf at each end of a row, given its limits of truncation."""
-        lower = self._odds(self.seen.lower)
-        return lower, lower if self.seen.upper is None else self._odds(self.seen.upper)
+        lower = self._log_odds(self.seen.lower)
+        return lower, lower if self.seen.upper is None else self._log_odds(self.seen.upper)
 
-    def _odds(self, log_y: Array) -> Array:
-        odds = odds_at(self.family, log_y, self.predictors)
+    def _log_odds(self, log_y: Array) -> Array:
+        log_odds = log_odds_at(self.family, log_y, self.predictors)
         if self.seen.floor is None or self.seen.ceiling is None:
-            return odds
-        floor, ceiling = (odds_at(self.family, end, self.predictors) for end in (self.seen.floor, self.seen.ceiling))
-        below = log_expit(odds) + log_expit(-floor) + log1mexp(Jet(floor - odds)).value
-        above = log_expit(ceiling) + log_expit(-odds) + log1mexp(Jet(odds - ceiling)).value
-        return np.where(odds <= floor, -np.inf, np.where(odds >= ceiling, np.inf, below - above))
+            return log_odds
+        floor, ceiling = (
+            log_odds_at(self.family, end, self.predictors) for end in (self.seen.floor, self.seen.ceiling)
+        )
+        below = log_expit(log_odds) + log_expit(-floor) + log1mexp(Jet(floor - log_odds)).value
+        above = log_expit(ceiling) + log_expit(-log_odds) + log1mexp(Jet(log_odds - ceiling)).value
+        return np.where(log_odds <= floor, -np.inf, np.where(log_odds >= ceiling, np.inf, below - above))
 
     @cached_property
     def _open_above(self) -> Mask:
         return np.isposinf(self.ends[1]) & ~self.seen.exact
 
     @cached_property
-    def odds(self) -> Array:
+    def log_odds(self) -> Array:
         """The log odds of F(y), drawn at random within a censored row's interval."""
         lower, upper = self.ends
         if self.seen.upper is None:
             return lower
         share = self.rng.logistic(size=np.broadcast_shapes(lower.shape, upper.shape))
-        return np.where(self.seen.exact, lower, odds_between(share, lower, upper))
+        return np.where(self.seen.exact, lower, log_odds_between(share, lower, upper))
 
     @cached_property
     def quantile(self) -> Array:
-        return normal_score(self.odds)
+        return normal_score(self.log_odds)
 
     @cached_property
     def cox_snell(self) -> Array:
@@ -105,8 +106,8 @@ class Residuals:
         values = np.where(seen.exact, np.exp(seen.lower), np.nan)
         if not (inside := ~seen.exact & ~self._open_above).any():
             return values
-        odds = log_odds((1 + _NODES) / 2)[:, None, None]
-        spread = np.exp(quantiles_between(self.family, odds, self.predictors, seen.lower, seen.upper))
+        log_odds = logit((1 + _NODES) / 2)[:, None, None]
+        spread = np.exp(quantiles_between(self.family, log_odds, self.predictors, seen.lower, seen.upper))
         return np.where(inside, np.tensordot(_WEIGHTS / 2, spread, 1), values)
 
     @cached_property
@@ -134,9 +135,9 @@ def _own_best(family: Family, seen: Observations, predictors: Sequence[Array]) -
 
 
 def _climb_rows(
-    family: Family, seen: Observations, predictors: Sequence[Array], odds: list[float]
+    family: Family, seen: Observations, predictors: Sequence[Array], log_odds: list[float]
 ) -> tuple[Array, Array]:
-    starts = predictors[0] + seen.lower - log_quantiles(family, np.array(odds, float)[:, None, None], predictors)
+    starts = predictors[0] + seen.lower - log_quantiles(family, np.array(log_odds, float)[:, None, None], predictors)
     objective = _OwnScale(family, seen, predictors[1:], starts.shape)
     summit = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14)
     values = summit.value.reshape(starts.shape)

@@ -6,9 +6,10 @@ shapes move, and a shape that is far out on its link moves on a log scale again.
 """
 
 import numpy as np
+from scipy.special import logit
 
 from models.core.arrays import Array, Integers
-from models.distributions.quantiles import log_odds, standard_quantile, with_derivatives
+from models.distributions.quantiles import standard_quantile, with_derivatives
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
 from models.numerics.jets import Jet, compose, variables
@@ -32,7 +33,7 @@ class Anchored:
         objective: Objective | None = None,
     ) -> None:
         """`objective` is the likelihood with something added, if it is not the likelihood itself."""
-        self.likelihood, self.ones, self.odds = likelihood, ones, log_odds(anchor)
+        self.likelihood, self.ones, self.log_odds = likelihood, ones, logit(anchor)
         self.objective = likelihood if objective is None else objective
         self.readers = ones / np.maximum(np.vecdot(ones, ones), 1e-300)[:, None]
         self.offsets = mean_shape_offsets(likelihood)
@@ -53,9 +54,9 @@ class Anchored:
             for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
         ]
         values = [shape.value for shape in shapes]
-        t = standard_quantile(family, np.full(len(members), self.odds), values, self.last_quantile[members])
+        t = standard_quantile(family, np.full(len(members), self.log_odds), values, self.last_quantile[members])
         self.last_quantile[members[np.isfinite(t)]] = t[np.isfinite(t)]
-        own = with_derivatives(family, t, Jet(self.odds), variables(values))
+        own = with_derivatives(family, t, Jet(self.log_odds), variables(values))
         quantile = compose(own, shapes)
         changes = [-quantile]
         for level, offset, value, shape in zip(levels, self.offsets, shapes, family.shapes, strict=True):
@@ -80,7 +81,7 @@ class Anchored:
             level + offset - shape.has_unit * centre
             for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
         ]
-        self.last_quantile = standard_quantile(family, np.full(len(plain), self.odds), shapes)
+        self.last_quantile = standard_quantile(family, np.full(len(plain), self.log_odds), shapes)
         changes = [
             compressed(value, shape.link.straight_to) - offset - level
             for value, shape, offset, level in zip(shapes, family.shapes, self.offsets, levels, strict=True)

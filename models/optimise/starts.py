@@ -13,7 +13,7 @@ from models.distributions.quantiles import normal_log_odds, standard_quantile
 from models.likelihood.likelihood import Likelihood
 
 _SCORES = ndtri((np.arange(32) + 0.5) / 32)
-_SPREAD_ODDS = normal_log_odds(np.array([-1.0, 1.0]))
+_SPREAD_LOG_ODDS = normal_log_odds(np.array([-1.0, 1.0]))
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def with_spread(family: Family, shapes: Array, spread: float) -> Array:
         return shapes
     shapes = shapes.copy()
     for _ in range(3):
-        low, high = standard_quantile(family, _SPREAD_ODDS[:, None], list(shapes.T))
+        low, high = standard_quantile(family, _SPREAD_LOG_ODDS[:, None], list(shapes.T))
         change = np.log(2 * spread / (high - low)) / family.shapes[index].spread_power
         shapes[:, index] += np.clip(np.nan_to_num(change), -6, 6)
     return shapes

@@ -14,7 +14,7 @@ from models.numerics.special import exp, log, log1mexp
 if TYPE_CHECKING:
     from models.prediction.quantities import Distribution
 
-_LOWEST_ODDS = 32
+_LOWEST_LOG_ODDS = 32
 
 
 def log_excess_mean(fitted: "Distribution", log_at: Array | None) -> Jet:
@@ -62,9 +62,9 @@ def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Je
     decay = 1 - order / _tail_index(fitted)
     farthest = 64 if log_at is not None else max(1024, 60 / decay[decay > 0].min(initial=1))
     rising = 2.0 ** np.arange(np.ceil(np.log2(farthest)) + 1)
-    odds = np.concatenate([-rising[rising <= _LOWEST_ODDS][::-1], [0], rising])[:, None, None]
+    log_odds = np.concatenate([-rising[rising <= _LOWEST_LOG_ODDS][::-1], [0], rising])[:, None, None]
     predictors = [predictor.value for predictor in fitted.predictors]
-    edges = log_quantiles(fitted.family, fitted.target_odds(odds).value, predictors)
+    edges = log_quantiles(fitted.family, fitted.target_log_odds(log_odds).value, predictors)
     edges = np.fmax.accumulate(edges)
     if log_at is not None:
         edges = np.minimum(edges, log_at)

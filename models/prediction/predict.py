@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_expit, logsumexp
+from scipy.special import log_expit, logit, logsumexp
 
 from models.core.arrays import BLOCK, Array, blocks, quietly
 from models.core.lazy import lazy
 from models.core.records import Note, row_notes
 from models.core.table import Table, require_columns
-from models.distributions.quantiles import log_odds, log_quantiles, normal_log_odds, odds_at
+from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
 from models.inference.model import Model
 from models.numerics.design import Design
 from models.numerics.jets import Jet, constants, variables
@@ -161,8 +161,8 @@ def _new_observation(rows: Rows, quantity: NewObservation) -> tuple[Array, Array
         log_density = model.family.law(median.value, constants(rows.fitted)).log_density - fitted.log_passed
         leverage = (rows.standard_error(median) * np.exp(log_density.value + LOG_ROOT_2PI)) ** 2
         score = model.residual_student.critical(level) * np.sqrt(1 + leverage)
-        odds = fitted.target_odds(normal_log_odds(np.concatenate([-score, score]))).value
-        logs = log_quantiles(model.family, odds, rows.fitted, tabulated=True)
+        log_odds = fitted.target_log_odds(normal_log_odds(np.concatenate([-score, score]))).value
+        logs = log_quantiles(model.family, log_odds, rows.fitted, tabulated=True)
     lower, upper = np.exp(logs) - (np.exp(log_given) if quantity.remaining and log_given is not None else 0)
     return lower, upper
 
@@ -171,11 +171,11 @@ def _posterior_predictive(rows: Rows, log_given: Array | None, level: float) -> 
     """The quantiles of the mixture over the draws, by the Illinois form of false position."""
     family, drawn = rows.model.family, rows.predictors(rows.model.posterior)
     passed = Distribution(family, constants(drawn), log_given).log_passed.value
-    target = log_odds((1 + np.array([-1, 1]) * level) / 2)[:, None, None]
-    each = Distribution(family, constants(drawn), log_given).target_odds(target).value
+    target = logit((1 + np.array([-1, 1]) * level) / 2)[:, None, None]
+    each = Distribution(family, constants(drawn), log_given).target_log_odds(target).value
 
     def miss(log_y: Array) -> Array:
-        beyond = log_expit(-odds_at(family, log_y, drawn))
+        beyond = log_expit(-log_odds_at(family, log_y, drawn))
         survival = logsumexp(beyond, axis=1, keepdims=True) - logsumexp(passed + 0 * beyond, axis=1, keepdims=True)
         return np.asarray(np.arcsinh(np.log(-np.expm1(survival)) - survival) - np.arcsinh(target))
 

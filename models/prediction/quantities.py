@@ -94,11 +94,11 @@ def natural(kind: str, working: Array) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def _constant_quantile(family: Family, odds: float, *shapes: float) -> Jet:
+def _constant_quantile(family: Family, log_odds: float, *shapes: float) -> Jet:
     """A standard quantile, with its derivatives in the shapes, which all rows share."""
     values = [np.full((1, 1), shape) for shape in shapes]
-    t = standard_quantile(family, np.full((1, 1), odds), values)
-    return Jet(t, with_derivatives(family, t, Jet(odds), variables(values)).first)
+    t = standard_quantile(family, np.full((1, 1), log_odds), values)
+    return Jet(t, with_derivatives(family, t, Jet(log_odds), variables(values)).first)
 
 
 @dataclass(frozen=True)
@@ -123,19 +123,19 @@ class Distribution:
 
         return piecewise([(log_y > -np.inf, beyond)], Jet(log_y), *self.predictors)
 
-    def target_odds(self, odds: Array) -> Jet:
+    def target_log_odds(self, log_odds: Array) -> Jet:
         """The unconditional log odds of a conditional quantile."""
         if self.log_given is None:
-            return Jet(odds)
-        log_survival: Jet = self.log_passed + log_expit(-odds)
+            return Jet(log_odds)
+        log_survival: Jet = self.log_passed + log_expit(-log_odds)
         return log1mexp(log_survival) - log_survival
 
     def log_quantile(self, p: float) -> Jet:
-        odds = math.log(p) - math.log1p(-p)
+        log_odds = math.log(p) - math.log1p(-p)
         if self.log_given is None and all(shape.value.size == 1 for shape in self.shapes):
-            shared = _constant_quantile(self.family, odds, *(s.value.item() for s in self.shapes))
+            shared = _constant_quantile(self.family, log_odds, *(s.value.item() for s in self.shapes))
             return self.predictors[0] + (compose(shared, self.shapes) if self.predictors[0].first else shared.value)
-        target = self.target_odds(np.full((1, 1), odds))
+        target = self.target_log_odds(np.full((1, 1), log_odds))
         t = log_quantiles(self.family, target.value, [p.value for p in self.predictors]) - self.predictors[0].value
         exact = self.predictors[0].first
         return self.predictors[0] + (with_derivatives(self.family, t, target, self.shapes) if exact else t)
@@ -176,5 +176,5 @@ class Distribution:
             )
         else:
             inside = log_at > given
-            found = law.cumulative_hazard.at if self.log_given is None else log(self.log_passed - law.log_survival)
+            found = law.log_cumulative_hazard.at if self.log_given is None else log(self.log_passed - law.log_survival)
         return where(inside, lambda: found, lambda: Jet(np.full((1, 1), -np.inf)))

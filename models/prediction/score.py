@@ -9,7 +9,7 @@ from models.core.arrays import quietly
 from models.core.records import Note, Number, Refusal, row_notes
 from models.core.specification import Limits, Truncation
 from models.core.table import Table
-from models.distributions.quantiles import odds_at
+from models.distributions.quantiles import log_odds_at
 from models.formula.syntax import label, parse
 from models.inference.measures import Accuracy, accuracy
 from models.inference.model import Model
@@ -66,9 +66,11 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
         at_y = Residuals(model.family, replace(own, lower=np.log(y), upper=None), rows.fitted, np.random.default_rng(0))
         logs[span], ranked[span] = log_scores(model.family, own, rows.fitted), crps(model.family, own, rows.fitted, y)
         # In probabilities, so that a truncated row is judged within its limits.
-        lower, upper = odds_at(model.family, ends[:, span], rows.fitted)
+        lower, upper = log_odds_at(model.family, ends[:, span], rows.fitted)
         median[span] = at_y.median
-        inside[span] = np.where(np.isnan(y + lower + upper), np.nan, (lower <= at_y.odds) & (at_y.odds <= upper))
+        inside[span] = np.where(
+            np.isnan(y + lower + upper), np.nan, (lower <= at_y.log_odds) & (at_y.log_odds <= upper)
+        )
     share = seen.mass[0] / seen.mass.sum()
     message = "These rows are censored. The log score counts them; the CRPS and coverage would be biased, and are null."
     notes += row_notes("censored", message, table.rows[np.isnan(observed)])

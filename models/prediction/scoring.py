@@ -9,7 +9,7 @@ from models.core.arrays import Array
 from models.core.specification import FitSpec, Rounding
 from models.distributions.family import Family
 from models.distributions.moments import tail_indices
-from models.distributions.quantiles import odds_between, quantiles_between
+from models.distributions.quantiles import log_odds_between, quantiles_between
 from models.likelihood.likelihood import row_logliks
 from models.likelihood.observations import Observations
 from models.likelihood.residuals import Residuals
@@ -41,14 +41,14 @@ def crps(family: Family, seen: Observations, predictors: Sequence[Array], y: Arr
     """
     at_y = Residuals(
         family, Observations(np.log(y), None, seen.floor, seen.ceiling), predictors, np.random.default_rng(0)
-    ).odds
+    ).log_odds
     total = np.zeros(at_y.shape)
     for side in (-1, 1):
-        odds = odds_between(_SHARES, at_y, np.full((1, 1), side * np.inf))
+        log_odds = log_odds_between(_SHARES, at_y, np.full((1, 1), side * np.inf))
         gaps = side * (
-            np.exp(quantiles_between(family, np.clip(odds, -44, 44), predictors, seen.floor, seen.ceiling)) - y
+            np.exp(quantiles_between(family, np.clip(log_odds, -44, 44), predictors, seen.floor, seen.ceiling)) - y
         )
-        total += 2 * expit(-side * at_y) * (_WEIGHTS * expit(-side * odds) * gaps).sum(axis=0)
+        total += 2 * expit(-side * at_y) * (_WEIGHTS * expit(-side * log_odds) * gaps).sum(axis=0)
     shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]
     bounded = False if seen.ceiling is None else np.isfinite(seen.ceiling)
     return np.where((tail_indices(family, shapes)[1] > 0.5) | bounded, total, np.inf)

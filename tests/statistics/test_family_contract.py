@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from scipy.integrate import simpson
-from scipy.special import expit
+from scipy.special import expit, logit
 from scipy.stats import chi2
 
 from benchmarks.local import problem_of
@@ -14,12 +14,12 @@ from models.distributions.baselines import BASELINES
 from models.distributions.catalogue import FAMILIES
 from models.distributions.generators import GENERATORS
 from models.distributions.nesting import reductions
-from models.distributions.quantiles import log_odds, log_quantiles, standard_quantile
+from models.distributions.quantiles import log_quantiles, standard_quantile
 from models.numerics.jets import Jet, constants, variables
 from models.numerics.newton import maximise
 from models.optimise.search import find_maximum
 
-ODDS = np.array([-400, -150, -30, -4, -0.5, 0.7, 5, 30, 150, 400.0])
+LOG_ODDS = np.array([-400, -150, -30, -4, -0.5, 0.7, 5, 30, 150, 400.0])
 every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 
 
@@ -35,8 +35,8 @@ def law(family, t, shapes):
 @every_family
 def test_the_quantile_inverts_the_cdf_far_into_both_tails(family):
     shapes = generic_shapes(family)
-    at = law(family, standard_quantile(family, ODDS, shapes), shapes)
-    assert at.log_cdf.value - at.log_survival.value == pytest.approx(ODDS, rel=1e-9)
+    at = law(family, standard_quantile(family, LOG_ODDS, shapes), shapes)
+    assert at.log_cdf.value - at.log_survival.value == pytest.approx(LOG_ODDS, rel=1e-9)
     assert np.exp(at.log_cdf.value) + np.exp(at.log_survival.value) == pytest.approx(1, abs=1e-12)
 
 
@@ -50,18 +50,18 @@ def test_a_shape_that_has_overflowed_has_no_quantile_and_costs_few_steps():
 
 @every_family
 def test_the_density_integrates_to_the_cdf(family):
-    shapes, odds = generic_shapes(family), np.array([-12, -3, 0, 3, 12.0])
-    ends = standard_quantile(family, odds, shapes)
+    shapes, log_odds = generic_shapes(family), np.array([-12, -3, 0, 3, 12.0])
+    ends = standard_quantile(family, log_odds, shapes)
     t = np.linspace(ends[:-1], ends[1:], 4001)
     areas = simpson(np.exp(law(family, t, shapes).log_density.value), x=t, axis=0)
-    assert areas == pytest.approx(np.diff(expit(odds)), rel=1e-6)
+    assert areas == pytest.approx(np.diff(expit(log_odds)), rel=1e-6)
 
 
 @every_family
 @pytest.mark.parametrize("quantity", ["log_density", "log_cdf", "log_survival"])
 def test_derivatives_match_finite_differences(family, quantity):
     shapes = generic_shapes(family)
-    point = [standard_quantile(family, ODDS[2:-2], shapes), *shapes]
+    point = [standard_quantile(family, LOG_ODDS[2:-2], shapes), *shapes]
 
     def at(moved, by):
         t, *own = variables(value + by * (k == moved) for k, value in enumerate(point))
@@ -98,7 +98,7 @@ def test_parameters_are_recovered_and_a_change_of_unit_changes_nothing(family):
 def is_identifiable(family):
     shapes = generic_shapes(family)
     t, *own = variables([standard_quantile(family, np.linspace(-12, 12, 60), shapes), *shapes])
-    slopes = np.array(np.broadcast_arrays(*family.standard_law(t, own).odds.at.first.values()))
+    slopes = np.array(np.broadcast_arrays(*family.standard_law(t, own).log_odds.at.first.values()))
     return np.linalg.cond(slopes / np.linalg.norm(slopes, axis=1, keepdims=True)) < 1e8
 
 
@@ -111,11 +111,11 @@ def test_the_catalogue_is_exactly_the_identifiable_pairs():
 def test_each_special_case_can_be_reproduced_exactly(larger):
     from scipy.optimize import least_squares
 
-    odds = log_odds(np.linspace(0.02, 0.98, 12))
+    log_odds = logit(np.linspace(0.02, 0.98, 12))
     cases = [small for small in FAMILIES.values() if len(small.shapes) == len(larger.shapes) - 1]
     for smaller, way in ((small, way) for small in cases for way in list(reductions(larger, small))[:1]):
         shapes = [value / 2 for value in generic_shapes(smaller)]
-        t = standard_quantile(smaller, odds, shapes)
+        t = standard_quantile(smaller, log_odds, shapes)
         sign = -1 if {"sigma": "shape"}.items() & {(new, old) for old, new in way.shapes.items()} else 1
         carried = {
             way.shapes.get(name): value.item() for name, value in zip(smaller.parameters[1:], shapes, strict=True)
@@ -123,7 +123,7 @@ def test_each_special_case_can_be_reproduced_exactly(larger):
 
         def miss(point, t=t):
             return np.nan_to_num(
-                law(larger, t - point[0], point[1:, None]).odds.at.value - odds, posinf=1e9, neginf=-1e9
+                law(larger, t - point[0], point[1:, None]).log_odds.at.value - log_odds, posinf=1e9, neginf=-1e9
             )
 
         carried["sigma"] = sign * carried.get("sigma", 0.0)
