@@ -70,9 +70,9 @@ def _bins(values: Array) -> tuple[Array, bool]:
     return np.linspace(low, high, int(np.clip(2.5 * len(values) ** (1 / 3), 6, 60)) + 1), wide
 
 
-def _histogram(axes: Axes, edges: Array, mass: Array, wide: bool, name: str) -> None:
+def _histogram(axes: Axes, edges: Array, case_weights: Array, wide: bool, name: str) -> None:
     shown = np.exp(edges) if wide else edges
-    axes.stairs(mass / np.diff(edges), shown, fill=True, color=PALE, label=name)
+    axes.stairs(case_weights / np.diff(edges), shown, fill=True, color=PALE, label=name)
     axes.set_ylabel("Density of the log" if wide else "Density")
     if wide:
         logarithmic(axes.xaxis, shown)
@@ -101,16 +101,22 @@ def column_histogram(name: str, column: Array) -> Figure:
 
 def _empirical(fitted: Fitted) -> tuple[Array, Array, str]:
     """Log values, the estimated cdf at each, and the estimate's name."""
-    seen = fitted.likelihood.observations
-    seen = seen.take(np.flatnonzero(~np.isnan(seen.typical[0])))
-    (lower,), (upper,) = seen.ends
-    values, open_above, open_below = seen.typical[0], np.isposinf(upper), np.isneginf(lower)
-    if open_below.any() and (open_below | seen.exact[0]).all():
-        times, below = kaplan_meier(-values, ~open_below, seen.mass[0])
+    observations = fitted.likelihood.observations
+    observations = observations.take(np.flatnonzero(~np.isnan(observations.typical[0])))
+    (lower,), (upper,) = observations.ends
+    values, open_above, open_below = observations.typical[0], np.isposinf(upper), np.isneginf(lower)
+    if open_below.any() and (open_below | observations.exact[0]).all():
+        times, below = kaplan_meier(-values, ~open_below, observations.case_weights[0])
         return -times[::-1], np.append(1, below[:-1])[::-1], "Kaplan-Meier"
-    times, survival = kaplan_meier(values, ~open_above, seen.mass[0], None if seen.floor is None else seen.floor[0])
-    name = "Kaplan-Meier" if open_above.any() or seen.floor is not None else "Observed"
-    return times, 1 - survival, name + " (intervals at their middles)" * bool((~seen.exact[0] & ~open_above).any())
+    times, survival = kaplan_meier(
+        values, ~open_above, observations.case_weights[0], None if observations.floor is None else observations.floor[0]
+    )
+    name = "Kaplan-Meier" if open_above.any() or observations.floor is not None else "Observed"
+    return (
+        times,
+        1 - survival,
+        name + " (intervals at their middles)" * bool((~observations.exact[0] & ~open_above).any()),
+    )
 
 
 def fits_over_data(fits: Mapping[str, Fitted], name: str) -> Figure:
@@ -141,10 +147,10 @@ def fits_over_data(fits: Mapping[str, Fitted], name: str) -> Figure:
     for title, fitted in fits.items():
         rows = fitted.likelihood.take(spaced_rows(len(fitted.likelihood), 500))
         curves = functions_at(rows.family, y[:, None], rows.predictors(fitted.coefficients[None]))[_CURVES[name]]
-        mass = rows.observations.mass[0]
+        case_weights = rows.observations.case_weights[0]
         axes.plot(
             y,
-            (curves * mass).sum(axis=1) / mass.sum() * (y if wide and name == "density" else 1),
+            (curves * case_weights).sum(axis=1) / case_weights.sum() * (y if wide and name == "density" else 1),
             label=text(title, 60),
         )
     axes.legend()

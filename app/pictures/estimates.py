@@ -28,7 +28,7 @@ _STUDY = {
 def observed_and_predicted(fits: Mapping[str, Fitted], by_row: bool) -> Figure:
     first = next(iter(fits.values()))
     response, some = label(first.problem.formulas.left), spaced_rows(len(first.problem.table), 600)
-    table, seen = first.problem.table.take(some), first.likelihood.observations.take(some)
+    table, observations = first.problem.table.take(some), first.likelihood.observations.take(some)
     found = {
         name: predict(
             each.model,
@@ -54,7 +54,7 @@ def observed_and_predicted(fits: Mapping[str, Fitted], by_row: bool) -> Figure:
             color=colour,
             label=f"{text(name, 36)}: median and {each.model.spec.level * 100:g}% interval",
         )
-    y, exact = np.exp(seen.typical[0, order]), seen.exact[0, order]
+    y, exact = np.exp(observations.typical[0, order]), observations.exact[0, order]
     for chosen, name in ((exact, "Observed"), (~exact, "Censored")):
         if chosen.any():
             dots(axes, x[chosen], y[chosen], "black", hollow=name == "Censored", label=name)

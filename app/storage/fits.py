@@ -94,7 +94,7 @@ def effects(scope: Scope, fit_id: str, spec: EffectsSpec) -> Effects:
         own = model.spec.model_copy(update={"complete_in": [*model.spec.complete_in, *point_columns(spec.quantity)]})
         formulas = read_formulas(own, list(dataset.types), Limits())
         table = usable_rows(formulas, datasets.load(scope, dataset, formulas.columns))[0]
-        mass = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
-        curve, contrasts, notes = averaged_effects(model, table, mass, spec)
+        case_weights = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
+        curve, contrasts, notes = averaged_effects(model, table, case_weights, spec)
     coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]
     return Effects(ratios=ratios(model, coefficients, table), curve=curve, contrasts=contrasts, notes=notes)

@@ -17,21 +17,21 @@ from models.prediction.scoring import crps, log_scores, recorded
 
 def held_out_weights(problem: Problem, folds: int) -> Iterator[Array]:
     """For each fold, the weight that it holds out of each row. Clusters and runs of time stay whole."""
-    mass, rng = (problem.likelihood.observations.mass[0], np.random.default_rng([problem.spec.seed, 2]))
-    groups = len(mass) if problem.clusters is None else int(problem.clusters.max()) + 1
+    case_weights, rng = (problem.likelihood.observations.case_weights[0], np.random.default_rng([problem.spec.seed, 2]))
+    groups = len(case_weights) if problem.clusters is None else int(problem.clusters.max()) + 1
     if folds > (problem.n if problem.clusters is None else groups):
         raise Refusal("too_few_rows", f"{folds} folds need as many rows, or clusters. Use fewer.")
     if problem.spec.covariance_type == "hac":
-        fold = np.argsort(problem.time_order) * folds // len(mass)
+        fold = np.argsort(problem.time_order) * folds // len(case_weights)
     elif problem.has_frequencies and problem.clusters is None:
-        left = mass.astype(int)
+        left = case_weights.astype(int)
         for remaining in range(folds, 0, -1):
             left = left - (held := rng.binomial(left, 1 / remaining))
             yield held.astype(float)
         return
     else:
         fold = (rng.permutation(groups) % folds)[slice(None) if problem.clusters is None else problem.clusters]
-    yield from (mass * (fold == k) for k in range(folds))
+    yield from (case_weights * (fold == k) for k in range(folds))
 
 
 def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
@@ -40,7 +40,9 @@ def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
     every = held_out_weights(fitted.problem, folds)
     for batch in batches(folds, likelihood):
         held = np.array(list(islice(every, batch.stop - batch.start)))
-        for coefficients, weights in zip(_trained(fitted, likelihood.observations.mass - held), held, strict=True):
+        for coefficients, weights in zip(
+            _trained(fitted, likelihood.observations.case_weights - held), held, strict=True
+        ):
             rows = np.flatnonzero(weights)
             for some in (rows[run] for run in blocks(len(rows), 1024) if len(rows)):
                 part = likelihood.take(some)

@@ -16,7 +16,7 @@ from models.diagnostics.drawing import Simulator
 from models.estimators.catalogue import ESTIMATORS
 from models.estimators.stepwise import reselect
 from models.inference.fitted import Fitted
-from models.inference.resampling import case_weights
+from models.inference.resampling import resampled_weights
 from models.inference.results import Coefficient, coefficient_table
 from models.likelihood.likelihood import Likelihood
 from models.numerics.design import sums_by_code
@@ -70,7 +70,9 @@ class Bootstrap(Analysis):
         ):
             likelihood = draw(batch.stop - batch.start)
             found[batch] = (
-                reselect(fitted, likelihood.observations.mass, chosen) if selection else _refitted(fitted, likelihood)
+                reselect(fitted, likelihood.observations.case_weights, chosen)
+                if selection
+                else _refitted(fitted, likelihood)
             )
             progress(batch.stop / self.replicates)
         failures = int(np.isnan(found).all(axis=1).sum())
@@ -92,7 +94,7 @@ class Bootstrap(Analysis):
 
 
 def _cases(fitted: Fitted, rng: np.random.Generator) -> Callable[[int], Likelihood]:
-    return lambda count: fitted.likelihood.weighted(case_weights(fitted.problem, rng, count))
+    return lambda count: fitted.likelihood.weighted(resampled_weights(fitted.problem, rng, count))
 
 
 def _parametric(fitted: Fitted, rng: np.random.Generator) -> Callable[[int], Likelihood]:
@@ -116,9 +118,9 @@ def _refitted(fitted: Fitted, likelihood: Likelihood) -> Array:
 
 def _absent(fitted: Fitted, likelihood: Likelihood, member: int) -> Mask:
     """The coefficients that a resample leaves without rows, as when it misses a rare level."""
-    mass, absent = likelihood.observations.members(np.array([member])).mass, []
+    case_weights, absent = likelihood.observations.members(np.array([member])).case_weights, []
     for design, span in zip(likelihood.designs, likelihood.spans, strict=True):
-        sizes, axes = np.linalg.eigh(design.gram(mass)[0])
+        sizes, axes = np.linalg.eigh(design.gram(case_weights)[0])
         absent.append(
             runs_away(*(fitted.problem.transform[span, span] @ a for a in (axes * 1e-6, axes[:, sizes < 1e-8])))
         )
@@ -179,11 +181,15 @@ def _accelerations(fitted: Fitted) -> Array:
     totals = np.zeros((width, 0 if problem.clusters is None else problem.clusters.max() + 1))
     squares, cubes = np.zeros((2, width))
     for rows, part in fitted.likelihood.parts:
-        values, mass = to_influence @ part.scores(fitted.coefficients), part.observations.mass[0]
+        values, case_weights = to_influence @ part.scores(fitted.coefficients), part.observations.case_weights[0]
         if problem.clusters is not None:
-            totals += sums_by_code(problem.clusters[rows], totals.shape[1], values * mass)
+            totals += sums_by_code(problem.clusters[rows], totals.shape[1], values * case_weights)
         else:
-            values, copies = (values, mass) if problem.has_frequencies else (values * mass, np.ones(len(mass)))
+            values, copies = (
+                (values, case_weights)
+                if problem.has_frequencies
+                else (values * case_weights, np.ones(len(case_weights)))
+            )
             squares, cubes = squares + values**2 @ copies, cubes + values**3 @ copies
     squares, cubes = squares + (totals**2).sum(axis=1), cubes + (totals**3).sum(axis=1)
     return np.asarray(np.nan_to_num(cubes / (6 * squares**1.5)))

@@ -24,18 +24,21 @@ class _Censor:
     """Right censoring, or left censoring seen in a mirror."""
 
     sign: int
-    seen: Observations
+    observations: Observations
 
     @cached_property
     def _values(self) -> Array:
-        return np.asarray(self.sign * self.seen.ends[self.sign < 0][0])
+        return np.asarray(self.sign * self.observations.ends[self.sign < 0][0])
 
     @cached_property
     def _curve(self) -> tuple[Array, Array]:
         """The reverse Kaplan-Meier estimate, in which being censored is the event."""
-        seen, entry = self.seen, self.seen.floor if self.sign > 0 else self.seen.ceiling
+        observations, entry = self.observations, self.observations.floor if self.sign > 0 else self.observations.ceiling
         times, survival = kaplan_meier(
-            self._values, ~seen.exact[0], seen.mass[0], None if entry is None else self.sign * entry[0]
+            self._values,
+            ~observations.exact[0],
+            observations.case_weights[0],
+            None if entry is None else self.sign * entry[0],
         )
         return np.append(times, np.inf), np.append(1, survival)
 
@@ -45,23 +48,23 @@ class _Censor:
         first = times.searchsorted(self._values)
         levels = survival[first] * rng.random((count, len(first)))
         drawn = times[np.maximum(np.searchsorted(-survival[1:], -levels), first)]
-        return self.sign * np.where(self.seen.exact, drawn, self._values)
+        return self.sign * np.where(self.observations.exact, drawn, self._values)
 
 
 class Simulator:
     def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.seen = fitted, fitted.likelihood.observations
+        self.fitted, self.observations = fitted, fitted.likelihood.observations
         self.predictors = fitted.likelihood.predictors(fitted.coefficients[None])
-        seen = self.seen
-        self.floor = -np.inf if seen.floor is None else seen.floor
-        self.ceiling = np.inf if seen.ceiling is None else seen.ceiling
+        observations = self.observations
+        self.floor = -np.inf if observations.floor is None else observations.floor
+        self.ceiling = np.inf if observations.ceiling is None else observations.ceiling
         self.censor = None
-        if seen.upper is None or isinstance(fitted.model.spec.censoring, Rounding):
+        if observations.upper is None or isinstance(fitted.model.spec.censoring, Rounding):
             return
-        if (seen.exact | (seen.upper == self.ceiling)).all():
-            self.censor = _Censor(1, seen)
-        elif (seen.exact | (seen.lower == self.floor)).all():
-            self.censor = _Censor(-1, seen)
+        if (observations.exact | (observations.upper == self.ceiling)).all():
+            self.censor = _Censor(1, observations)
+        elif (observations.exact | (observations.lower == self.floor)).all():
+            self.censor = _Censor(-1, observations)
         else:
             raise not_applicable(
                 "Interval-censored rows do not reveal when they were inspected, so nothing like them can be "
@@ -69,9 +72,11 @@ class Simulator:
             )
 
     def draw(self, rng: np.random.Generator, count: int) -> Observations:
-        seen, problem = self.seen, self.fitted.problem
-        log_odds = rng.logistic(size=(count, len(seen)))
-        lower = upper = quantiles_between(problem.family, log_odds, self.predictors, seen.floor, seen.ceiling)
+        observations, problem = self.observations, self.fitted.problem
+        log_odds = rng.logistic(size=(count, len(observations)))
+        lower = upper = quantiles_between(
+            problem.family, log_odds, self.predictors, observations.floor, observations.ceiling
+        )
         if isinstance(problem.spec.censoring, Rounding):
             unit, per = problem.spec.censoring.unit, divisor(problem.formulas, problem.table)
             own = problem.table.numbers(problem.formulas.response)
@@ -79,14 +84,14 @@ class Simulator:
             lower = np.maximum(np.log(np.maximum(rounded - unit / 2, 0) / per), self.floor)
             upper = np.minimum(np.log((rounded + unit / 2) / per), self.ceiling)
         elif self.censor is None:
-            return replace(seen, lower=lower)
+            return replace(observations, lower=lower)
         elif self.censor.sign > 0:
             limits = self.censor.limits(rng, count)
             lower, upper = np.minimum(lower, limits), np.where(lower > limits, self.ceiling, upper)
         else:
             limits = self.censor.limits(rng, count)
             lower, upper = np.where(upper < limits, self.floor, lower), np.maximum(upper, limits)
-        return replace(seen, lower=lower, upper=upper)
+        return replace(observations, lower=lower, upper=upper)
 
 
 def refitted_residuals(fitted: Fitted, replicates: int, seed: int, progress: Progress) -> Iterator[Residuals]:

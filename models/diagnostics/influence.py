@@ -36,7 +36,7 @@ class Influence(Analysis):
         problem, likelihood, rows = fitted.problem, fitted.likelihood, fitted.problem.table.rows
         count, width = len(likelihood), likelihood.width
         # A frequency stands for repeated rows, of which one is left out.
-        removed = np.ones(count) if problem.has_frequencies else likelihood.observations.mass[0]
+        removed = np.ones(count) if problem.has_frequencies else likelihood.observations.case_weights[0]
         cook, identified = np.empty(count), _leaves_full_rank(likelihood, removed)
         changes = np.empty((width, count if count * width <= _MOST_CHANGES else 0))
         for span, part in likelihood.parts:
@@ -85,7 +85,7 @@ def _leaves_full_rank(likelihood: Likelihood, removed: Array) -> Mask:
     found = np.ones(len(likelihood), dtype=bool)
     for index, design in enumerate(likelihood.designs):
         if design.constant is None and design.width:
-            gram = sum(part.designs[index].gram(part.observations.mass)[0] for _, part in likelihood.parts)
+            gram = sum(part.designs[index].gram(part.observations.case_weights)[0] for _, part in likelihood.parts)
             inverse_root = np.linalg.inv(np.linalg.cholesky(gram))
             for span, part in likelihood.parts:
                 lines = part.designs[index].times(inverse_root)
@@ -117,7 +117,7 @@ def _most_influential(cook: Array) -> Integers:
 def _without(fitted: Fitted, rows: Integers, removed: Array) -> tuple[Array, Mask]:
     """The exact refits, and whether each has a maximum of the same kind as the fit's."""
     likelihood = fitted.likelihood
-    weights = np.tile(likelihood.observations.mass, (len(rows), 1))
+    weights = np.tile(likelihood.observations.case_weights, (len(rows), 1))
     weights[np.arange(len(rows)), rows] -= removed
     steps = _one_step(fitted, likelihood.take(rows), removed)
     trusted = (np.einsum("ij,ij->j", steps, steps) < 9) & (not fitted.loose.any())

@@ -32,16 +32,16 @@ class ResidualReport(Record):
 
 @quietly()
 def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
-    problem, seen = fitted.problem, fitted.likelihood.observations
+    problem, observations = fitted.problem, fitted.likelihood.observations
     columns = residual_columns(fitted, ("observed", "median", *get_args(ResidualKind)))
-    mass, exact = seen.mass[0], seen.exact[0]
+    case_weights, exact = observations.case_weights[0], observations.exact[0]
     observed, median = columns["observed"], columns["median"]
-    deviance, df = mass @ columns["unit_deviance"] ** 2, problem.n - problem.plans[0].width
+    deviance, df = case_weights @ columns["unit_deviance"] ** 2, problem.n - problem.plans[0].width
     order = problem.time_order
     if problem.has_frequencies and problem.n <= MOST_REPEATED_ROWS:
-        order = np.repeat(order, mass[order].astype(int))
+        order = np.repeat(order, case_weights[order].astype(int))
     summary = ResidualSummary(
-        **dict(accuracy(observed, median, mass)),
+        **dict(accuracy(observed, median, case_weights)),
         deviance=deviance,
         df=df,
         deviance_per_df=deviance / df,
@@ -55,17 +55,17 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
     )
     notes = row_notes("censored", message, problem.table.rows[~exact])
     columns["relative_error"] = np.abs(columns["response"]) / observed
-    columns["observed"] = np.where(np.isnan(observed), np.exp(seen.lower[0]), observed)
+    columns["observed"] = np.where(np.isnan(observed), np.exp(observations.lower[0]), observed)
     table = {"row": problem.table.rows, **columns, "censored": ~exact}
     return ResidualReport(summary=summary, notes=notes), table
 
 
 def _glm_deviance(fitted: Fitted, y: Array) -> float | None:
     mean = np.exp(fitted.likelihood.predictors(fitted.coefficients[None])[0][0])
-    mass = fitted.likelihood.observations.mass[0]
+    case_weights = fitted.likelihood.observations.case_weights[0]
     match fitted.problem.family.name:
         case "gamma":
-            return float(2 * mass @ (y / mean - 1 - np.log(y / mean)))
+            return float(2 * case_weights @ (y / mean - 1 - np.log(y / mean)))
         case "inverse_gaussian":
-            return float(mass @ ((y / mean - 1) ** 2 / y))
+            return float(case_weights @ ((y / mean - 1) ** 2 / y))
     return None

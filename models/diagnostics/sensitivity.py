@@ -87,7 +87,7 @@ def _changed(problem: Problem, scenario: Drop | Replace) -> Table:
     if isinstance(scenario, Drop):
         return table.take(np.flatnonzero(~among(scenario.drop)))
     values = table.numbers(response)
-    mean = np.average(values, weights=among(scenario.with_mean_of) * problem.likelihood.observations.mass[0])
+    mean = np.average(values, weights=among(scenario.with_mean_of) * problem.likelihood.observations.case_weights[0])
     return table.with_column(response, np.where(among(scenario.replace), mean, values))
 
 

@@ -25,11 +25,11 @@ class Estimator:
 
     def points(self, problem: Problem) -> Array:
         """One by one, for each member of a batch of responses or weights. NaN for a member that fails."""
-        seen = problem.likelihood.observations
-        found = np.full((seen.size, problem.likelihood.width), np.nan)
-        for member in range(seen.size):
+        observations = problem.likelihood.observations
+        found = np.full((observations.size, problem.likelihood.width), np.nan)
+        for member in range(observations.size):
             own = problem.member(member).likelihood
-            rows = np.flatnonzero(own.observations.mass[0])
+            rows = np.flatnonzero(own.observations.case_weights[0])
             with suppress(Refusal):
                 found[member] = self.point(replace(problem, likelihood=own.take(rows), table=problem.table.take(rows)))
         return found

@@ -48,8 +48,8 @@ class Prior:
 
 def weak_prior(problem: Problem) -> Prior:
     """Wide normals on each parameter's mean predictor and on its standardised slopes. No unit matters."""
-    likelihood, seen = problem.likelihood, problem.likelihood.observations
-    share, line = seen.mass / seen.total, least_squares(likelihood)
+    likelihood, observations = problem.likelihood, problem.likelihood.observations
+    share, line = observations.case_weights / observations.total, least_squares(likelihood)
     level = float(likelihood.designs[0].sums(share)[0] @ line.coefficients[0])
     wide = max(1.0, float(line.spread[0]))
     lines, means, sds = (problem.transform.copy(), np.zeros(likelihood.width), np.empty(likelihood.width))

@@ -72,31 +72,33 @@ class _Equation:
     family: Family
     weighting: Weighting
 
-    def _scores(self, seen: Observations, predictors: list[Array]) -> Array:
+    def _scores(self, observations: Observations, predictors: list[Array]) -> Array:
         """Of exact rows, along a first axis for the predictors."""
-        rows = row_logliks(self.family, seen, variables(predictors))
+        rows = row_logliks(self.family, observations, variables(predictors))
         return np.array([np.broadcast_to(rows.first[i], rows.value.shape) for i in range(len(predictors))])
 
-    def _node_scores(self, seen: Observations, predictors: list[Array]) -> Array:
+    def _node_scores(self, observations: Observations, predictors: list[Array]) -> Array:
         """The score at each node's residual, along a last axis."""
-        if seen.floor is None and not any(shape.has_unit for shape in self.family.shapes):
+        if observations.floor is None and not any(shape.has_unit for shape in self.family.shapes):
             predictors = [np.zeros((1, 1)), *predictors[1:]]  # It is then the same at every scale.
         logs = quantiles_between(
-            self.family, normal_log_odds(_NODES)[:, None, None], predictors, seen.floor, seen.ceiling
+            self.family, normal_log_odds(_NODES)[:, None, None], predictors, observations.floor, observations.ceiling
         )
         return np.moveaxis(
-            np.nan_to_num(self._scores(Observations(logs, None, seen.floor, seen.ceiling), predictors)), 1, -1
+            np.nan_to_num(self._scores(Observations(logs, None, observations.floor, observations.ceiling), predictors)),
+            1,
+            -1,
         )
 
-    def terms(self, seen: Observations, predictors: list[Array]) -> tuple[Array, Array]:
+    def terms(self, observations: Observations, predictors: list[Array]) -> tuple[Array, Array]:
         """Each row's term for each predictor, and its weight."""
         lower, upper = (
-            normal_score(end) for end in Residuals(self.family, seen, predictors, np.random.default_rng(0)).ends
+            normal_score(end) for end in Residuals(self.family, observations, predictors, np.random.default_rng(0)).ends
         )
-        nodes, weights = self._node_scores(seen, predictors), self.weighting(lower)
-        own = self._scores(replace(seen, upper=None), predictors)
+        nodes, weights = self._node_scores(observations, predictors), self.weighting(lower)
+        own = self._scores(replace(observations, upper=None), predictors)
         terms = np.where(weights > 0, weights * own, 0)
-        if len(censored := np.flatnonzero(~seen.exact[0])):
+        if len(censored := np.flatnonzero(~observations.exact[0])):
             rule = _rule_between(self.weighting, lower[:, censored], upper[:, censored])
             weights[:, censored] = rule[..., 0]
             terms[..., censored] = np.vecdot(nodes if nodes.shape[2] == 1 else nodes[:, :, censored], rule[..., 1:])
@@ -116,7 +118,7 @@ class _Equation:
             predictors = [
                 line + move[:, None] for line, move in zip(part.predictors(coefficients[None]), moves.T, strict=True)
             ]
-            terms = self.terms(part.observations, predictors)[0] * part.observations.mass
+            terms = self.terms(part.observations, predictors)[0] * part.observations.case_weights
             for i, design in enumerate(part.designs):
                 total[spans[i]] += design.sums(terms[i, :1])[0]
                 for j, other in enumerate(part.designs):
@@ -174,7 +176,7 @@ def _solved_with(problem: Problem, trust: Array) -> tuple[_Equation, Array, Arra
     pilot = problem.likelihood.take(rows)
     start, units = robust_start(pilot, problem.ones, trust[rows])
     first = start
-    trusted = problem.likelihood.weighted(problem.likelihood.observations.mass * trust)
+    trusted = problem.likelihood.weighted(problem.likelihood.observations.case_weights * trust)
     if not isinstance(rows, slice):
         for stage in (rows, spaced_rows(len(trust), max(len(rows), len(trust) // 10))):
             with suppress(Refusal):

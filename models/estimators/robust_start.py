@@ -54,13 +54,13 @@ def _deviations(column: Array) -> Array | float:
 def _joint_deviations(design: Design, ordinary: Mask, wild: Integers) -> Array:
     """Mahalanobis distances from the ordinary rows, which are the same however the columns are coded."""
     spreads, axes = np.linalg.eigh(design.gram(ordinary[None] / ordinary.sum())[0])
-    seen = spreads > 1e-14  # Not a level that has only wild rows.
-    return np.asarray(np.linalg.norm(design.take(wild).times((axes[:, seen] / np.sqrt(spreads[seen])).T), axis=0))
+    present = spreads > 1e-14  # Not a level that has only wild rows.
+    return np.asarray(np.linalg.norm(design.take(wild).times((axes[:, present] / np.sqrt(spreads[present])).T), axis=0))
 
 
 def robust_start(likelihood: Likelihood, ones: Array, trust: Array) -> tuple[Array, Array]:
     """Coefficients, and their natural sizes. `trust` holds the covariate weights."""
-    seen = likelihood.observations
+    observations = likelihood.observations
     residuals = _trimmed_residuals(likelihood, trust == 1)
     centre = np.nanmedian(residuals)
     deviation = 1.4826 * np.nanmedian(np.abs(residuals - centre))
@@ -69,18 +69,29 @@ def robust_start(likelihood: Likelihood, ones: Array, trust: Array) -> tuple[Arr
             "perfect_fit", "Over half of the rows are fitted exactly, so the rest would all be set aside. Use `mle`."
         )
     # Rows off the line count only as being off it, which biases nothing if they are sound.
-    middle, (lower, upper) = seen.typical - residuals + centre, seen.ends
+    middle, (lower, upper) = observations.typical - residuals + centre, observations.ends
     low, high = middle - 1.5 * deviation, middle + 1.5 * deviation
-    lower = np.where(upper < low, -np.inf if seen.floor is None else seen.floor, np.fmin(lower, high))
-    upper = np.where(seen.lower > high, np.inf if seen.ceiling is None else seen.ceiling, np.fmax(upper, low))
-    near = (trust == 1) & ~(seen.exact & (np.abs(residuals - centre) > 6 * deviation))
-    first = find_maximum(likelihood.given(replace(seen, lower=lower, upper=upper, weights=seen.mass * near)), ones)
+    lower = np.where(upper < low, -np.inf if observations.floor is None else observations.floor, np.fmin(lower, high))
+    upper = np.where(
+        observations.lower > high, np.inf if observations.ceiling is None else observations.ceiling, np.fmax(upper, low)
+    )
+    near = (trust == 1) & ~(observations.exact & (np.abs(residuals - centre) > 6 * deviation))
+    first = find_maximum(
+        likelihood.given(replace(observations, lower=lower, upper=upper, weights=observations.case_weights * near)),
+        ones,
+    )
     start = first.coefficients[None]
     # A cluster of errors widens that fit until it seems near, so it is peeled off in steps.
     for cut in (2.0, 2.0, 2.6):
         lower = normal_score(Residuals.of(likelihood, start, np.random.default_rng(0)).ends[0])
-        sound = (trust == 1) & (lower < cut) & ~(seen.exact & (lower < -cut))
-        summit = maximise(likelihood.weighted(seen.mass * sound), start, first.units, max_iterations=15, precision=3e-3)
+        sound = (trust == 1) & (lower < cut) & ~(observations.exact & (lower < -cut))
+        summit = maximise(
+            likelihood.weighted(observations.case_weights * sound),
+            start,
+            first.units,
+            max_iterations=15,
+            precision=3e-3,
+        )
         start = summit.coefficients if summit.converged[0] else start
     return start[0], first.units
 
@@ -89,7 +100,7 @@ def _trimmed_residuals(likelihood: Likelihood, ordinary: Mask) -> Array:
     """Of Rousseeuw's least trimmed squares on log y, by concentration steps from several starts."""
     design, count = likelihood.designs[0], len(likelihood)
     # From least squares on the ordinary rows, so that a level with no row in a subset keeps its value.
-    base = least_squares(likelihood.weighted(likelihood.observations.mass * (ordinary + 1e-12)))
+    base = least_squares(likelihood.weighted(likelihood.observations.case_weights * (ordinary + 1e-12)))
     residuals = np.where(np.isnan(likelihood.observations.typical), np.nan, base.residuals)
     known = np.nan_to_num(residuals)
     subsets = (

@@ -123,9 +123,9 @@ class Stepwise:
             ]
             terms = Terms(term for term in side.terms if any(term <= other for other in kept))
         value = None if self.rule.criterion == "p_value" else self.criterion(terms)
-        steps, seen = ([Step(action="start", term=None, value=value, terms=self.labels(terms))], {terms})
-        while (move := self.best_move(terms)) and terms ^ {move[0]} not in seen:
-            seen.add(terms := terms ^ {move[0]})
+        steps, visited = ([Step(action="start", term=None, value=value, terms=self.labels(terms))], {terms})
+        while (move := self.best_move(terms)) and terms ^ {move[0]} not in visited:
+            visited.add(terms := terms ^ {move[0]})
             steps.append(
                 Step(
                     action="add" if move[0] in terms else "drop",
@@ -154,7 +154,7 @@ def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
         if problem.has_frequencies and model.spec.weights:
             table = problem.table.with_column(model.spec.weights.column, counts)
         else:
-            copies = np.round(counts / problem.likelihood.observations.mass[0]).astype(int)
+            copies = np.round(counts / problem.likelihood.observations.case_weights[0]).astype(int)
             table = problem.table.take(np.repeat(np.arange(len(copies)), copies))
         search = Stepwise(full, model.selection.rule, table, Limits())
         with suppress(Refusal):

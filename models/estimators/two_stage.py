@@ -12,7 +12,7 @@ from models.core.specification import TwoStage
 from models.distributions.catalogue import FAMILIES
 from models.estimators.estimate import Estimate
 from models.estimators.weighting import Weighting
-from models.inference.resampling import case_weights
+from models.inference.resampling import resampled_weights
 from models.inference.results import Extras, UsedPrior
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
@@ -51,7 +51,7 @@ def two_stage(problem: Problem, progress: Progress) -> Estimate:
     replicates = int(np.clip(2e7 / len(problem.likelihood), 99, 999))
     found = np.empty((replicates, problem.likelihood.width))
     for batch in batches(replicates, problem.likelihood):
-        found[batch] = _fit(problem, case_weights(problem, rng, batch.stop - batch.start), 1e-5).coefficients
+        found[batch] = _fit(problem, resampled_weights(problem, rng, batch.stop - batch.start), 1e-5).coefficients
         progress(batch.stop / replicates)
     found = found[np.isfinite(found).all(axis=1)]
     notes, failures = [_SHRINKS], replicates - len(found)
@@ -77,9 +77,13 @@ def _spec(problem: Problem) -> TwoStage:
 
 
 def _checked_fit(problem: Problem) -> _Fits:
-    seen, spec = problem.likelihood.observations, _spec(problem)
-    own = _fit(problem, seen.mass, 1e-10)
-    shape, rate, median = (own.shape.item(), own.rate.item(), weighted_median(np.exp(seen.lower), seen.mass).item())
+    observations, spec = problem.likelihood.observations, _spec(problem)
+    own = _fit(problem, observations.case_weights, 1e-10)
+    shape, rate, median = (
+        own.shape.item(),
+        own.rate.item(),
+        weighted_median(np.exp(observations.lower), observations.case_weights).item(),
+    )
     if np.isnan(shape + rate):
         raise Refusal(
             "prior_at_infinity",
@@ -104,28 +108,28 @@ def _checked_fit(problem: Problem) -> _Fits:
     return own
 
 
-def _fit(problem: Problem, mass: Array, tolerance: float) -> _Fits:
+def _fit(problem: Problem, case_weights: Array, tolerance: float) -> _Fits:
     likelihood, spec = problem.likelihood, _spec(problem)
     design, y = likelihood.designs[0], np.exp(likelihood.observations.lower)
     offset = 0.0 if likelihood.offsets[0] is None else likelihood.offsets[0]
-    shape, rate = _prior(likelihood.weighted(mass), spec)
+    shape, rate = _prior(likelihood.weighted(case_weights), spec)
     a = shape if spec.linex_a is None else spec.linex_a
     constant = np.log(shape + 1) if spec.loss == "zero_one" else (gammaln(shape + 1) - gammaln(shape + 1 - a)) / a
     targets = (
         np.where(a < shape + 1 if spec.loss == "linex" else True, constant, np.nan) - np.log(rate + LOG_2 / y) - offset
     )
-    targets = np.broadcast_to(targets, mass.shape)
-    weighting, weights = Weighting.of(spec.weight_function, spec.tuning), np.ones_like(mass)
+    targets = np.broadcast_to(targets, case_weights.shape)
+    weighting, weights = Weighting.of(spec.weight_function, spec.tuning), np.ones_like(case_weights)
     if spec.weight_function == "none":
-        return _Fits(_least_squares(design, targets, mass), shape, rate, weights, 1)
+        return _Fits(_least_squares(design, targets, case_weights), shape, rate, weights, 1)
 
-    start = np.tile(find_maximum(likelihood, problem.ones).coefficients, (len(mass), 1))
-    found = maximise(likelihood.weighted(mass), start, np.ones(design.width)).coefficients
-    left, damping, last = np.arange(len(mass)), np.ones((len(mass), 1)), np.zeros_like(found)
+    start = np.tile(find_maximum(likelihood, problem.ones).coefficients, (len(case_weights), 1))
+    found = maximise(likelihood.weighted(case_weights), start, np.ones(design.width)).coefficients
+    left, damping, last = np.arange(len(case_weights)), np.ones((len(case_weights), 1)), np.zeros_like(found)
     for steps in range(1, _MOST_STEPS + 1):
         errors = y - np.exp(design.times(found[left]) + offset)
-        weights[left] = weighting(errors / (1.4826 * weighted_median(np.abs(errors), mass[left])))
-        step = _least_squares(design, targets[left], mass[left] * weights[left]) - found[left]
+        weights[left] = weighting(errors / (1.4826 * weighted_median(np.abs(errors), case_weights[left])))
+        step = _least_squares(design, targets[left], case_weights[left] * weights[left]) - found[left]
         # A step that undoes the last one is a cycle, and so is a long run that has not settled.
         cycling = (np.vecdot(step, last[left]) < -0.9 * np.vecdot(last[left], last[left])) & (steps > 10) | (
             steps % 150 == 0
@@ -149,17 +153,19 @@ def _least_squares(design: Design, targets: Array, weights: Array) -> Array:
 
 def _prior(likelihood: Likelihood, spec: TwoStage) -> tuple[Array, Array]:
     """The marginal law of y is `inverse_lomax`, with the prior's shape and the scale log 2 / rate."""
-    seen, shape, rate = likelihood.observations, spec.prior.shape, spec.prior.rate
+    observations, shape, rate = likelihood.observations, spec.prior.shape, spec.prior.rate
     given = [None if rate == "empirical" else np.log(LOG_2 / rate), None if shape == "empirical" else np.log(shape)]
     free = np.array([value is None for value in given])
-    logs = np.tile([np.median(seen.lower) if given[0] is None else given[0], given[1] or 0], (seen.size, 1))
+    logs = np.tile(
+        [np.median(observations.lower) if given[0] is None else given[0], given[1] or 0], (observations.size, 1)
+    )
     if free.any():
-        none = Design(np.empty((0, len(seen))), np.empty(0, dtype=np.intp))
-        designs = tuple(Design.intercept(len(seen)) if value is None else none for value in given)
-        offsets = tuple(None if value is None else np.full(len(seen), value) for value in given)
+        none = Design(np.empty((0, len(observations))), np.empty(0, dtype=np.intp))
+        designs = tuple(Design.intercept(len(observations)) if value is None else none for value in given)
+        offsets = tuple(None if value is None else np.full(len(observations), value) for value in given)
         marginal = replace(likelihood, family=FAMILIES["inverse_lomax"], designs=designs, offsets=offsets)
         summit = maximise(marginal, logs[:, free], np.ones(free.sum()))
         logs[:, free] = np.where(summit.converged[:, None], summit.coefficients, np.nan)
-    return np.exp(logs[:, 1:]) if free[1] else np.full((seen.size, 1), shape), LOG_2 / np.exp(logs[:, :1]) if free[
-        0
-    ] else np.full((seen.size, 1), rate)
+    return np.exp(logs[:, 1:]) if free[1] else np.full((observations.size, 1), shape), LOG_2 / np.exp(
+        logs[:, :1]
+    ) if free[0] else np.full((observations.size, 1), rate)

@@ -63,13 +63,13 @@ def _learn_polynomial(x: Array, weights: Array | None, options: Options) -> Lear
         return {"powers": [float(power) for power in range(1, degree + 1)]}
     if len(np.unique(x)) <= degree:
         raise ValueError("the degree must be less than the number of distinct values")
-    mass = np.ones_like(x) if weights is None else weights
-    centres, norms = [], [float(np.sqrt(mass.sum()))]
+    case_weights = np.ones_like(x) if weights is None else weights
+    centres, norms = [], [float(np.sqrt(case_weights.sum()))]
     previous, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
     for _ in range(degree):
-        centres.append(float(mass * current**2 @ x))
+        centres.append(float(case_weights * current**2 @ x))
         following = (x - centres[-1]) * current - norms[-1] * previous
-        norms.append(float(np.sqrt(mass @ following**2)))
+        norms.append(float(np.sqrt(case_weights @ following**2)))
         previous, current = current, following / norms[-1]
     return {"centres": centres, "norms": norms}
 

@@ -38,10 +38,14 @@ def residual_student(problem: Problem) -> Student:
     """What least squares has exactly: an estimated spread is too small, and is itself uncertain."""
     if not problem.family.shapes or problem.spec.intervals == "normal":
         return Student()
-    seen, slopes = problem.likelihood.observations, problem.plans[0].width
-    count = seen.total
-    if seen.upper is not None:  # A row with an open end is worth less, and the less the more there are.
-        count *= 1 - (float((seen.mass * np.isinf(seen.upper - seen.lower)).sum()) / count) ** 2
+    observations, slopes = problem.likelihood.observations, problem.plans[0].width
+    count = observations.total
+    if observations.upper is not None:  # A row with an open end is worth less, and the less the more there are.
+        count *= (
+            1
+            - (float((observations.case_weights * np.isinf(observations.upper - observations.lower)).sum()) / count)
+            ** 2
+        )
     df = max(count - slopes, 1)
     return Student(df=df, inflation=float(np.sqrt((df + slopes) / df)))
 
@@ -84,7 +88,7 @@ def bias_shift(problem: Problem, coefficients: Array, roots: Array, rows: int = 
     # Steps of one standard error in the shapes' levels, with the rest following their profile.
     for step in np.moveaxis(roots @ np.linalg.qr((problem.ones[1:] @ roots).mT).Q, 2, 0):
         up, down = (
-            np.log(-np.vecdot(sample.rows(coefficients + by * step).second[0, 0], sample.observations.mass))
+            np.log(-np.vecdot(sample.rows(coefficients + by * step).second[0, 0], sample.observations.case_weights))
             for by in (_BIAS_STEP, -_BIAS_STEP)
         )
         shift -= np.nan_to_num(problem.plans[0].width * (up - down) / (4 * _BIAS_STEP))[:, None] * step

@@ -26,12 +26,14 @@ def expected_root(likelihood: Likelihood, coefficients: Array) -> Array:
     information = np.zeros((likelihood.width, likelihood.width))
     for rows in blocks(len(likelihood), BLOCK // 4):
         part = likelihood.take(rows)
-        seen, log_odds = part.observations, normal_log_odds(scores)[:, None]
-        logs = quantiles_between(part.family, log_odds, part.predictors(coefficients[None]), seen.floor, seen.ceiling)
-        drawn = part.given(replace(seen, lower=np.broadcast_to(logs, (len(log_odds), len(part)))))
+        observations, log_odds = part.observations, normal_log_odds(scores)[:, None]
+        logs = quantiles_between(
+            part.family, log_odds, part.predictors(coefficients[None]), observations.floor, observations.ceiling
+        )
+        drawn = part.given(replace(observations, lower=np.broadcast_to(logs, (len(log_odds), len(part)))))
         curvatures = drawn.rows(np.tile(coefficients, (len(log_odds), 1))).second
         for (i, j), curvature in curvatures.items():
-            mean = weights @ curvature * seen.mass / -weights.sum()
+            mean = weights @ curvature * observations.case_weights / -weights.sum()
             part.designs[i].add_cross(part.designs[j], mean, information[None, part.spans[i], part.spans[j]])
     try:
         root: Array = np.linalg.inv(np.linalg.cholesky(information, upper=True))
@@ -67,8 +69,8 @@ def _independent_scores(problem: Problem, scores: Scores) -> Iterator[Array]:
         yield (running[:, lags + 1 :] - running[:, : -lags - 1]) / np.sqrt(lags + 1)
     else:
         for rows, part in problem.likelihood.parts:
-            mass = part.observations.mass
-            yield scores(rows, part) * (np.sqrt(mass) if problem.has_frequencies else mass)
+            case_weights = part.observations.case_weights
+            yield scores(rows, part) * (np.sqrt(case_weights) if problem.has_frequencies else case_weights)
 
 
 def newey_west_lags(covariance: SerialCovariance, steps: int) -> int:
@@ -86,7 +88,7 @@ def _series(problem: Problem, scores: Scores, covariance: SerialCovariance) -> A
     if not problem.has_frequencies:
         return series
     _require_room(problem, problem.n)
-    repeats = problem.likelihood.observations.mass[0]
+    repeats = problem.likelihood.observations.case_weights[0]
     return np.repeat(series / repeats, repeats.astype(int), axis=1)
 
 
@@ -96,7 +98,7 @@ def _summed_by(problem: Problem, scores: Scores, codes: Integers) -> Array:
     total = np.zeros((problem.likelihood.width, count))
     for rows, part in problem.likelihood.parts:
         present, local = np.unique(codes[rows], return_inverse=True)
-        total[:, present] += sums_by_code(local, len(present), scores(rows, part) * part.observations.mass)
+        total[:, present] += sums_by_code(local, len(present), scores(rows, part) * part.observations.case_weights)
     return total
 
 

@@ -60,7 +60,7 @@ class Fitted:
             raise Refusal(
                 "too_large", f"This analysis takes frequencies that add up to at most {MOST_REPEATED_ROWS:,}."
             )
-        rows = np.repeat(np.arange(len(problem.table)), self.likelihood.observations.mass[0].astype(int))
+        rows = np.repeat(np.arange(len(problem.table)), self.likelihood.observations.case_weights[0].astype(int))
         likelihood = self.likelihood.take(rows)
         likelihood = likelihood.given(replace(likelihood.observations, weights=None))
         return Fitted(replace(problem, table=problem.table.take(rows), likelihood=likelihood), self.model)

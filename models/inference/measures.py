@@ -19,9 +19,9 @@ class Accuracy(Record):
     max_relative_error: Number
 
 
-def accuracy(observed: Array, median: Array, mass: Array) -> Accuracy:
+def accuracy(observed: Array, median: Array, case_weights: Array) -> Accuracy:
     known = ~np.isnan(observed)
-    observed, median, share = observed[known], median[known], mass[known] / mass[known].sum()
+    observed, median, share = observed[known], median[known], case_weights[known] / case_weights[known].sum()
     mse, relative = share @ (observed - median) ** 2, np.abs(observed - median) / observed
     return Accuracy(
         mse=mse,
@@ -43,13 +43,17 @@ def residual_columns(fitted: Fitted, names: tuple[str, ...]) -> dict[str, Array]
 
 def fit_measures(fitted: Fitted) -> dict[str, Number]:
     """The figures of the inverted exponential paper's tables."""
-    problem, likelihood, mass = (fitted.problem, fitted.likelihood, fitted.likelihood.observations.mass[0])
+    problem, likelihood, case_weights = (
+        fitted.problem,
+        fitted.likelihood,
+        fitted.likelihood.observations.case_weights[0],
+    )
     columns = residual_columns(fitted, ("observed", "median", "unit_deviance"))
-    deviance = float(mass @ columns["unit_deviance"] ** 2)
+    deviance = float(case_weights @ columns["unit_deviance"] ** 2)
     loglik = float(likelihood.values(fitted.coefficients[None])[0] + likelihood.jacobian[0])
     return {
         "loglik": loglik,
         "aic": Criteria.of(loglik, likelihood.width, problem.n).aic,
         "deviance": deviance,
         "deviance_per_df": deviance / (problem.n - problem.plans[0].width),
-    } | dict(accuracy(columns["observed"], columns["median"], mass))
+    } | dict(accuracy(columns["observed"], columns["median"], case_weights))

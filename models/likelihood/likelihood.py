@@ -36,15 +36,15 @@ def log_probability(family: Family, lower: Array, upper: Array, predictors: Sequ
     return piecewise(cases, Jet(lower), Jet(upper), *predictors)
 
 
-def row_logliks(family: Family, seen: Observations, predictors: Sequence[Jet]) -> Jet:
+def row_logliks(family: Family, observations: Observations, predictors: Sequence[Jet]) -> Jet:
     """Each row's log-likelihood, unweighted and without the constant -log y of an exact row."""
-    if seen.upper is None:
-        rows = family.law(seen.lower, predictors).log_density
+    if observations.upper is None:
+        rows = family.law(observations.lower, predictors).log_density
     else:
-        rows = log_probability(family, seen.lower, seen.upper, predictors)
-    if seen.floor is None or seen.ceiling is None:
+        rows = log_probability(family, observations.lower, observations.upper, predictors)
+    if observations.floor is None or observations.ceiling is None:
         return rows
-    return rows - log_probability(family, seen.floor, seen.ceiling, predictors)
+    return rows - log_probability(family, observations.floor, observations.ceiling, predictors)
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ class Likelihood:
     @cached_property
     def jacobian(self) -> Array:
         """What turns the log-likelihood of log y into that of y."""
-        seen = self.observations
-        logs = seen.lower if seen.upper is None else np.where(seen.exact, seen.lower, 0)
-        total: Array = -(logs if seen.weights is None else logs * seen.weights).sum(axis=1)
+        observations = self.observations
+        logs = observations.lower if observations.upper is None else np.where(observations.exact, observations.lower, 0)
+        total: Array = -(logs if observations.weights is None else logs * observations.weights).sum(axis=1)
         return total
 
     def take(self, rows: Rows) -> "Likelihood":
@@ -123,10 +123,10 @@ class Likelihood:
         """For a block of rows, as many members at a time as fill the cache."""
         members = np.arange(len(coefficients)) if members is None else members
         for batch in blocks(len(members), BLOCK // len(self)):
-            seen = self.observations.members(members[batch])
-            own = self if seen is self.observations else self.given(seen)
+            observations = self.observations.members(members[batch])
+            own = self if observations is self.observations else self.given(observations)
             rows = own.rows(coefficients[batch], derivatives=derivatives)
-            yield batch, rows if seen.weights is None else _weighted(rows, seen.weights)
+            yield batch, rows if observations.weights is None else _weighted(rows, observations.weights)
 
     def _sums(self, coefficients: Array, members: Integers | None, order: int) -> Evaluation:
         """The value, and its derivatives up to `order`, of which the Hessian has its upper blocks alone."""

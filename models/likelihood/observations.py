@@ -51,7 +51,7 @@ class Observations:
         return np.equal(*self.ends)
 
     @cached_property
-    def mass(self) -> Array:
+    def case_weights(self) -> Array:
         return np.ones((1, len(self))) if self.weights is None else self.weights
 
     @cached_property
@@ -150,15 +150,15 @@ def _events(censoring: OneSidedCensoring, table: Table) -> Mask:
     if censoring.event_value is None and isinstance(column, np.ndarray) and ((column == 0) | (column == 1)).all():
         return np.equal(column, 1)
     found, name = as_categorical(column), quoted(censoring.event)
-    seen = [found.levels[code] for code in np.flatnonzero(np.bincount(found.codes))]
-    if censoring.event_value is None and not all(level.lower() in SPELLINGS_OF_TRUTH for level in seen):
+    present = [found.levels[code] for code in np.flatnonzero(np.bincount(found.codes))]
+    if censoring.event_value is None and not all(level.lower() in SPELLINGS_OF_TRUTH for level in present):
         raise Refusal(
             "ambiguous_event",
-            f"The event column {name} holds {listing(seen)}, not 0 and 1 or true and false. "
+            f"The event column {name} holds {listing(present)}, not 0 and 1 or true and false. "
             "Set `event_value` to the value that marks an exact row.",
         )
     value = True if censoring.event_value is None else censoring.event_value
-    wanted = matching_level(value, seen)
+    wanted = matching_level(value, present)
     return np.equal(found.codes, -1 if wanted is None else found.levels.index(wanted))
 
 

@@ -119,9 +119,9 @@ def prepare(
     return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, ones, n_dropped, notes)
 
 
-def _require_a_bound(seen: Observations, spec: FitSpec, table: Table) -> None:
-    lower, upper = seen.ends
-    if seen.upper is not None and (np.isposinf(upper).all() or np.isneginf(lower).all()):
+def _require_a_bound(observations: Observations, spec: FitSpec, table: Table) -> None:
+    lower, upper = observations.ends
+    if observations.upper is not None and (np.isposinf(upper).all() or np.isneginf(lower).all()):
         cause = ""
         if isinstance(spec.censoring, OneSidedCensoring):
             values = listing(as_categorical(table[spec.censoring.event]).levels)

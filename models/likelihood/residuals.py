@@ -33,7 +33,7 @@ class Residuals:
     """Each kind has a line for each member of a batch. NaN marks a row that has no such residual."""
 
     family: Family
-    seen: Observations
+    observations: Observations
     predictors: Sequence[Array]
     rng: np.random.Generator
 
@@ -44,15 +44,16 @@ class Residuals:
     @cached_property
     def ends(self) -> tuple[Array, Array]:
         """The log odds of the cdf at each end of a row, given its limits of truncation."""
-        lower = self._log_odds(self.seen.lower)
-        return lower, lower if self.seen.upper is None else self._log_odds(self.seen.upper)
+        lower = self._log_odds(self.observations.lower)
+        return lower, lower if self.observations.upper is None else self._log_odds(self.observations.upper)
 
     def _log_odds(self, log_y: Array) -> Array:
         log_odds = log_odds_at(self.family, log_y, self.predictors)
-        if self.seen.floor is None or self.seen.ceiling is None:
+        if self.observations.floor is None or self.observations.ceiling is None:
             return log_odds
         floor, ceiling = (
-            log_odds_at(self.family, end, self.predictors) for end in (self.seen.floor, self.seen.ceiling)
+            log_odds_at(self.family, end, self.predictors)
+            for end in (self.observations.floor, self.observations.ceiling)
         )
         below = log_expit(log_odds) + log_expit(-floor) + log1mexp(Jet(floor - log_odds)).value
         above = log_expit(ceiling) + log_expit(-log_odds) + log1mexp(Jet(log_odds - ceiling)).value
@@ -60,16 +61,16 @@ class Residuals:
 
     @cached_property
     def _open_above(self) -> Mask:
-        return np.isposinf(self.ends[1]) & ~self.seen.exact
+        return np.isposinf(self.ends[1]) & ~self.observations.exact
 
     @cached_property
     def log_odds(self) -> Array:
         """The log odds of F(y), drawn at random within a censored row's interval."""
         lower, upper = self.ends
-        if self.seen.upper is None:
+        if self.observations.upper is None:
             return lower
         share = self.rng.logistic(size=np.broadcast_shapes(lower.shape, upper.shape))
-        return np.where(self.seen.exact, lower, log_odds_between(share, lower, upper))
+        return np.where(self.observations.exact, lower, log_odds_between(share, lower, upper))
 
     @cached_property
     def quantile(self) -> Array:
@@ -80,7 +81,7 @@ class Residuals:
         low, high = (-log_expit(-end) for end in self.ends)
         gap = high - low
         further = np.where(gap < 1e-6, gap / 2, 1 - gap / np.expm1(np.minimum(gap, 700)))
-        return np.asarray(np.where(self.seen.exact | self._open_above, low, low + further))
+        return np.asarray(np.where(self.observations.exact | self._open_above, low, low + further))
 
     @cached_property
     def martingale(self) -> Array:
@@ -88,26 +89,30 @@ class Residuals:
 
     @cached_property
     def deviance(self) -> Array:
-        log_hazard = np.where(self.seen.exact, log_softplus(Jet(self.ends[0])).value, np.log(self.cox_snell))
+        log_hazard = np.where(self.observations.exact, log_softplus(Jet(self.ends[0])).value, np.log(self.cox_snell))
         half = -self.martingale - np.where(self._open_above, 0, log_hazard)
         return np.asarray(np.copysign(np.sqrt(2 * np.maximum(half, 0)), self.martingale))
 
     @cached_property
     def median(self) -> Array:
-        seen = self.seen
-        return np.exp(quantiles_between(self.family, np.zeros((1, 1)), self.predictors, seen.floor, seen.ceiling))
+        observations = self.observations
+        return np.exp(
+            quantiles_between(self.family, np.zeros((1, 1)), self.predictors, observations.floor, observations.ceiling)
+        )
 
     @cached_property
     def observed(self) -> Array:
         """The value, or its conditional expectation in an interval that is closed above."""
-        seen = self.seen
-        if seen.upper is None:
-            return np.exp(seen.lower)
-        values = np.where(seen.exact, np.exp(seen.lower), np.nan)
-        if not (inside := ~seen.exact & ~self._open_above).any():
+        observations = self.observations
+        if observations.upper is None:
+            return np.exp(observations.lower)
+        values = np.where(observations.exact, np.exp(observations.lower), np.nan)
+        if not (inside := ~observations.exact & ~self._open_above).any():
             return values
         log_odds = logit((1 + _NODES) / 2)[:, None, None]
-        spread = np.exp(quantiles_between(self.family, log_odds, self.predictors, seen.lower, seen.upper))
+        spread = np.exp(
+            quantiles_between(self.family, log_odds, self.predictors, observations.lower, observations.upper)
+        )
         return np.where(inside, np.tensordot(_WEIGHTS / 2, spread, 1), values)
 
     @cached_property
@@ -116,29 +121,34 @@ class Residuals:
 
     @cached_property
     def unit_deviance(self) -> Array:
-        seen = Observations(
-            np.where(self.seen.exact, self.seen.lower, np.nan), None, self.seen.floor, self.seen.ceiling
+        observations = Observations(
+            np.where(self.observations.exact, self.observations.lower, np.nan),
+            None,
+            self.observations.floor,
+            self.observations.ceiling,
         )
-        own = row_logliks(self.family, seen, constants(self.predictors)).value
-        log_scale, best = _own_best(self.family, seen, self.predictors)
+        own = row_logliks(self.family, observations, constants(self.predictors)).value
+        log_scale, best = _own_best(self.family, observations, self.predictors)
         return np.asarray(np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.predictors[0]))
 
 
-def _own_best(family: Family, seen: Observations, predictors: Sequence[Array]) -> tuple[Array, Array]:
+def _own_best(family: Family, observations: Observations, predictors: Sequence[Array]) -> tuple[Array, Array]:
     """For each row, the log scale that suits it best, and its log-likelihood there."""
-    if seen.floor is None and not any(shape.has_unit for shape in family.shapes):
+    if observations.floor is None and not any(shape.has_unit for shape in family.shapes):
         # In a scale family the best t is the same for all rows that have the same shapes.
         origin = np.zeros((1, 1))
         log_scale, best = _climb_rows(family, Observations(origin), [origin, *predictors[1:]], [-3, 0, 3])
-        return seen.lower + log_scale, best
-    return _climb_rows(family, seen, predictors, [0])
+        return observations.lower + log_scale, best
+    return _climb_rows(family, observations, predictors, [0])
 
 
 def _climb_rows(
-    family: Family, seen: Observations, predictors: Sequence[Array], log_odds: list[float]
+    family: Family, observations: Observations, predictors: Sequence[Array], log_odds: list[float]
 ) -> tuple[Array, Array]:
-    starts = predictors[0] + seen.lower - log_quantiles(family, np.array(log_odds, float)[:, None, None], predictors)
-    objective = _OwnScale(family, seen, predictors[1:], starts.shape)
+    starts = (
+        predictors[0] + observations.lower - log_quantiles(family, np.array(log_odds, float)[:, None, None], predictors)
+    )
+    objective = _OwnScale(family, observations, predictors[1:], starts.shape)
     summit = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14)
     values = summit.value.reshape(starts.shape)
     best = np.take_along_axis(summit.coefficients.reshape(starts.shape), values.argmax(axis=0)[None], axis=0)
@@ -150,7 +160,7 @@ class _OwnScale:
     """Every row as a problem of its own, in its log scale alone."""
 
     family: Family
-    seen: Observations
+    observations: Observations
     shapes: Sequence[Array]
     layout: tuple[int, ...]
     size = 1.0
@@ -160,5 +170,5 @@ class _OwnScale:
             return np.broadcast_to(part, self.layout).flat[members][None]
 
         log_scale = Jet(coefficients.T, {0: np.ones((1, len(members)))})
-        row = row_logliks(self.family, self.seen.map(own), [log_scale, *constants(map(own, self.shapes))])
+        row = row_logliks(self.family, self.observations.map(own), [log_scale, *constants(map(own, self.shapes))])
         return Evaluation(row.value[0], row.first[0].T, -row.second[0, 0].T[..., None])

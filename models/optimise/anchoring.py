@@ -117,7 +117,7 @@ def compressed(shape: Array, straight_to: float) -> Array:
     return np.where(np.abs(shape) > straight_to, far, shape)
 
 
-def anchor(seen: Observations) -> float:
+def anchor(observations: Observations) -> float:
     """The probability in the middle of the rows that are not censored away."""
-    lower, upper = seen.ends
+    lower, upper = observations.ends
     return float(np.clip((1 + np.mean(lower == -np.inf) - np.mean(upper == np.inf)) / 2, 0.02, 0.98))

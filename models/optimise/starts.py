@@ -27,15 +27,18 @@ class Line:
 
 def least_squares(likelihood: Likelihood) -> Line:
     """A censored row counts at its limit, which is near enough for a start."""
-    seen, design, offset = likelihood.observations, likelihood.designs[0], likelihood.offsets[0]
-    logs, mass = seen.typical if offset is None else seen.typical - offset, seen.mass
-    if seen.upper is not None:
-        logs, mass = np.nan_to_num(logs), mass * ~np.isnan(logs)
-    mass = mass / mass.sum(axis=1, keepdims=True)
-    gram = design.gram(mass) + 1e-14 * np.eye(design.width)  # A subsample may lack a rare level.
-    coefficients = np.linalg.solve(gram, design.sums(mass * logs)[..., None])[..., 0]
-    residuals = (logs - design.times(coefficients)) * (mass > 0)
-    return Line(coefficients, residuals, np.sqrt(np.vecdot(mass * residuals, residuals)))
+    observations, design, offset = likelihood.observations, likelihood.designs[0], likelihood.offsets[0]
+    logs, case_weights = (
+        observations.typical if offset is None else observations.typical - offset,
+        observations.case_weights,
+    )
+    if observations.upper is not None:
+        logs, case_weights = np.nan_to_num(logs), case_weights * ~np.isnan(logs)
+    case_weights = case_weights / case_weights.sum(axis=1, keepdims=True)
+    gram = design.gram(case_weights) + 1e-14 * np.eye(design.width)  # A subsample may lack a rare level.
+    coefficients = np.linalg.solve(gram, design.sums(case_weights * logs)[..., None])[..., 0]
+    residuals = (logs - design.times(coefficients)) * (case_weights > 0)
+    return Line(coefficients, residuals, np.sqrt(np.vecdot(case_weights * residuals, residuals)))
 
 
 def assemble(likelihood: Likelihood, ones: Array, line: Line, shift: Array, shapes: Array) -> Array:

@@ -108,8 +108,8 @@ class _Average:
         return Estimated(estimate=estimate, se=se * (estimate if is_log else 1), lower=lower, upper=upper)
 
 
-def _average(model: Model, table: Table, mass: Array, quantity: Quantity) -> _Average:
-    kind, share = quantity.kind, mass / mass.sum()
+def _average(model: Model, table: Table, case_weights: Array, quantity: Quantity) -> _Average:
+    kind, share = quantity.kind, case_weights / case_weights.sum()
     value = centre = 0.0
     firm, loose, draws = (np.zeros(model.firm.shape[1]), np.zeros(model.loose.shape[1]), np.zeros(len(model.draws)))
     for span, rows in row_blocks(model, table, block_size(model, [quantity])):
@@ -155,7 +155,7 @@ def _default_values(model: Model, table: Table, name: str) -> list[Value]:
 
 @quietly()
 def averaged_effects(
-    model: Model, table: Table, mass: Array, spec: EffectsSpec
+    model: Model, table: Table, case_weights: Array, spec: EffectsSpec
 ) -> tuple[EffectCurve | None, list[ContrastResult], list[Note]]:
     """`table` holds complete rows, and `mass` their weights."""
     if spec.quantity.kind == "interval":
@@ -177,7 +177,7 @@ def averaged_effects(
         changed = _set_to(table.take(rows), name, value)
         for note in (note for plan in model.plans for note in plan.notes_beyond_range(changed)):
             notes[note.message] = Note(code=note.code, message=note.message)
-        return _average(model, changed, mass[rows], spec.quantity)
+        return _average(model, changed, case_weights[rows], spec.quantity)
 
     curve, contrasts = None, []
     if along := spec.along:

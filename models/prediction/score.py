@@ -58,11 +58,11 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
     table, n_dropped, notes = usable_rows(formulas, table)
     if not len(table):
         raise Refusal("too_few_rows", "No row has its response and every covariate, so there is nothing to score.")
-    seen = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
-    observed, (logs, ranked, median, inside) = recorded(seen, model.spec)[0], np.empty((4, len(table)))
+    observations = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
+    observed, (logs, ranked, median, inside) = recorded(observations, model.spec)[0], np.empty((4, len(table)))
     ends = np.log(predict(model, table, [NewObservation(kind="interval")]).values[0, 1:])
     for span, rows in row_blocks(model, table, 1024):
-        own, y = seen.take(span), observed[None, span]
+        own, y = observations.take(span), observed[None, span]
         at_y = Residuals(model.family, replace(own, lower=np.log(y), upper=None), rows.fitted, np.random.default_rng(0))
         logs[span], ranked[span] = log_scores(model.family, own, rows.fitted), crps(model.family, own, rows.fitted, y)
         # In probabilities, so that a truncated row is judged within its limits.
@@ -71,15 +71,15 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
         inside[span] = np.where(
             np.isnan(y + lower + upper), np.nan, (lower <= at_y.log_odds) & (at_y.log_odds <= upper)
         )
-    share = seen.mass[0] / seen.mass.sum()
+    share = observations.case_weights[0] / observations.case_weights.sum()
     message = "These rows are censored. The log score counts them; the CRPS and coverage would be biased, and are null."
     notes += row_notes("censored", message, table.rows[np.isnan(observed)])
     notes += row_notes(
         "not_finite", "These rows have an infinite score.", table.rows[np.isinf(logs) | np.isinf(ranked)]
     )
     return Score(
-        **dict(accuracy(observed, median, seen.mass[0])),
-        n=round(seen.total),
+        **dict(accuracy(observed, median, observations.case_weights[0])),
+        n=round(observations.total),
         n_dropped=n_dropped,
         log_score=share @ logs,
         crps=share @ ranked,

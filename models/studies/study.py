@@ -176,15 +176,15 @@ class Study:
 
     def _batched(self, batch: Problem) -> Array:
         """Estimates, lower ends and upper ends, as a fit would give them. Each climb starts at the truth."""
-        seen, truth = batch.likelihood.observations, batch.whitened(self.truth)
+        observations, truth = batch.likelihood.observations, batch.whitened(self.truth)
         found = Refitter.of(batch.member(0), truth).climb(
-            batch.likelihood, np.tile(truth, (seen.size, 1)), precision=1e-5
+            batch.likelihood, np.tile(truth, (observations.size, 1)), precision=1e-5
         )
         roots = found.firm_roots
         estimate, spread = found.coefficients @ batch.transform.T, batch.transform @ roots
         shift = bias_shift(batch, found.coefficients, np.nan_to_num(roots), _BIAS_ROWS) @ batch.transform.T
         shift[:, batch.likelihood.spans[0]] = 0
-        members = range(1 if seen.upper is None else seen.size)
+        members = range(1 if observations.upper is None else observations.size)
         critical = np.array([[coefficient_student(batch.member(k)).critical(self.spec.level)] for k in members])
         margin = critical * np.sqrt(np.vecdot(spread, spread))
         return np.array([estimate, estimate + shift - margin, estimate + shift + margin])
