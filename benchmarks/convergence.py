@@ -75,22 +75,22 @@ def slow_search(problem, rng, found):
 
     A climb up a spike, where the likelihood has no bound, reaches no top.
     """
-    likelihood, ones, family = problem.likelihood, problem.ones, problem.family
-    line, few = least_squares(likelihood), likelihood.take(spaced_rows(len(likelihood), 300))
+    likelihood, intercepts, family = problem.likelihood, problem.intercepts, problem.family
+    regression, few = least_squares(likelihood), likelihood.take(spaced_rows(len(likelihood), 300))
     count = RANDOM_STARTS if family.shapes else 3
     shapes = rng.normal(size=(count, len(family.shapes))) * rng.choice([1, 2, 4], (count, 1))
     units = np.ones(likelihood.width)
-    units[likelihood.spans[0]] = line.spread[0]
-    climbs = Climbs(ones, units, 0.4, line)
-    starts = climbs.starts(few, shapes) + np.outer(rng.normal(0, 0.3 * line.spread[0], count), ones[0])
+    units[likelihood.spans[0]] = regression.spread[0]
+    climbs = Climbs(intercepts, units, 0.4, regression)
+    starts = climbs.starts(few, shapes) + np.outer(rng.normal(0, 0.3 * regression.spread[0], count), intercepts[0])
 
     ends = climbs.run(few, starts, 50)
     if few is not likelihood:
-        leaders = ends.summit.coefficients[ends.leaders(~ends.spiked, 5, -np.inf)]
+        leaders = ends.optima.coefficients[ends.leaders(~ends.spiked, 5, -np.inf)]
         ends = climbs.run(likelihood, np.concatenate([leaders, starts[:3]]), 50)
     best = ends.heights.max()
-    if leaders := ends.leaders(ends.summit.stop == Stop.EXHAUSTED, 6, best - 10):
-        best = max(best, climbs.run(likelihood, ends.summit.coefficients[leaders], 300).heights.max())
+    if leaders := ends.leaders(ends.optima.stop == Stop.EXHAUSTED, 6, best - 10):
+        best = max(best, climbs.run(likelihood, ends.optima.coefficients[leaders], 300).heights.max())
     if found is None or not found.converged:
         return best, -np.inf
 
@@ -105,7 +105,7 @@ def run(case):
     with np.errstate(all="ignore"), threadpool_limits(1):
         problem, started = case.problem(), time.perf_counter()
         try:
-            found = find_maximum(problem.likelihood, problem.ones)
+            found = find_maximum(problem.likelihood, problem.intercepts)
             outcome, value = "converged" if found.converged else "boundary", found.value
         except Refusal as refusal:
             found, outcome, value = None, refusal.code, -np.inf

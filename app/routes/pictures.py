@@ -72,7 +72,7 @@ def _analyses(scope: Scope, fit_id: str, residual: ResidualKind) -> dict[str, An
     """With fewer replicates where each is slow, so that someone can wait for them."""
     rows, model = fits.dataset_of(scope, fit_id).n_rows, fits.get(scope, fit_id).model
     work = max(rows, jobs.get(scope, fit_id)["result"]["n"]) * (
-        1 if model.family.one_peak and not model.loose.size else 50
+        1 if model.family.one_peak and not model.at_boundary else 50
     )
     replicates = 999 if work <= 2_000 else 199 if work <= 20_000 else 39
     return {

@@ -67,9 +67,9 @@ def _trained(fitted: Fitted, weights: Array) -> Array:
             "The model could not be fitted without one of the folds. Use more folds, or a simpler model.",
         )
     # A level that only the held-out rows have must not keep what the full fit knew of it.
-    for design, span, ones in zip(likelihood.designs, likelihood.spans, problem.ones, strict=True):
+    for design, span, intercepts in zip(likelihood.designs, likelihood.spans, problem.intercepts, strict=True):
         sizes, axes = np.linalg.eigh(design.gram(weights))
-        unseen, level = (axes * (sizes < 1e-8)[:, None], ones[span] / max(np.linalg.norm(ones), 1e-300))
+        unseen, level = (axes * (sizes < 1e-8)[:, None], intercepts[span] / max(np.linalg.norm(intercepts), 1e-300))
         slopes = found[:, span] - np.outer(found[:, span] @ level, level)
         found[:, span] -= np.matvec(unseen, np.vecmat(slopes, unseen))
     return found

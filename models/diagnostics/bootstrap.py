@@ -20,7 +20,7 @@ from models.inference.resampling import resampled_weights
 from models.inference.results import Coefficient, coefficient_table
 from models.likelihood.likelihood import Likelihood
 from models.numerics.design import sums_by_code
-from models.optimise.maximum import runs_away
+from models.optimise.maximum import is_runaway
 from models.optimise.refits import batches
 
 _MOST_KEPT = 50_000_000
@@ -109,9 +109,9 @@ def _refitted(fitted: Fitted, likelihood: Likelihood) -> Array:
         return ESTIMATORS[method].points(replace(problem, likelihood=likelihood)) @ problem.transform.T
     refits = fitted.refitter.refit(likelihood)
     found: Array = refits.coefficients @ problem.transform.T
-    for member, (firm, runaway) in refits.roots.items():
-        loose = runs_away(problem.transform @ firm, problem.transform @ runaway)
-        found[member, loose] = np.copysign(np.inf, found[member] - fitted.model.estimate)[loose]
+    for member, (covariance_factor, runaway) in refits.factors.items():
+        runs_away = is_runaway(problem.transform @ covariance_factor, problem.transform @ runaway)
+        found[member, runs_away] = np.copysign(np.inf, found[member] - fitted.model.estimate)[runs_away]
         found[member, _absent(fitted, likelihood, member)] = np.nan
     return found
 
@@ -122,13 +122,13 @@ def _absent(fitted: Fitted, likelihood: Likelihood, member: int) -> Mask:
     for design, span in zip(likelihood.designs, likelihood.spans, strict=True):
         sizes, axes = np.linalg.eigh(design.gram(case_weights)[0])
         absent.append(
-            runs_away(*(fitted.problem.transform[span, span] @ a for a in (axes * 1e-6, axes[:, sizes < 1e-8])))
+            is_runaway(*(fitted.problem.transform[span, span] @ a for a in (axes * 1e-6, axes[:, sizes < 1e-8])))
         )
     return np.concatenate(absent)
 
 
 def _coefficient_notes(found: Array, fitted: Fitted) -> list[Note]:
-    kept = found[~np.isnan(found).all(axis=1)][:, ~fitted.loose]
+    kept = found[~np.isnan(found).all(axis=1)][:, ~fitted.runs_away]
     messages = {
         "replicates_at_boundary": (
             np.isinf(kept),
@@ -153,9 +153,11 @@ def _summary(fitted: Fitted, found: Array, level: float, *, corrected: bool) -> 
     reach = model.student.critical(level) * np.array([-1, 1])
     skews = _accelerations(fitted) if corrected else np.zeros(len(model.coefficients))
     lines = np.full((len(skews), 4), np.nan)
-    for line, values, estimate, skew, loose in zip(lines, found.T, model.estimate, skews, fitted.loose, strict=True):
+    for line, values, estimate, skew, runs_away in zip(
+        lines, found.T, model.estimate, skews, fitted.runs_away, strict=True
+    ):
         values = np.sort(values[~np.isnan(values)])
-        if loose or np.isfinite(values).sum() < 10:
+        if runs_away or np.isfinite(values).sum() < 10:
             continue
         bias = _score_of(values, estimate) if corrected else 0.0
         tails = ndtr(bias + (bias + reach) / np.maximum(1 - skew * (bias + reach), 1e-9))
@@ -177,7 +179,7 @@ def _accelerations(fitted: Fitted) -> Array:
     problem, width = fitted.problem, fitted.likelihood.width
     if fitted.model.spec.estimator.method != "mle":
         return np.zeros(width)
-    to_influence = problem.transform @ fitted.root @ fitted.root.T
+    to_influence = problem.transform @ fitted.covariance_factor @ fitted.covariance_factor.T
     totals = np.zeros((width, 0 if problem.clusters is None else problem.clusters.max() + 1))
     squares, cubes = np.zeros((2, width))
     for rows, part in fitted.likelihood.parts:

@@ -43,7 +43,7 @@ class Influence(Analysis):
             steps = _one_step(fitted, part, removed[span])
             cook[span] = np.einsum("ij,ij->j", steps, steps)
             if changes.size:
-                changes[:, span] = problem.transform @ fitted.root @ steps
+                changes[:, span] = problem.transform @ fitted.covariance_factor @ steps
         distance, exact = cook.copy(), np.zeros(count, dtype=bool)
         chosen = _most_influential(np.where(identified, np.nan_to_num(cook, nan=np.inf), -1))
         chosen, top = chosen[identified[chosen]], likelihood.values(fitted.coefficients[None])[0]
@@ -60,7 +60,7 @@ class Influence(Analysis):
                 changes[:, some] = change.T
             progress(batch.stop / len(chosen))
 
-        cook[~identified] = distance[~identified] = changes[fitted.loose] = np.nan
+        cook[~identified] = distance[~identified] = changes[fitted.runs_away] = np.nan
         changes[:, ~identified[: changes.shape[1]]] = np.nan
         threshold = max(4 * width / problem.n, 0.25)
         notable = np.flatnonzero(~(cook <= threshold))
@@ -96,9 +96,12 @@ def _leaves_full_rank(likelihood: Likelihood, removed: Array) -> Mask:
 def _one_step(fitted: Fitted, part: Likelihood, removed: Array) -> Array:
     """One Newton step without each row, along the columns of the fit's root, by Woodbury's identity."""
     rows, count = part.rows(fitted.coefficients[None]), len(part.designs)
-    shape = fitted.root.shape[1], len(part)
+    shape = fitted.covariance_factor.shape[1], len(part)
     reach = np.array(
-        [np.broadcast_to(d.times(fitted.root[s].T), shape) for d, s in zip(part.designs, part.spans, strict=True)]
+        [
+            np.broadcast_to(d.times(fitted.covariance_factor[s].T), shape)
+            for d, s in zip(part.designs, part.spans, strict=True)
+        ]
     )
     curvature = np.array([[rows.second[min(i, j), max(i, j)][0] for j in range(count)] for i in range(count)])
     system = np.einsum("ijn,jkn->ikn", curvature * removed, np.einsum("jrn,krn->jkn", reach, reach))
@@ -120,16 +123,16 @@ def _without(fitted: Fitted, rows: Integers, removed: Array) -> tuple[Array, Mas
     weights = np.tile(likelihood.observations.case_weights, (len(rows), 1))
     weights[np.arange(len(rows)), rows] -= removed
     steps = _one_step(fitted, likelihood.take(rows), removed)
-    trusted = (np.einsum("ij,ij->j", steps, steps) < 9) & (not fitted.loose.any())
-    starts = fitted.coefficients + (fitted.root @ np.where(trusted, steps, 0)).T
+    trusted = (np.einsum("ij,ij->j", steps, steps) < 9) & (not fitted.runs_away.any())
+    starts = fitted.coefficients + (fitted.covariance_factor @ np.where(trusted, steps, 0)).T
     refits = fitted.refitter.climb(likelihood.weighted(weights), starts, precision=1e-7)
-    return refits.coefficients, refits.reached if fitted.loose.any() else refits.converged
+    return refits.coefficients, refits.reached if fitted.runs_away.any() else refits.converged
 
 
 def _cook(fitted: Fitted, changes: Array) -> Array:
     """Over the coefficients that do not run away, which as a rule is all of them."""
-    root = (fitted.problem.transform @ fitted.root)[~fitted.loose]
-    sizes = np.sqrt(np.vecdot(root, root))
-    steps = (changes[:, ~fitted.loose] / sizes) @ np.linalg.pinv(root / sizes[:, None]).T
+    covariance_factor = (fitted.problem.transform @ fitted.covariance_factor)[~fitted.runs_away]
+    sizes = np.sqrt(np.vecdot(covariance_factor, covariance_factor))
+    steps = (changes[:, ~fitted.runs_away] / sizes) @ np.linalg.pinv(covariance_factor / sizes[:, None]).T
     cook: Array = np.vecdot(steps, steps)
     return cook

@@ -38,7 +38,7 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
         )
     statistic, df = max(2 * (high - low), 0), larger.likelihood.width - smaller.likelihood.width
     notes = []
-    if larger.model.loose.size or smaller.model.loose.size:
+    if larger.model.at_boundary or smaller.model.at_boundary:
         notes.append(
             Note(code="boundary", message="A fit is at a boundary, so the chi-squared p-value is only a guide.")
         )

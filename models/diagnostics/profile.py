@@ -103,13 +103,20 @@ class _Walk:
     def of(cls, fitted: Fitted, index: int, side: int, critical: float) -> "_Walk":
         line, origin = fitted.problem.transform[index], fitted.model.coefficients[index]
         points = [_Point(0, 0, 0, fitted.coefficients)]
-        if fitted.loose[index]:
+        if fitted.runs_away[index]:
             scale = float(np.linalg.norm(line * fitted.refitter.units))
             return cls(index, origin, side, scale, critical, 0 * line, points, max(scale, abs(origin) / 8))
-        reach = line @ fitted.root
+        reach = line @ fitted.covariance_factor
         scale = float(np.linalg.norm(reach))
         return cls(
-            index, origin, side, scale, critical, side * fitted.root @ reach / scale**2, points, scale * critical / 4
+            index,
+            origin,
+            side,
+            scale,
+            critical,
+            side * fitted.covariance_factor @ reach / scale**2,
+            points,
+            scale * critical / 4,
         )
 
     def start(self, aim: float) -> Array:

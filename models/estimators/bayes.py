@@ -54,7 +54,7 @@ def bayes(problem: Problem, progress: Progress) -> Estimate:
 def _posterior(problem: Problem, prior: Prior | None) -> Posterior:
     width = problem.likelihood.width
     kernel = (np.zeros(width), np.zeros((width, width))) if prior is None else (prior.centre, prior.precision)
-    return Posterior(problem.likelihood, problem.ones, *kernel)
+    return Posterior(problem.likelihood, problem.intercepts, *kernel)
 
 
 def _require_proper(problem: Problem) -> None:
@@ -62,7 +62,11 @@ def _require_proper(problem: Problem) -> None:
     observations, likelihood = problem.likelihood.observations, problem.likelihood
     closed = observations.case_weights * np.isfinite(observations.ends[1] - observations.ends[0])
     covered = all(np.linalg.eigvalsh(d.gram(closed)[0]).min(initial=1) > 1e-8 for d in likelihood.designs)
-    if closed.sum() <= likelihood.width + 1 or not covered or not find_maximum(likelihood, problem.ones).converged:
+    if (
+        closed.sum() <= likelihood.width + 1
+        or not covered
+        or not find_maximum(likelihood, problem.intercepts).converged
+    ):
         raise Refusal(
             "improper_posterior",
             "A `flat` prior gives an improper posterior on these rows: too few of them are events, or the "

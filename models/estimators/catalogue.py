@@ -36,7 +36,9 @@ class Estimator:
 
 
 ESTIMATORS = {
-    "mle": Estimator(maximum_likelihood, lambda problem: find_maximum(problem.likelihood, problem.ones).coefficients),
+    "mle": Estimator(
+        maximum_likelihood, lambda problem: find_maximum(problem.likelihood, problem.intercepts).coefficients
+    ),
     "robust": Estimator(robust, robust_point),
     "bayes": Estimator(bayes, lambda problem: bayes(problem, unreported).coefficients),
     "two_stage": Estimator(two_stage, two_stage_point),

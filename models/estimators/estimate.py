@@ -12,12 +12,12 @@ class Estimate:
     """All in the problem's whitened coefficients."""
 
     coefficients: Array
-    root: Array
+    covariance_factor: Array
     iterations: int
     value: float | None = None
     """The log-likelihood of log y there, if the estimator has it already."""
     runaway: Array | None = None
-    interval_root: Array | None = None
+    interval_factor: Array | None = None
     """What intervals are made from, if it is not `root`."""
     bias: Array | None = None
     draws: Array | None = None

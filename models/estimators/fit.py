@@ -20,7 +20,7 @@ from models.inference.model import Model
 from models.inference.results import Coefficient, Criteria, Estimated, FitResult, TermTest, coefficient_table
 from models.inference.serial import serial_correlation_notes
 from models.likelihood.problem import Problem
-from models.optimise.maximum import runs_away
+from models.optimise.maximum import is_runaway
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def fit(problem: Problem, progress: Progress = unreported) -> Fit:
 
 def _model(problem: Problem, estimate: Estimate) -> Model:
     transform, width = problem.transform, len(estimate.coefficients)
-    root = transform @ (estimate.root if estimate.interval_root is None else estimate.interval_root)
+    root = transform @ (estimate.covariance_factor if estimate.interval_factor is None else estimate.interval_factor)
     if not np.isfinite(root).all():
         raise Refusal(
             "singular_information", "The covariance cannot be computed. Try fewer terms, or a simpler family."
@@ -72,15 +72,15 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
     value = likelihood.values(estimate.coefficients[None])[0] if estimate.value is None else estimate.value
     loglik = float(value + likelihood.jacobian[0])
     criteria, is_ml = (Criteria.of(loglik, likelihood.width, problem.n), problem.spec.estimator.method == "mle")
-    loose = runs_away(model.firm, model.loose)
-    root = problem.transform @ estimate.root
-    coefficients = _coefficients(model, np.where(loose, np.nan, np.sqrt(np.vecdot(root, root))), estimate.interval)
+    runs_away = is_runaway(model.covariance_factor, model.runaway_factor)
+    root = problem.transform @ estimate.covariance_factor
+    coefficients = _coefficients(model, np.where(runs_away, np.nan, np.sqrt(np.vecdot(root, root))), estimate.interval)
     notes = problem.notes + estimate.notes + serial_correlation_notes(problem, estimate.coefficients)
-    if model.loose.size:
-        notes.append(_boundary_note([c for c, runs in zip(coefficients, loose, strict=True) if runs]))
+    if model.at_boundary:
+        notes.append(_boundary_note([c for c, runs in zip(coefficients, runs_away, strict=True) if runs]))
     return FitResult(
         **dict(estimate.extras),
-        outcome="boundary" if model.loose.size else "converged",
+        outcome="boundary" if model.at_boundary else "converged",
         n=problem.n,
         n_dropped=problem.n_dropped,
         n_parameters=likelihood.width,
@@ -91,7 +91,7 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
         coefficients=coefficients,
         shapes=_shapes(model, coefficients),
         term_tests=term_tests(model, least_columns=2),
-        covariance=np.where(loose[:, None] | loose, np.nan, root @ root.T).tolist(),
+        covariance=np.where(runs_away[:, None] | runs_away, np.nan, root @ root.T).tolist(),
         notes=notes,
     )
 
@@ -101,7 +101,7 @@ def _coefficients(model: Model, se: Array, interval: Array | None) -> list[Coeff
         return coefficient_table(model.labels, model.estimate, se, np.full(len(se), np.nan), *interval)
     centre = model.estimate.copy()
     centre[model.spans[0].stop :] += model.bias[model.spans[0].stop :]
-    spread = np.where(np.isnan(se), np.nan, np.sqrt(np.vecdot(model.firm, model.firm)))
+    spread = np.where(np.isnan(se), np.nan, np.sqrt(np.vecdot(model.covariance_factor, model.covariance_factor)))
     margin, p_value = model.critical * spread, model.student.p_value(centre / spread)
     return coefficient_table(model.labels, model.estimate, se, p_value, centre - margin, centre + margin)
 
@@ -122,12 +122,12 @@ def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimate
 
 def term_tests(model: Model, least_columns: int = 1) -> list[TermTest]:
     tests = []
-    loose = runs_away(model.firm, model.loose)
+    runs_away = is_runaway(model.covariance_factor, model.runaway_factor)
     for parameter, plan, span in zip(model.family.parameters, model.plans, model.spans, strict=True):
         for term, columns in plan.spans.items():
             at = slice(span.start + columns.start, span.start + columns.stop)
             if (df := at.stop - at.start) >= least_columns:
-                wald = np.nan if loose[at].any() else _wald(model.estimate[at], model.firm[at])
+                wald = np.nan if runs_away[at].any() else _wald(model.estimate[at], model.covariance_factor[at])
                 p_value = np.nan if model.draws else model.student.joint_p_value(wald, df)
                 tests.append(TermTest(parameter=parameter, term=term, df=df, statistic=wald, p_value=p_value))
     return tests
@@ -143,11 +143,11 @@ def _wald(estimate: Array, root: Array) -> float:
     return float(np.sum(np.linalg.solve(factor, estimate / se) ** 2)) if factor.diagonal().min() > 1e-6 else np.nan
 
 
-def _boundary_note(loose: list[Coefficient]) -> Note:
-    names = listing((f"{c.parameter}: {c.term}" for c in loose), most=len(loose))
+def _boundary_note(runs_away: list[Coefficient]) -> Note:
+    names = listing((f"{c.parameter}: {c.term}" for c in runs_away), most=len(runs_away))
     advice = (
         "A simpler family probably fits as well."
-        if any(c.parameter != "scale" for c in loose)
+        if any(c.parameter != "scale" for c in runs_away)
         else "A level or a range of a covariate may have no events."
     )
     return Note(

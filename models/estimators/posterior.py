@@ -13,10 +13,10 @@ from models.estimators.importance import Mixture, Weighted
 from models.estimators.markov import CHAINS, bridged_evidence, sample_chains
 from models.inference.results import Sampler
 from models.likelihood.likelihood import Likelihood
-from models.numerics.newton import Evaluation, Penalised, Summit, maximise
+from models.numerics.newton import Evaluation, Optima, Penalised, maximise
 from models.optimise.anchoring import Anchored, anchor
 from models.optimise.climbs import Climbs, shape_grid
-from models.optimise.starts import line_and_units, matched_start
+from models.optimise.starts import least_squares_and_units, matched_start
 
 WANTED = 5_000
 """The effective sample size."""
@@ -41,7 +41,7 @@ class Posterior:
     """
 
     likelihood: Likelihood
-    ones: Array
+    intercepts: Array
     centre: Array
     precision: Array
     tilt: Array | None = None
@@ -59,8 +59,8 @@ class Posterior:
 
     @cached_property
     def _climbs(self) -> Climbs:
-        line, units = line_and_units(self._pilot, self.likelihood)
-        return Climbs(self.ones, units, anchor(self.likelihood.observations), line)
+        regression, units = least_squares_and_units(self._pilot, self.likelihood)
+        return Climbs(self.intercepts, units, anchor(self.likelihood.observations), regression)
 
     @cached_property
     def _pilot(self) -> Likelihood:
@@ -70,12 +70,15 @@ class Posterior:
         return self._climbs.anchored(self.likelihood, members, self)
 
     @cached_property
-    def modes(self) -> Summit:
+    def modes(self) -> Optima:
         """The distinct ones, highest first, in the sampler's coefficients."""
         climbs, family = self._climbs, self.likelihood.family
         if family.one_peak:
-            summit = maximise(
-                self, matched_start(self.likelihood, self.ones, climbs.line), climbs.units, max_iterations=200
+            optima = maximise(
+                self,
+                matched_start(self.likelihood, self.intercepts, climbs.regression),
+                climbs.units,
+                max_iterations=200,
             )
         else:
             starts = climbs.starts(self._pilot, shape_grid(family, 10**6))
@@ -83,8 +86,8 @@ class Posterior:
                 pilot = climbs.anchored(self._pilot, len(starts), Penalised(self._pilot, self.centre, self.precision))
                 early = maximise(pilot, starts, climbs.units, max_iterations=40)
                 starts = early.coefficients[np.unique(np.round(-early.value, 2), return_index=True)[1][:4]]
-            summit = maximise(self._anchored(len(starts)), starts, climbs.units, max_iterations=100)
-        heights = np.where(summit.converged, summit.value, -np.inf)
+            optima = maximise(self._anchored(len(starts)), starts, climbs.units, max_iterations=100)
+        heights = np.where(optima.converged, optima.value, -np.inf)
         kept = [
             k for k in np.unique(np.round(-heights, 3), return_index=True)[1][:4] if heights[k] > heights.max() - 12
         ]
@@ -93,7 +96,7 @@ class Posterior:
                 "no_convergence",
                 "The posterior has no mode that could be found. Use tighter priors, or a simpler family.",
             )
-        return Summit(*(getattr(summit, part.name)[kept] for part in fields(summit)))
+        return Optima(*(getattr(optima, part.name)[kept] for part in fields(optima)))
 
     def plain(self, points: Array) -> tuple[Array, Array | None]:
         """Whitened coefficients, and their Jacobians if they are not the sampler's own."""

@@ -49,9 +49,9 @@ class Prior:
 def weak_prior(problem: Problem) -> Prior:
     """Wide normals on each parameter's mean predictor and on its standardised slopes. No unit matters."""
     likelihood, observations = problem.likelihood, problem.likelihood.observations
-    share, line = observations.case_weights / observations.total, least_squares(likelihood)
-    level = float(likelihood.designs[0].sums(share)[0] @ line.coefficients[0])
-    wide = max(1.0, float(line.spread[0]))
+    share, regression = observations.case_weights / observations.total, least_squares(likelihood)
+    level = float(likelihood.designs[0].sums(share)[0] @ regression.coefficients[0])
+    wide = max(1.0, float(regression.spread[0]))
     lines, means, sds = (problem.transform.copy(), np.zeros(likelihood.width), np.empty(likelihood.width))
     centres = [
         level,
@@ -72,7 +72,7 @@ def weak_prior(problem: Problem) -> Prior:
         if plan.intercept:
             lines[span.start, span], means[span.start], sds[span.start] = (average, centres[k], widths[k][0])
         else:
-            means[span] = lines[span] @ problem.ones[k] * centres[k]
+            means[span] = lines[span] @ problem.intercepts[k] * centres[k]
     return Prior(
         lines,
         means,

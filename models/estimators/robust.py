@@ -16,7 +16,7 @@ from models.distributions.quantiles import normal_log_odds, normal_score, quanti
 from models.estimators.estimate import Estimate
 from models.estimators.robust_start import covariate_weights, robust_start
 from models.estimators.weighting import Weighting
-from models.inference.covariance import sandwich_root
+from models.inference.covariance import sandwich_factor
 from models.likelihood.likelihood import Likelihood, row_logliks
 from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem
@@ -135,13 +135,13 @@ class _Equation:
             total, scaled = total * units, slope * np.outer(units, units)
             sizes = np.sqrt(np.abs(scaled.diagonal()))
             weakest = np.linalg.eigvalsh((scaled + scaled.T) / np.outer(sizes, sizes))[0] / 2
-            firm = weakest > 1e-9
-            step = np.linalg.solve(scaled + (0 if firm else 0.2 - weakest) * np.diag(sizes**2 + 1e-12), total)
+            is_definite = weakest > 1e-9
+            step = np.linalg.solve(scaled + (0 if is_definite else 0.2 - weakest) * np.diag(sizes**2 + 1e-12), total)
             # In units of the rows that count: a wild covariate distorts the whitened ones.
             length = max(
                 np.sqrt(abs(step @ total) / likelihood.size), np.abs(step * sizes).max() / np.sqrt(likelihood.size) / 10
             )
-            if firm and length < tolerance:
+            if is_definite and length < tolerance:
                 return found + step * units, slope, steps
             longest *= 0.7 if step @ last < 0 and length > longest else 1
             found, last = found + step * units * min(1, longest / length), step
@@ -174,7 +174,7 @@ def _solved_with(problem: Problem, trust: Array) -> tuple[_Equation, Array, Arra
     if not isinstance(rows, slice) and not _is_representative(problem.likelihood.take(rows)):
         rows = slice(None)
     pilot = problem.likelihood.take(rows)
-    start, units = robust_start(pilot, problem.ones, trust[rows])
+    start, units = robust_start(pilot, problem.intercepts, trust[rows])
     first = start
     trusted = problem.likelihood.weighted(problem.likelihood.observations.case_weights * trust)
     if not isinstance(rows, slice):
@@ -225,7 +225,7 @@ def robust(problem: Problem, progress: Progress) -> Estimate:
         weights[rows] = trust[rows] * own[0]
         return part.by_coefficient(dict(enumerate(terms * trust[rows])))
 
-    root = sandwich_root(problem, np.linalg.inv(slope), scores)
+    covariance_factor = sandwich_factor(problem, np.linalg.inv(slope), scores)
     notes = row_notes("set_aside", "These rows have a weight below 0.1.", problem.table.rows[weights < 0.1])
     if equation.weighting.constants == (_TIGHT,):
         message = (
@@ -233,4 +233,4 @@ def robust(problem: Problem, progress: Progress) -> Estimate:
             "would draw the fit away."
         )
         notes.append(Note(code="tighter_weights", message=message))
-    return Estimate(found, root, steps, row_weights=weights, notes=notes)
+    return Estimate(found, covariance_factor, steps, row_weights=weights, notes=notes)

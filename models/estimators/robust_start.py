@@ -58,7 +58,7 @@ def _joint_deviations(design: Design, ordinary: Mask, wild: Integers) -> Array:
     return np.asarray(np.linalg.norm(design.take(wild).times((axes[:, present] / np.sqrt(spreads[present])).T), axis=0))
 
 
-def robust_start(likelihood: Likelihood, ones: Array, trust: Array) -> tuple[Array, Array]:
+def robust_start(likelihood: Likelihood, intercepts: Array, trust: Array) -> tuple[Array, Array]:
     """Coefficients, and their natural sizes. `trust` holds the covariate weights."""
     observations = likelihood.observations
     residuals = _trimmed_residuals(likelihood, trust == 1)
@@ -78,21 +78,21 @@ def robust_start(likelihood: Likelihood, ones: Array, trust: Array) -> tuple[Arr
     near = (trust == 1) & ~(observations.exact & (np.abs(residuals - centre) > 6 * deviation))
     first = find_maximum(
         likelihood.given(replace(observations, lower=lower, upper=upper, weights=observations.case_weights * near)),
-        ones,
+        intercepts,
     )
     start = first.coefficients[None]
     # A cluster of errors widens that fit until it seems near, so it is peeled off in steps.
     for cut in (2.0, 2.0, 2.6):
         lower = normal_score(Residuals.of(likelihood, start, np.random.default_rng(0)).ends[0])
         sound = (trust == 1) & (lower < cut) & ~(observations.exact & (lower < -cut))
-        summit = maximise(
+        optima = maximise(
             likelihood.weighted(observations.case_weights * sound),
             start,
             first.units,
             max_iterations=15,
             precision=3e-3,
         )
-        start = summit.coefficients if summit.converged[0] else start
+        start = optima.coefficients if optima.converged[0] else start
     return start[0], first.units
 
 

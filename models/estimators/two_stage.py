@@ -17,7 +17,7 @@ from models.inference.results import Extras, UsedPrior
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.numerics.design import Design
-from models.numerics.newton import is_firm, maximise
+from models.numerics.newton import is_positive_definite, maximise
 from models.numerics.special import LOG_2
 from models.numerics.weighted import weighted_median
 from models.optimise.refits import batches
@@ -66,9 +66,11 @@ def two_stage(problem: Problem, progress: Progress) -> Estimate:
             f"{failures} of the {replicates} bootstrap replicates behind the standard errors failed, and are left out."
         )
         notes.append(Note(code="replicates_failed", message=message, count=failures))
-    root = np.linalg.qr((found - found.mean(axis=0)) / np.sqrt(len(found) - 1)).R.T
+    covariance_factor = np.linalg.qr((found - found.mean(axis=0)) / np.sqrt(len(found) - 1)).R.T
     extras = Extras(prior=UsedPrior(shape=own.shape.item(), rate=own.rate.item()))
-    return Estimate(own.coefficients[0], root, own.steps, row_weights=own.weights[0], extras=extras, notes=notes)
+    return Estimate(
+        own.coefficients[0], covariance_factor, own.steps, row_weights=own.weights[0], extras=extras, notes=notes
+    )
 
 
 def _spec(problem: Problem) -> TwoStage:
@@ -123,7 +125,7 @@ def _fit(problem: Problem, case_weights: Array, tolerance: float) -> _Fits:
     if spec.weight_function == "none":
         return _Fits(_least_squares(design, targets, case_weights), shape, rate, weights, 1)
 
-    start = np.tile(find_maximum(likelihood, problem.ones).coefficients, (len(case_weights), 1))
+    start = np.tile(find_maximum(likelihood, problem.intercepts).coefficients, (len(case_weights), 1))
     found = maximise(likelihood.weighted(case_weights), start, np.ones(design.width)).coefficients
     left, damping, last = np.arange(len(case_weights)), np.ones((len(case_weights), 1)), np.zeros_like(found)
     for steps in range(1, _MOST_STEPS + 1):
@@ -146,8 +148,10 @@ def _fit(problem: Problem, case_weights: Array, tolerance: float) -> _Fits:
 def _least_squares(design: Design, targets: Array, weights: Array) -> Array:
     """NaN where the rows with weight do not fix every coefficient."""
     gram, found = design.gram(np.nan_to_num(weights)), np.full((len(weights), design.width), np.nan)
-    firm = is_firm(gram)
-    found[firm] = np.linalg.solve(gram[firm], design.sums(weights * targets)[firm, :, None])[..., 0]
+    is_definite = is_positive_definite(gram)
+    found[is_definite] = np.linalg.solve(gram[is_definite], design.sums(weights * targets)[is_definite, :, None])[
+        ..., 0
+    ]
     return found
 
 
@@ -164,8 +168,8 @@ def _prior(likelihood: Likelihood, spec: TwoStage) -> tuple[Array, Array]:
         designs = tuple(Design.intercept(len(observations)) if value is None else none for value in given)
         offsets = tuple(None if value is None else np.full(len(observations), value) for value in given)
         marginal = replace(likelihood, family=FAMILIES["inverse_lomax"], designs=designs, offsets=offsets)
-        summit = maximise(marginal, logs[:, free], np.ones(free.sum()))
-        logs[:, free] = np.where(summit.converged[:, None], summit.coefficients, np.nan)
+        optima = maximise(marginal, logs[:, free], np.ones(free.sum()))
+        logs[:, free] = np.where(optima.converged[:, None], optima.coefficients, np.nan)
     return np.exp(logs[:, 1:]) if free[1] else np.full((observations.size, 1), shape), LOG_2 / np.exp(
         logs[:, :1]
     ) if free[0] else np.full((observations.size, 1), rate)

@@ -61,7 +61,7 @@ def coefficient_student(problem: Problem) -> Student:
     return Student(df=df, inflation=inflation)
 
 
-def jackknife_root(problem: Problem, coefficients: Array) -> Array | None:
+def jackknife_factor(problem: Problem, coefficients: Array) -> Array | None:
     """For few clusters, whose sandwich is too small: one Newton step without each cluster in turn."""
     clusters, likelihood = problem.clusters, problem.likelihood
     if clusters is None or problem.spec.intervals == "normal" or (count := clusters.max() + 1) > _FEW_CLUSTERS:
@@ -75,18 +75,18 @@ def jackknife_root(problem: Problem, coefficients: Array) -> Array | None:
     return np.asarray(np.transpose(steps) * np.sqrt((count - 1) / count))
 
 
-def bias_shift(problem: Problem, coefficients: Array, roots: Array, rows: int = _BIAS_ROWS) -> Array:
+def bias_shift(problem: Problem, coefficients: Array, factors: Array, rows: int = _BIAS_ROWS) -> Array:
     """For each member of a batch, the move that undoes the shapes' bias from fitting the scale's coefficients.
 
     It is one Newton step on Cox and Reid's adjusted profile likelihood, which subtracts half the
     log determinant of the scale's information. How that changes is read from at most `rows` rows.
     """
     likelihood, shift = problem.likelihood, np.zeros(coefficients.shape)
-    if not problem.family.shapes or problem.spec.intervals == "normal" or not roots.shape[2]:
+    if not problem.family.shapes or problem.spec.intervals == "normal" or not factors.shape[2]:
         return shift
     sample = likelihood.take(spaced_rows(len(likelihood), rows))
     # Steps of one standard error in the shapes' levels, with the rest following their profile.
-    for step in np.moveaxis(roots @ np.linalg.qr((problem.ones[1:] @ roots).mT).Q, 2, 0):
+    for step in np.moveaxis(factors @ np.linalg.qr((problem.intercepts[1:] @ factors).mT).Q, 2, 0):
         up, down = (
             np.log(-np.vecdot(sample.rows(coefficients + by * step).second[0, 0], sample.observations.case_weights))
             for by in (_BIAS_STEP, -_BIAS_STEP)

@@ -20,7 +20,7 @@ Scores = Callable[[slice, Likelihood], Array]
 _MOST_SCORES = 500_000_000
 
 
-def expected_root(likelihood: Likelihood, coefficients: Array) -> Array:
+def expected_factor(likelihood: Likelihood, coefficients: Array) -> Array:
     """Fisher's information: the observed one, averaged over responses by Gauss-Hermite quadrature."""
     scores, weights = hermegauss(48)
     information = np.zeros((likelihood.width, likelihood.width))
@@ -36,22 +36,22 @@ def expected_root(likelihood: Likelihood, coefficients: Array) -> Array:
             mean = weights @ curvature * observations.case_weights / -weights.sum()
             part.designs[i].add_cross(part.designs[j], mean, information[None, part.spans[i], part.spans[j]])
     try:
-        root: Array = np.linalg.inv(np.linalg.cholesky(information, upper=True))
+        covariance_factor: Array = np.linalg.inv(np.linalg.cholesky(information, upper=True))
     except np.linalg.LinAlgError:
         raise Refusal(
             "singular_information", "The expected information is singular here. Use the `observed` covariance."
         ) from None
-    return root
+    return covariance_factor
 
 
-def sandwich_root(problem: Problem, bread: Array, scores: Scores) -> Array:
+def sandwich_factor(problem: Problem, bread: Array, scores: Scores) -> Array:
     """`bread` is the inverse slope of the summed scores."""
     meat = np.zeros((len(bread), len(bread)))
     for piece in _independent_scores(problem, scores):
         meat += piece @ piece.T
     variances, axes = np.linalg.eigh(meat)
-    root: Array = bread @ axes * np.sqrt(np.maximum(variances, 0))
-    return root
+    covariance_factor: Array = bread @ axes * np.sqrt(np.maximum(variances, 0))
+    return covariance_factor
 
 
 def _independent_scores(problem: Problem, scores: Scores) -> Iterator[Array]:

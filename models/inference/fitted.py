@@ -10,7 +10,7 @@ from models.core.records import Refusal
 from models.inference.model import Model
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
-from models.optimise.maximum import runs_away
+from models.optimise.maximum import is_runaway
 from models.optimise.refits import Refitter
 
 MOST_REPEATED_ROWS = 20_000_000
@@ -31,25 +31,25 @@ class Fitted:
         return self.problem.whitened(self.model.estimate)
 
     @cached_property
-    def loose(self) -> Mask:
+    def runs_away(self) -> Mask:
         """The user's coefficients that run away."""
-        return runs_away(self.model.firm, self.model.loose)
+        return is_runaway(self.model.covariance_factor, self.model.runaway_factor)
 
     @cached_property
-    def root(self) -> Array:
+    def covariance_factor(self) -> Array:
         """Times its transpose, the inverse observed information, whitened."""
         if (
             self.model.spec.covariance_type == "observed"
-            or self.model.loose.size
+            or self.model.at_boundary
             or self.model.spec.estimator.method != "mle"
         ):
-            return self.problem.whitened(self.model.firm)
+            return self.problem.whitened(self.model.covariance_factor)
         information = self.likelihood(self.coefficients[None]).information[0]
         return np.linalg.inv(np.linalg.cholesky(information, upper=True))
 
     @cached_property
     def refitter(self) -> Refitter:
-        return Refitter.of(self.problem, self.coefficients, at_boundary=bool(self.model.loose.size))
+        return Refitter.of(self.problem, self.coefficients, at_boundary=self.model.at_boundary)
 
     def repeated(self) -> "Fitted":
         """With each row as often as its frequency says, so that every copy can be drawn anew."""

@@ -78,12 +78,16 @@ class Model(Request):
         return self.estimate + self.bias
 
     @cached_property
-    def firm(self) -> Array:
+    def covariance_factor(self) -> Array:
         return np.array(self.root)
 
     @cached_property
-    def loose(self) -> Array:
+    def runaway_factor(self) -> Array:
         return np.array(self.runaway)
+
+    @cached_property
+    def at_boundary(self) -> bool:
+        return bool(self.runaway_factor.size)
 
     @cached_property
     def posterior(self) -> Array:

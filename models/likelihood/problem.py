@@ -38,7 +38,7 @@ class Problem:
     """Its designs are whitened, and so are its coefficients."""
     transform: Array
     """The user's coefficients are this matrix times the whitened ones."""
-    ones: Array
+    intercepts: Array
     """For each parameter, the whitened coefficients that add 1 to its predictor."""
     n_dropped: int
     notes: list[Note]
@@ -114,9 +114,9 @@ def prepare(
     ]
     designs = tuple(part.design for part in whitened)
     likelihood = Likelihood(formulas.family, observations, designs, tuple(plan.offset(used) for plan in plans))
-    transform, ones = _side_by_side(whitened, likelihood)
+    transform, intercepts = _side_by_side(whitened, likelihood)
     notes += _coded_integers(plans, used)
-    return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, ones, n_dropped, notes)
+    return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, intercepts, n_dropped, notes)
 
 
 def _require_a_bound(observations: Observations, spec: FitSpec, table: Table) -> None:
@@ -135,10 +135,10 @@ def _require_a_bound(observations: Observations, spec: FitSpec, table: Table) ->
 
 
 def _side_by_side(parts: Sequence[Whitened], likelihood: Likelihood) -> tuple[Array, Array]:
-    transform, ones = np.zeros((likelihood.width,) * 2), np.zeros((len(parts), likelihood.width))
-    for line, part, span in zip(ones, parts, likelihood.spans, strict=True):
-        transform[span, span], line[span] = part.transform, part.ones
-    return transform, ones
+    transform, intercepts = np.zeros((likelihood.width,) * 2), np.zeros((len(parts), likelihood.width))
+    for line, part, span in zip(intercepts, parts, likelihood.spans, strict=True):
+        transform[span, span], line[span] = part.transform, part.intercepts
+    return transform, intercepts
 
 
 def usable_rows(formulas: Formulas, table: Table) -> tuple[Table, int, list[Note]]:

@@ -149,9 +149,9 @@ def _climb_rows(
         predictors[0] + observations.lower - log_quantiles(family, np.array(log_odds, float)[:, None, None], predictors)
     )
     objective = _OwnScale(family, observations, predictors[1:], starts.shape)
-    summit = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14)
-    values = summit.value.reshape(starts.shape)
-    best = np.take_along_axis(summit.coefficients.reshape(starts.shape), values.argmax(axis=0)[None], axis=0)
+    optima = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14)
+    values = optima.value.reshape(starts.shape)
+    best = np.take_along_axis(optima.coefficients.reshape(starts.shape), values.argmax(axis=0)[None], axis=0)
     return best[0], values.max(axis=0)
 
 

@@ -40,7 +40,7 @@ class Stop(IntEnum):
 
 
 @dataclass(frozen=True)
-class Summit:
+class Optima:
     coefficients: Array
     value: Array
     information: Array
@@ -64,7 +64,7 @@ def maximise(
     max_iterations: int = 100,
     precision: float = 1e-10,
     level: float = 1e-6,
-) -> Summit:
+) -> Optima:
     """Climb from each line of `start`. `units` are the coefficients' natural sizes.
 
     The last Newton step, whose gain for each row is below `precision`, is taken unevaluated: the
@@ -114,7 +114,7 @@ def maximise(
             kept[moved] = new[better]
         grown = np.where(agreement > 0.7, np.maximum(radius[left], 2.5 * length), radius[left])
         radius[left] = np.where(agreement > 0.2, grown, length / 3)
-    return Summit(point * units, here.value, here.information / np.outer(units, units), stop, iterations)
+    return Optima(point * units, here.value, here.information / np.outer(units, units), stop, iterations)
 
 
 def _evaluate(objective: Objective, point: Array, members: Integers, units: Array) -> Evaluation:
@@ -124,7 +124,7 @@ def _evaluate(objective: Objective, point: Array, members: Integers, units: Arra
     return Evaluation(value, gradient * units, information * (units[:, None] * units))
 
 
-def is_firm(information: Array, floor: float = FLAT) -> Mask:
+def is_positive_definite(information: Array, floor: float = FLAT) -> Mask:
     """Whether every eigenvalue is above `floor`."""
     try:
         np.linalg.cholesky(information - floor * np.eye(information.shape[-1]))
@@ -137,7 +137,7 @@ def is_firm(information: Array, floor: float = FLAT) -> Mask:
 
 def _step(gradient: Array, information: Array, radius: Array) -> tuple[Array, Mask]:
     """Newton's step where it climbs and stays in the region, and else the best step that does."""
-    is_newton = is_firm(information)
+    is_newton = is_positive_definite(information)
     step = np.zeros_like(gradient)
     try:
         step[is_newton] = np.linalg.solve(information[is_newton], gradient[is_newton, :, None])[..., 0]

@@ -20,7 +20,7 @@ class Whitened:
     design: Design
     transform: Array
     """The user's coefficients are this matrix times those of `design`."""
-    ones: Array
+    intercepts: Array
     """The coefficients of `design` that come closest to a column of ones."""
 
 

@@ -21,23 +21,23 @@ _FARTHEST_SCALE, _FARTHEST_SHAPE = 1e9, 1e6
 
 
 class Anchored:
-    """`ones` holds, for each parameter, the coefficients that add 1 to its predictor."""
+    """`intercepts` holds, for each parameter, the coefficients that add 1 to its predictor."""
 
     def __init__(
         self,
         likelihood: Likelihood,
-        ones: Array,
+        intercepts: Array,
         anchor: float,
         spread: float,
         members: int,
         objective: Objective | None = None,
     ) -> None:
         """`objective` is the likelihood with something added, if it is not the likelihood itself."""
-        self.likelihood, self.ones, self.log_odds = likelihood, ones, logit(anchor)
+        self.likelihood, self.intercepts, self.log_odds = likelihood, intercepts, logit(anchor)
         self.objective = likelihood if objective is None else objective
-        self.readers = ones / np.maximum(np.vecdot(ones, ones), 1e-300)[:, None]
+        self.readers = intercepts / np.maximum(np.vecdot(intercepts, intercepts), 1e-300)[:, None]
         self.offsets = mean_shape_offsets(likelihood)
-        self.farthest = np.array([_FARTHEST_SCALE * spread] + [_FARTHEST_SHAPE] * (len(ones) - 1))[:, None]
+        self.farthest = np.array([_FARTHEST_SCALE * spread] + [_FARTHEST_SHAPE] * (len(intercepts) - 1))[:, None]
         self.farthest[1:][[shape.has_unit for shape in likelihood.family.shapes]] = np.inf
         self.last_quantile: Array = np.zeros(members)
 
@@ -71,8 +71,8 @@ class Anchored:
         for row, change in enumerate(changes):
             for column, slope in change.first.items():
                 slopes[:, row, column] = slope
-        plain = anchored + np.column_stack([change.value for change in changes]) @ self.ones
-        return plain, np.eye(anchored.shape[1]) + self.ones.T @ slopes @ self.readers, changes
+        plain = anchored + np.column_stack([change.value for change in changes]) @ self.intercepts
+        return plain, np.eye(anchored.shape[1]) + self.intercepts.T @ slopes @ self.readers, changes
 
     def anchored(self, plain: Array) -> Array:
         """The inverse of `plain`."""
@@ -86,7 +86,7 @@ class Anchored:
             compressed(value, shape.link.straight_to) - offset - level
             for value, shape, offset, level in zip(shapes, family.shapes, self.offsets, levels, strict=True)
         ]
-        return plain + np.column_stack([self.last_quantile, *changes]) @ self.ones
+        return plain + np.column_stack([self.last_quantile, *changes]) @ self.intercepts
 
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
         plain, jacobian, changes = self.plain(coefficients, members)
@@ -94,7 +94,7 @@ class Anchored:
         farthest = np.abs([change.value for change in changes]) / self.farthest
         value[farthest.max(axis=0) > 1] = np.nan
         bend = np.zeros((len(plain), len(changes), len(changes)))
-        for pull, change in zip(self.ones @ gradient.T, changes, strict=True):
+        for pull, change in zip(self.intercepts @ gradient.T, changes, strict=True):
             for (i, j), curvature in change.second.items():
                 bend[:, j, i] = bend[:, i, j] = bend[:, i, j] + pull * curvature
         information = jacobian.mT @ information @ jacobian - self.readers.T @ bend @ self.readers

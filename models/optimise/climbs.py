@@ -9,9 +9,9 @@ from models.core.arrays import Array, Mask
 from models.distributions.family import Family
 from models.likelihood.likelihood import Likelihood
 from models.numerics.jets import constants
-from models.numerics.newton import Objective, Penalised, Stop, Summit, maximise
+from models.numerics.newton import Objective, Optima, Penalised, Stop, maximise
 from models.optimise.anchoring import Anchored, compressed
-from models.optimise.starts import Line, assemble, with_spread
+from models.optimise.starts import LeastSquares, assemble, with_spread
 
 _GRIDS = ((), (-7, -3, -1, 0.3, 1.5, 3.5, 8), (-5, -1.5, 0.3, 2, 6), (-4, 0.3, 4))
 """Values on each link, by the number of shapes that the spread of the data leaves free."""
@@ -34,7 +34,7 @@ def shape_grid(family: Family, rows: int) -> Array:
 
 @dataclass(frozen=True)
 class Ends:
-    summit: Summit
+    optima: Optima
     """In anchored coefficients."""
     plain: Array
     jacobian: Array
@@ -43,12 +43,12 @@ class Ends:
     @property
     def heights(self) -> Array:
         """Of the climbs that have reached a true top. One that converged beats one that crept as high."""
-        summit, sound = self.summit, ~self.spiked & np.isfinite(self.plain).all(axis=1)
-        return np.where(summit.reached & sound, summit.value + 1e-6 * summit.converged, -np.inf)
+        optima, sound = self.optima, ~self.spiked & np.isfinite(self.plain).all(axis=1)
+        return np.where(optima.reached & sound, optima.value + 1e-6 * optima.converged, -np.inf)
 
     def leaders(self, among: Mask, most: int, floor: float) -> list[int]:
         """The highest climbs above `floor` that are not the same one."""
-        value, kept = np.where(among & ~self.spiked, self.summit.value, -np.inf), list[int]()
+        value, kept = np.where(among & ~self.spiked, self.optima.value, -np.inf), list[int]()
         for index in np.argsort(-value).tolist():
             if len(kept) < most and value[index] > floor and not (np.abs(value[kept] - value[index]) < 1e-3).any():
                 kept.append(index)
@@ -57,13 +57,13 @@ class Ends:
 
 @dataclass(frozen=True)
 class Climbs:
-    ones: Array
+    intercepts: Array
     units: Array
     anchor: float
-    line: Line
+    regression: LeastSquares
 
     def anchored(self, likelihood: Likelihood, members: int, objective: Objective | None = None) -> Anchored:
-        return Anchored(likelihood, self.ones, self.anchor, float(self.line.spread[0]), members, objective)
+        return Anchored(likelihood, self.intercepts, self.anchor, float(self.regression.spread[0]), members, objective)
 
     def starts(self, likelihood: Likelihood, shapes: Array, *, scatter: bool = False) -> Array:
         """Anchored points with these shapes, each placed where it suits the residuals best.
@@ -71,15 +71,17 @@ class Climbs:
         A light tail overflows on a far row unless the start is beside that row. With `scatter` the
         slopes vary too: on few rows, a family with a sharp edge has a maximum for each way to lay that edge.
         """
-        family, line = likelihood.family, self.line
-        shapes = with_spread(family, shapes, float(line.spread[0])).copy()
+        family, regression = likelihood.family, self.regression
+        shapes = with_spread(family, shapes, float(regression.spread[0])).copy()
         for column, shape in zip(shapes.T, family.shapes, strict=True):
             column[:] = compressed(column, shape.link.straight_to)
-        shifts = np.repeat(np.quantile(line.residuals, [0.5, 0, 1]), len(shapes))
-        points = assemble(likelihood, self.ones, line, shifts, np.tile(shapes, (3, 1)))
+        shifts = np.repeat(np.quantile(regression.residuals, [0.5, 0, 1]), len(shapes))
+        points = assemble(likelihood, self.intercepts, regression, shifts, np.tile(shapes, (3, 1)))
         if scatter:
             moves = np.random.default_rng(0).normal(size=(len(shapes), likelihood.spans[0].stop))
-            points[:, likelihood.spans[0]] += np.tile(moves, (3, 1)) * line.spread[0] * 1.5 / np.sqrt(len(likelihood))
+            points[:, likelihood.spans[0]] += (
+                np.tile(moves, (3, 1)) * regression.spread[0] * 1.5 / np.sqrt(len(likelihood))
+            )
         plain = self.anchored(likelihood, len(points)).plain(points, np.arange(len(points)))[0]
         values = np.nan_to_num(likelihood.values(plain), nan=-np.inf).reshape(3, -1)
         values[0] += 3 * likelihood.size  # The middle, unless it is hopeless.
@@ -93,14 +95,14 @@ class Climbs:
         objective: Objective = anchored
         if centre is not None:
             objective = Penalised(anchored, centre, np.diag(0.003 / self.units**2))
-        summit = maximise(objective, points, self.units, max_iterations=steps, level=level)
-        plain, jacobian, changes = anchored.plain(summit.coefficients, np.arange(len(points)))
+        optima = maximise(objective, points, self.units, max_iterations=steps, level=level)
+        plain, jacobian, changes = anchored.plain(optima.coefficients, np.arange(len(points)))
         for change in changes[1:]:
-            summit.stop[summit.converged & (np.abs(change.value) > _OVERFLOWED)] = Stop.LEVELLED
-        spiked = ~summit.converged
+            optima.stop[optima.converged & (np.abs(change.value) > _OVERFLOWED)] = Stop.LEVELLED
+        spiked = ~optima.converged
         if spiked.any():
-            spiked[spiked] = _spiked(likelihood, plain[spiked], float(self.line.spread[0]))
-        return Ends(summit, plain, jacobian, spiked)
+            spiked[spiked] = _spiked(likelihood, plain[spiked], float(self.regression.spread[0]))
+        return Ends(optima, plain, jacobian, spiked)
 
 
 def _spiked(likelihood: Likelihood, points: Array, spread: float) -> Mask:
@@ -109,19 +111,19 @@ def _spiked(likelihood: Likelihood, points: Array, spread: float) -> Mask:
     An ordinary density f has most of its mass within 1 / f of any row, and no row towers over the rest.
     """
     found = np.zeros(len(points), dtype=bool)
-    for _, part in likelihood.parts:
-        exact = part.take(np.flatnonzero(part.observations.exact[0]))
+    for _, block in likelihood.parts:
+        exact = block.take(np.flatnonzero(block.observations.exact[0]))
         if not len(exact):
             continue
         logs, predictors = exact.observations.lower, exact.predictors(points)
-        heights = part.family.law(logs, constants(predictors)).log_density.value
+        heights = block.family.law(logs, constants(predictors)).log_density.value
         tallest = heights.argmax(axis=1)[:, None]
         log_y, height, *at = (
-            np.take_along_axis(np.broadcast_to(line, heights.shape), tallest, axis=1)
-            for line in (logs, heights, *predictors)
+            np.take_along_axis(np.broadcast_to(part, heights.shape), tallest, axis=1)
+            for part in (logs, heights, *predictors)
         )
         ends = log_y + np.exp(-height) * [-1, 1]
-        below, above = np.exp(part.family.law(ends, constants(at)).log_cdf.value).T
+        below, above = np.exp(block.family.law(ends, constants(at)).log_cdf.value).T
         mass = np.nan_to_num(above, nan=1) - np.nan_to_num(below)
         towering = height[:, 0] > np.clip(np.median(heights, axis=1) + 5, 3 - np.log(spread), 14 - np.log(spread))
         found |= (mass < 0.3) | towering

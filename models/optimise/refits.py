@@ -11,7 +11,7 @@ from models.likelihood.problem import Problem
 from models.numerics.newton import Evaluation, Objective, maximise
 from models.optimise.anchoring import Anchored, anchor
 from models.optimise.maximum import classify
-from models.optimise.starts import line_and_units
+from models.optimise.starts import least_squares_and_units
 
 _BATCH_NUMBERS = 400_000
 
@@ -28,7 +28,7 @@ class Refits:
     converged: Mask
     information: Array
     """Meaningful for the members that converged without anchoring."""
-    roots: dict[int, tuple[Array, Array]]
+    factors: dict[int, tuple[Array, Array]]
     """For each member that needed anchoring, its firm and its runaway root."""
 
     @property
@@ -36,15 +36,15 @@ class Refits:
         return ~np.isnan(self.coefficients[:, 0])
 
     @property
-    def firm_roots(self) -> Array:
+    def covariance_factors(self) -> Array:
         """For each member that converged, a root of its inverse information. NaN for the rest."""
-        roots, plain = np.full(self.information.shape, np.nan), self.converged.copy()
-        plain[list(self.roots)] = False
-        roots[plain] = np.linalg.inv(np.linalg.cholesky(self.information[plain], upper=True))
-        for member, (firm, _) in self.roots.items():
+        factors, plain = np.full(self.information.shape, np.nan), self.converged.copy()
+        plain[list(self.factors)] = False
+        factors[plain] = np.linalg.inv(np.linalg.cholesky(self.information[plain], upper=True))
+        for member, (covariance_factor, _) in self.factors.items():
             if self.converged[member]:
-                roots[member] = firm
-        return roots
+                factors[member] = covariance_factor
+        return factors
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class _Some:
 @dataclass(frozen=True)
 class Refitter:
     likelihood: Likelihood
-    ones: Array
+    intercepts: Array
     centre: Array
     units: Array
     at_boundary: bool
@@ -74,28 +74,28 @@ class Refitter:
     def of(cls, problem: Problem, centre: Array, *, at_boundary: bool = False) -> "Refitter":
         likelihood = problem.likelihood
         pilot = likelihood.take(spaced_rows(len(likelihood), max(2000, 25 * likelihood.width)))
-        return cls(likelihood, problem.ones, centre, line_and_units(pilot, likelihood)[1], at_boundary)
+        return cls(likelihood, problem.intercepts, centre, least_squares_and_units(pilot, likelihood)[1], at_boundary)
 
     def climb(self, objective: Objective, starts: Array, precision: float = 1e-6) -> Refits:
         """Plain Newton steps first, and anchored ones for the members that those do not settle."""
         steps = 0 if self.at_boundary else 25
         plain = maximise(objective, starts, self.units, max_iterations=steps, precision=precision)
-        found, converged, roots = plain.coefficients, plain.converged, {}
+        found, converged, factors = plain.coefficients, plain.converged, {}
         if len(rest := np.flatnonzero(~converged)):
             likelihood, spread = self.likelihood, float(self.units[0])
             anchored = Anchored(
-                likelihood, self.ones, anchor(likelihood.observations), spread, len(rest), _Some(objective, rest)
+                likelihood, self.intercepts, anchor(likelihood.observations), spread, len(rest), _Some(objective, rest)
             )
             # A start that overflows is no start.
             origins = np.where(np.isfinite(plain.value[rest])[:, None], starts[rest], self.centre)
-            summit = maximise(anchored, anchored.anchored(origins), self.units, max_iterations=150, level=3e-4)
-            points, jacobians, _ = anchored.plain(summit.coefficients, np.arange(len(rest)))
-            found[rest] = np.where(summit.reached[:, None], points, np.nan)
-            for own in np.flatnonzero(summit.reached).tolist():
-                top = classify(summit, own, self.units)
+            optima = maximise(anchored, anchored.anchored(origins), self.units, max_iterations=150, level=3e-4)
+            points, jacobians, _ = anchored.plain(optima.coefficients, np.arange(len(rest)))
+            found[rest] = np.where(optima.reached[:, None], points, np.nan)
+            for own in np.flatnonzero(optima.reached).tolist():
+                top = classify(optima, own, self.units)
                 converged[rest[own]] = top.converged
-                roots[int(rest[own])] = jacobians[own] @ top.root, jacobians[own] @ top.runaway
-        return Refits(found, converged, plain.information, roots)
+                factors[int(rest[own])] = jacobians[own] @ top.covariance_factor, jacobians[own] @ top.runaway
+        return Refits(found, converged, plain.information, factors)
 
     def refit(self, likelihood: Likelihood) -> Refits:
         """Each member of a batch of responses or weights, from the known fit."""

@@ -17,7 +17,7 @@ _SPREAD_LOG_ODDS = normal_log_odds(np.array([-1.0, 1.0]))
 
 
 @dataclass(frozen=True)
-class Line:
+class LeastSquares:
     """A regression of log y, for each member of a batch."""
 
     coefficients: Array
@@ -25,7 +25,7 @@ class Line:
     spread: Array
 
 
-def least_squares(likelihood: Likelihood) -> Line:
+def least_squares(likelihood: Likelihood) -> LeastSquares:
     """A censored row counts at its limit, which is near enough for a start."""
     observations, design, offset = likelihood.observations, likelihood.designs[0], likelihood.offsets[0]
     logs, case_weights = (
@@ -38,13 +38,13 @@ def least_squares(likelihood: Likelihood) -> Line:
     gram = design.gram(case_weights) + 1e-14 * np.eye(design.width)  # A subsample may lack a rare level.
     coefficients = np.linalg.solve(gram, design.sums(case_weights * logs)[..., None])[..., 0]
     residuals = (logs - design.times(coefficients)) * (case_weights > 0)
-    return Line(coefficients, residuals, np.sqrt(np.vecdot(case_weights * residuals, residuals)))
+    return LeastSquares(coefficients, residuals, np.sqrt(np.vecdot(case_weights * residuals, residuals)))
 
 
-def assemble(likelihood: Likelihood, ones: Array, line: Line, shift: Array, shapes: Array) -> Array:
+def assemble(likelihood: Likelihood, intercepts: Array, regression: LeastSquares, shift: Array, shapes: Array) -> Array:
     """Coefficients with the line moved by `shift`, and with each shape the same in every row."""
-    start: Array = np.column_stack([shift, shapes - mean_shape_offsets(likelihood)]) @ ones
-    start[:, likelihood.spans[0]] += line.coefficients
+    start: Array = np.column_stack([shift, shapes - mean_shape_offsets(likelihood)]) @ intercepts
+    start[:, likelihood.spans[0]] += regression.coefficients
     return start
 
 
@@ -63,11 +63,11 @@ def _moments_by_shape(family: Family) -> tuple[Array, Array, Array]:
     return np.log(t.std(axis=1) / _SCORES.std()), t.mean(axis=1), shapes
 
 
-def matched_start(likelihood: Likelihood, ones: Array, line: Line) -> Array:
+def matched_start(likelihood: Likelihood, intercepts: Array, regression: LeastSquares) -> Array:
     """For a family with one peak: the shape and scale with the mean and spread of log y."""
     log_spreads, means, shapes = _moments_by_shape(likelihood.family)
-    matched = np.array([np.interp(np.log(line.spread), log_spreads, by) for by in (means, *shapes.T)])
-    return assemble(likelihood, ones, line, -matched[0], matched[1:].T)
+    matched = np.array([np.interp(np.log(regression.spread), log_spreads, by) for by in (means, *shapes.T)])
+    return assemble(likelihood, intercepts, regression, -matched[0], matched[1:].T)
 
 
 def with_spread(family: Family, shapes: Array, spread: float) -> Array:
@@ -83,19 +83,19 @@ def with_spread(family: Family, shapes: Array, spread: float) -> Array:
     return shapes
 
 
-def line_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[Line, Array]:
-    line, units = least_squares(pilot), np.ones(likelihood.width)
+def least_squares_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[LeastSquares, Array]:
+    regression, units = least_squares(pilot), np.ones(likelihood.width)
     if not likelihood.family.shapes:
-        return line, units
-    rounding = 1e-10 * (1 + np.abs(line.coefficients).max())
-    if not line.spread[0] > rounding:
-        line = least_squares(likelihood)
-    if not line.spread[0] > rounding:
+        return regression, units
+    rounding = 1e-10 * (1 + np.abs(regression.coefficients).max())
+    if not regression.spread[0] > rounding:
+        regression = least_squares(likelihood)
+    if not regression.spread[0] > rounding:
         if likelihood.observations.upper is None:
             raise _perfect_fit(likelihood.family)
-        line = replace(line, spread=np.ones(1))
-    units[likelihood.spans[0]] = line.spread[0]
-    return line, units
+        regression = replace(regression, spread=np.ones(1))
+    units[likelihood.spans[0]] = regression.spread[0]
+    return regression, units
 
 
 def _perfect_fit(family: Family) -> Refusal:

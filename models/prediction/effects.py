@@ -13,7 +13,7 @@ from models.formula.syntax import columns_in
 from models.inference.model import Model
 from models.inference.results import Estimated
 from models.numerics.jets import constants, variables
-from models.optimise.maximum import runs_away
+from models.optimise.maximum import is_runaway
 from models.prediction.predict import block_size, needed_columns, row_blocks, working
 from models.prediction.quantities import Quantity, Summary, natural
 from models.prediction.ratios import Ratio
@@ -95,7 +95,7 @@ class _Average:
             self.draws.std()
             if model.draws
             else np.nan
-            if runs_away(self.firm, self.loose)
+            if is_runaway(self.firm, self.loose)
             else np.linalg.norm(self.firm)
         )
         sides = np.array([-1, 1])
@@ -111,7 +111,11 @@ class _Average:
 def _average(model: Model, table: Table, case_weights: Array, quantity: Quantity) -> _Average:
     kind, share = quantity.kind, case_weights / case_weights.sum()
     value = centre = 0.0
-    firm, loose, draws = (np.zeros(model.firm.shape[1]), np.zeros(model.loose.shape[1]), np.zeros(len(model.draws)))
+    firm, loose, draws = (
+        np.zeros(model.covariance_factor.shape[1]),
+        np.zeros(model.runaway_factor.shape[1]),
+        np.zeros(len(model.draws)),
+    )
     for span, rows in row_blocks(model, table, block_size(model, [quantity])):
         value += (natural(kind, working(rows, quantity, constants(rows.fitted)).value) * share[span]).sum()
         if model.draws:
@@ -126,7 +130,10 @@ def _average(model: Model, table: Table, case_weights: Array, quantity: Quantity
             * (-1 if kind == "survival" else 1)
             * share[span]
         )
-        firm, loose = (firm + rows.along(own, model.firm) @ slope[0], loose + rows.along(own, model.loose) @ slope[0])
+        firm, loose = (
+            firm + rows.along(own, model.covariance_factor) @ slope[0],
+            loose + rows.along(own, model.runaway_factor) @ slope[0],
+        )
     return _Average(value, centre, firm, loose, draws)
 
 

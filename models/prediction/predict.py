@@ -15,7 +15,7 @@ from models.inference.model import Model
 from models.numerics.design import Design
 from models.numerics.jets import Jet, constants, variables
 from models.numerics.special import LOG_ROOT_2PI
-from models.optimise.maximum import runs_away
+from models.optimise.maximum import is_runaway
 from models.prediction.quantities import Distribution, NewObservation, Quantity, log_point, natural, point_columns
 
 _SIDES = np.array([[-1.0], [1.0]])
@@ -59,12 +59,12 @@ class Rows:
 
     def standard_error(self, quantity: Jet) -> Array:
         """By the delta method. NaN for a quantity that depends on a coefficient that runs away."""
-        firm = self.along(quantity, self.model.firm)
+        firm = self.along(quantity, self.model.covariance_factor)
         error: Array = np.sqrt(np.vecdot(firm.T, firm.T))
-        if self.model.loose.size:
-            loose = runs_away(self.model.firm, self.model.loose)
-            on_shape = any(i and loose[self.model.spans[i]].any() for i in quantity.first)
-            error[on_shape | runs_away(firm.T, self.along(quantity, self.model.loose).T)] = np.nan
+        if self.model.at_boundary:
+            runs_away = is_runaway(self.model.covariance_factor, self.model.runaway_factor)
+            on_shape = any(i and runs_away[self.model.spans[i]].any() for i in quantity.first)
+            error[on_shape | is_runaway(firm.T, self.along(quantity, self.model.runaway_factor).T)] = np.nan
         return error
 
 
@@ -204,7 +204,7 @@ def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], foun
         else:
             message = f"The {quantity.kind} is infinite, or beyond the range of floating point."
             notes += row_notes("not_finite", message, table.rows[lost[0]])
-        cause = "depends on a coefficient that runs away" if model.loose.size else "has no finite end"
+        cause = "depends on a coefficient that runs away" if model.at_boundary else "has no finite end"
         message = f"The interval of the {quantity.kind} {cause}."
         notes += row_notes("no_interval", message, table.rows[lost[1:].any(axis=0) & ~lost[0]])
     return notes

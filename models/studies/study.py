@@ -180,7 +180,7 @@ class Study:
         found = Refitter.of(batch.member(0), truth).climb(
             batch.likelihood, np.tile(truth, (observations.size, 1)), precision=1e-5
         )
-        roots = found.firm_roots
+        roots = found.covariance_factors
         estimate, spread = found.coefficients @ batch.transform.T, batch.transform @ roots
         shift = bias_shift(batch, found.coefficients, np.nan_to_num(roots), _BIAS_ROWS) @ batch.transform.T
         shift[:, batch.likelihood.spans[0]] = 0

@@ -142,7 +142,9 @@ def test_simulated_rows_are_censored_as_the_real_ones_were(side):
 def test_bootstrap_errors_are_near_the_analytic_ones(columns, resample, options, reference):
     model = own(columns, family="weibull", **options)
     lines = analyse(model, kind="bootstrap", resample=resample).result.coefficients
-    expected = np.linalg.norm(model.model.firm, axis=1) if reference == "plain" else R["fits"][reference]["se"]
+    expected = (
+        np.linalg.norm(model.model.covariance_factor, axis=1) if reference == "plain" else R["fits"][reference]["se"]
+    )
     assert [line.se for line in lines] == pytest.approx(expected, rel=0.15)
 
 

@@ -82,7 +82,7 @@ def test_parameters_are_recovered_and_a_change_of_unit_changes_nothing(family):
     x, shapes = rng.normal(size=n), generic_shapes(family)
     y = np.exp(log_quantiles(family, rng.logistic(size=n), [0.5 * x, *shapes]))
     problem = problem_of({"y": y, "x": x}, formula="y ~ x", family=family.name)
-    found = find_maximum(problem.likelihood, problem.ones)
+    found = find_maximum(problem.likelihood, problem.intercepts)
     truth = problem.whitened(np.concatenate([[0, 0.5], *shapes]))
     # The truth lies inside the likelihood region of the fit, and no higher than its top.
     assert 0 < 2 * (found.value - problem.likelihood.values(truth[None])[0]) < chi2.isf(1e-4, len(truth))

@@ -193,7 +193,7 @@ def test_a_top_far_out_at_a_limit_is_found_and_called_a_boundary(family, censore
 def test_a_refit_agrees_with_its_fit_that_a_very_flat_top_is_a_boundary(family):
     problem = convergence.Case(family, 30, censored=False, wrong=True, seed=3).problem()
     with np.errstate(all="ignore"):
-        top = find_maximum(problem.likelihood, problem.ones)
+        top = find_maximum(problem.likelihood, problem.intercepts)
         again = Refitter.of(problem, top.coefficients, at_boundary=True).refit(problem.likelihood)
-    assert np.isnan(again.firm_roots).all()
+    assert np.isnan(again.covariance_factors).all()
     assert (top.converged, again.converged[0], again.reached[0]) == (False, False, True)
