@@ -19,7 +19,8 @@ from models.core.specification import FitSpec
 from models.diagnostics.catalogue import AnalysisSpec
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from models.diagnostics.residual_report import residual_report
-from models.estimators.fit import Fit, fit
+from models.estimators.fit import fit
+from models.estimators.reporting import Fit
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare
 from models.studies.specification import StudySpec

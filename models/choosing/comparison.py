@@ -16,7 +16,8 @@ from models.core.specification import Estimator, FitSpec, InformationCriterion, 
 from models.core.table import Table
 from models.diagnostics.goodness_of_fit import own_distances
 from models.distributions.catalogue import family_named
-from models.estimators.fit import Fit, fit
+from models.estimators.fit import fit
+from models.estimators.reporting import Fit
 from models.formula.syntax import broken, label, parse
 from models.inference.fitted import Fitted
 from models.inference.measures import fit_measures
@@ -202,7 +203,9 @@ def compare(
 def _figures(problem: Problem, own: Fit, folds: int | None) -> dict[str, Any]:
     fitted = Fitted(problem, own.model)
     figures: dict[str, Any] = {
-        name: value for name, value in fit_measures(fitted).items() if name in Ranked.model_fields
+        name: value
+        for name, value in fit_measures(fitted.problem, fitted.coefficients).items()
+        if name in Ranked.model_fields
     }
     figures |= {
         name: getattr(own.result, name)

@@ -7,7 +7,8 @@ from models.core.progress import Progress
 from models.core.records import Note, Record, Refusal, listing, not_applicable
 from models.core.specification import FitSpec, Limits, Selected, SelectionRule
 from models.core.table import Table
-from models.estimators.fit import Fit, fit
+from models.estimators.fit import fit
+from models.estimators.reporting import Fit
 from models.estimators.stepwise import Step, Stepwise, Terms
 from models.likelihood.formulas import Formulas
 
@@ -37,7 +38,7 @@ def check_rule(formulas: Formulas, rule: SelectionRule) -> None:
         raise Refusal(
             "unknown_term", f"`keep` names {listing(unknown)}, and the formula's terms are {listing(labels, 20)}."
         )
-    if rule.criterion == "p_value" and formulas.spec.estimator.method == "bayes":
+    if rule.criterion == "p_value" and formulas.spec.estimator.has_posterior:
         raise not_applicable("A Bayes fit has no p-values. Select by an information criterion.")
     if rule.criterion != "p_value" and formulas.spec.is_pseudo_likelihood:
         raise not_applicable(

@@ -8,7 +8,7 @@ import numpy as np
 
 from models.core.arrays import Array, blocks
 from models.core.records import Refusal
-from models.estimators.catalogue import ESTIMATORS
+from models.estimators.catalogue import point_estimates
 from models.inference.fitted import Fitted
 from models.likelihood.problem import Problem
 from models.optimise.refits import batches
@@ -57,10 +57,10 @@ def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
 
 def _trained(fitted: Fitted, weights: Array) -> Array:
     problem, likelihood = fitted.problem, fitted.likelihood.weighted(weights)
-    if (method := problem.spec.estimator.method) == "mle":
+    if problem.spec.estimator.maximises_likelihood:
         found = fitted.refitter.climb(likelihood, np.tile(fitted.coefficients, (len(weights), 1))).coefficients
     else:
-        found = ESTIMATORS[method].points(replace(problem, likelihood=likelihood))
+        found = point_estimates(replace(problem, likelihood=likelihood))
     if np.isnan(found).any():
         raise Refusal(
             "no_convergence",

@@ -1,6 +1,6 @@
 """What a user asks of a fit."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -92,16 +92,31 @@ class SerialCovariance(Request):
 Covariance = Annotated[PlainCovariance | ClusterCovariance | SerialCovariance, Field(discriminator="type")]
 
 
-class MaximumLikelihood(Request):
+class Method(Request):
+    """An estimator's options, and what it can do. The rest of the code asks for these, never for its name."""
+
+    maximises_likelihood: ClassVar[bool] = False
+    """Its fits have criteria, profiles and likelihood ratios, and Newton's method refits them in batches."""
+    has_posterior: ClassVar[bool] = False
+    """Its intervals are credible ones. It has no p-values, and is not bootstrapped."""
+    is_consistent: ClassVar[bool] = True
+    """It tends to the truth, so data drawn from its fit are like the real ones."""
+    needs_sandwich: ClassVar[bool] = False
+    """The inverse information is not its covariance."""
+
+
+class MaximumLikelihood(Method):
     method: Literal["mle"] = "mle"
+    maximises_likelihood = True
 
 
-class Robust(Request):
+class Robust(Method):
     """The consistent M-estimator, which weights each row by its quantile residual."""
 
     method: Literal["robust"]
     weight_function: WeightFunction = "biweight"
     tuning: Tuning = None
+    needs_sandwich = True
 
 
 class NormalPrior(Request):
@@ -113,7 +128,7 @@ class NormalPrior(Request):
     sd: Annotated[float, Field(ge=1e-100, le=1e100)]
 
 
-class Bayes(Request):
+class Bayes(Method):
     """The posterior of all coefficients."""
 
     method: Literal["bayes"]
@@ -122,6 +137,7 @@ class Bayes(Request):
     loss: Literal["squared", "absolute", "zero_one", "linex"] = "squared"
     linex_a: float | None = None
     """The constant of the LINEX loss, 1 by default. It cannot be 0."""
+    has_posterior = True
 
 
 class GammaPrior(Request):
@@ -131,7 +147,7 @@ class GammaPrior(Request):
     rate: Positive | Literal["empirical"]
 
 
-class TwoStage(Request):
+class TwoStage(Method):
     """IE-BReg and IE-EBReg as published. They shrink slopes, whatever the sample size."""
 
     method: Literal["two_stage"]
@@ -141,6 +157,7 @@ class TwoStage(Request):
     """By default the prior's shape."""
     weight_function: WeightFunction | Literal["none"] = "none"
     tuning: Tuning = None
+    is_consistent = False
 
 
 Estimator = Annotated[MaximumLikelihood | Robust | Bayes | TwoStage, Field(discriminator="method")]
@@ -188,7 +205,7 @@ class ModelOptions(Request):
     def covariance_type(self) -> str:
         asked = self.covariance.type if self.covariance else "observed"
         sampled = self.weights is not None and self.weights.kind == "sampling"
-        if asked in ("observed", "expected") and (sampled or self.estimator.method == "robust"):
+        if asked in ("observed", "expected") and (sampled or self.estimator.needs_sandwich):
             return "sandwich"
         return asked
 

@@ -1,14 +1,14 @@
 """What the analyses share."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from numpy.typing import NDArray
 from pydantic import Field
 
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, Request, not_applicable, quoted
-from models.core.specification import FitSpec
+from models.core.specification import FitSpec, Method
 from models.inference.fitted import Fitted
 from models.inference.results import WithRows
 
@@ -33,19 +33,21 @@ class Answer(NamedTuple):
 
 class Analysis(Request):
     kind: str
-    estimators: ClassVar[tuple[str, ...]] = ("mle",)
+
+    def applies_to(self, estimator: Method) -> bool:
+        return estimator.maximises_likelihood
 
     def check(self, spec: FitSpec) -> None:
         """Refuse, from the fit's specification alone, an analysis that does not apply."""
-        if (method := spec.estimator.method) not in self.estimators:
+        if not self.applies_to(spec.estimator):
             instead = (
                 "Its credible intervals carry its uncertainty"
-                if method == "bayes"
+                if spec.estimator.has_posterior
                 else "`bootstrap` and `sensitivity` do apply"
             )
             raise not_applicable(
                 f"The {self.kind} analysis rests on refits that maximise the likelihood, and this fit's estimator is "
-                f"{quoted(method)}. {instead}; or analyse the same model fitted by `mle`."
+                f"{quoted(spec.estimator.method)}. {instead}; or analyse the same model fitted by `mle`."
             )
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -10,10 +10,10 @@ from scipy.special import ndtr, ndtri
 from models.core.arrays import Array, Mask
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, not_applicable
-from models.core.specification import FitSpec, Level, Seed
+from models.core.specification import FitSpec, Level, Method, Seed
 from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, require_true_likelihood
 from models.diagnostics.drawing import Simulator
-from models.estimators.catalogue import ESTIMATORS
+from models.estimators.catalogue import point_estimates
 from models.estimators.stepwise import reselect
 from models.inference.fitted import Fitted
 from models.inference.resampling import resampled_weights
@@ -44,15 +44,18 @@ class Bootstrap(Analysis):
     level: Level | None = None
     """By default the fit's."""
     seed: Seed = 0
-    estimators: ClassVar[tuple[str, ...]] = ("mle", "robust", "two_stage")
+
+    def applies_to(self, estimator: Method) -> bool:
+        return not estimator.has_posterior
 
     def check(self, spec: FitSpec) -> None:
         super().check(spec)
         if self.resample == "parametric":
             require_true_likelihood(spec, "A parametric bootstrap")
-            if spec.estimator.method == "two_stage":
+            if not spec.estimator.is_consistent:
                 raise not_applicable(
-                    "A `two_stage` fit is biased, so data drawn from it say nothing of its spread. Resample `cases`."
+                    f"A `{spec.estimator.method}` fit is biased, so data drawn from it say nothing of its spread. "
+                    "Resample `cases`."
                 )
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
@@ -104,9 +107,9 @@ def _parametric(fitted: Fitted, rng: np.random.Generator) -> Callable[[int], Lik
 
 def _refitted(fitted: Fitted, likelihood: Likelihood) -> Array:
     """The user's coefficients: NaN where a replicate says nothing of one, and infinite where it runs away."""
-    problem, method = fitted.problem, fitted.model.spec.estimator.method
-    if method != "mle":
-        return ESTIMATORS[method].points(replace(problem, likelihood=likelihood)) @ problem.transform.T
+    problem = fitted.problem
+    if not problem.spec.estimator.maximises_likelihood:
+        return point_estimates(replace(problem, likelihood=likelihood)) @ problem.transform.T
     refits = fitted.refitter.refit(likelihood)
     found: Array = refits.coefficients @ problem.transform.T
     for member, (covariance_factor, runaway) in refits.factors.items():
@@ -177,7 +180,7 @@ def _score_of(ordered: Array, point: float) -> float:
 def _accelerations(fitted: Fitted) -> Array:
     """A sixth of the skewness of each coefficient's influence values. Zero where they are not known."""
     problem, width = fitted.problem, fitted.likelihood.width
-    if fitted.model.spec.estimator.method != "mle":
+    if not problem.spec.estimator.maximises_likelihood:
         return np.zeros(width)
     to_influence = problem.transform @ fitted.covariance_factor @ fitted.covariance_factor.T
     totals = np.zeros((width, 0 if problem.clusters is None else problem.clusters.max() + 1))

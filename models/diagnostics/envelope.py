@@ -43,7 +43,7 @@ class Envelope(Analysis):
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         fitted = fitted.repeated()
-        own = residual_columns(fitted, (self.residual,))[self.residual]
+        own = residual_columns(fitted.problem, fitted.coefficients, (self.residual,))[self.residual]
         order, ranks = (np.argsort(own), _ranks(len(own), min(_MOST_RANKS, _MOST_KEPT // self.replicates)))
         simulated = refitted_residuals(fitted, self.replicates, self.seed, progress)
         curves = np.concatenate(

@@ -42,7 +42,8 @@ def distances(quantile_residuals: Array) -> Array:
 
 
 def own_distances(fitted: Fitted) -> Array:
-    return np.asarray(distances(residual_columns(fitted.repeated(), ("quantile",))["quantile"][None])[0])
+    residuals = residual_columns(fitted.repeated().problem, fitted.coefficients, ("quantile",))
+    return np.asarray(distances(residuals["quantile"][None])[0])
 
 
 class GoodnessOfFit(Analysis):

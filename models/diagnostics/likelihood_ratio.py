@@ -24,7 +24,7 @@ class LikelihoodRatio(Record):
 def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     for spec in (larger.model.spec, smaller.model.spec):
         require_true_likelihood(spec, "A likelihood-ratio test")
-        if spec.estimator.method != "mle":
+        if not spec.estimator.maximises_likelihood:
             raise not_applicable(
                 f"A likelihood-ratio test compares maxima, and one fit's estimator is {quoted(spec.estimator.method)}."
             )

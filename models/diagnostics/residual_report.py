@@ -33,7 +33,7 @@ class ResidualReport(Record):
 @quietly()
 def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
     problem, observations = fitted.problem, fitted.likelihood.observations
-    columns = residual_columns(fitted, ("observed", "median", *get_args(ResidualKind)))
+    columns = residual_columns(fitted.problem, fitted.coefficients, ("observed", "median", *get_args(ResidualKind)))
     case_weights, exact = observations.case_weights[0], observations.exact[0]
     observed, median = columns["observed"], columns["median"]
     deviance, df = case_weights @ columns["unit_deviance"] ** 2, problem.n - problem.plans[0].width

@@ -1,6 +1,6 @@
 """Refit with some rows dropped or replaced, as in the inverted exponential paper's Cases 1 to 5."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -57,7 +57,6 @@ class SensitivityResult(Findings):
 class Sensitivity(Analysis):
     kind: Literal["sensitivity"]
     scenarios: Annotated[list[Drop | Replace], Field(min_length=1, max_length=100)]
-    estimators: ClassVar[tuple[str, ...]] = ("mle", "robust", "bayes", "two_stage")
 
     def check(self, spec: FitSpec) -> None:
         if isinstance(spec.censoring, IntervalCensoring) and any(isinstance(each, Replace) for each in self.scenarios):
@@ -68,7 +67,7 @@ class Sensitivity(Analysis):
             for _, rows in scenario:
                 if absent := np.setdiff1d(rows, fitted.problem.table.rows).tolist():
                     raise Refusal("unknown_row", f"The fit did not use row {listing(absent)}. Rows count from 1.")
-        base, results = fit_measures(fitted), []
+        base, results = fit_measures(fitted.problem, fitted.coefficients), []
         for done, scenario in enumerate(self.scenarios, 1):
             try:
                 results.append(_refit(fitted, scenario, base))
@@ -95,7 +94,7 @@ def _refit(fitted: Fitted, scenario: Drop | Replace, base: dict[str, Number]) ->
     # The same knots and levels, so that each coefficient keeps its meaning.
     problem = prepare(fitted.problem.formulas, _changed(fitted.problem, scenario), Limits(), fitted.model.plans)
     new = fit(problem)
-    measures = fit_measures(Fitted(problem, new.model))
+    measures = fit_measures(problem, problem.whitened(new.model.estimate))
     return ScenarioResult(
         scenario=scenario,
         outcome=new.result.outcome,

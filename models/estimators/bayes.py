@@ -8,17 +8,36 @@ from scipy.special import logsumexp, softmax
 
 from models.core.arrays import Array
 from models.core.progress import Progress
-from models.core.records import Note, Refusal
+from models.core.records import Note, Refusal, not_applicable, quoted
 from models.core.specification import Bayes
-from models.estimators.estimate import Estimate
+from models.estimators.estimate import Estimate, check_linex
 from models.estimators.posterior import Draws, Posterior
 from models.estimators.priors import Prior, given_prior, weak_prior
 from models.inference.results import Extras, UsedPrior
+from models.likelihood.formulas import Formulas
 from models.likelihood.problem import Problem
 from models.numerics.weighted import weighted_quantiles
 from models.optimise.search import find_maximum
 
 KEPT_DRAWS = 2_000
+
+
+def check_bayes(formulas: Formulas) -> None:
+    spec, family, estimator = formulas.spec, formulas.family, formulas.spec.estimator
+    assert isinstance(estimator, Bayes)
+    check_linex(estimator.loss, estimator.linex_a)
+    if spec.covariance_type != "observed":
+        raise not_applicable(
+            "A posterior has its own covariance, and takes rows as independent and equal. Leave "
+            "out `covariance` and sampling weights, or use `mle`."
+        )
+    if estimator.prior == "flat" and (not family.one_peak or spec.truncation):
+        cause = "a truncated model" if family.one_peak else quoted(family.name)
+        raise Refusal(
+            "improper_posterior",
+            f"A `flat` prior can give an improper posterior for {cause}, whose likelihood need "
+            "not vanish at the limits of its parameters. Use the `weak` prior.",
+        )
 
 
 def bayes(problem: Problem, progress: Progress) -> Estimate:

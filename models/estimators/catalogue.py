@@ -1,45 +1,63 @@
-"""The estimators by name, each in full and as a bare point for refits."""
+"""The estimators by name. What each can do is declared with its options, in `core/specification.py`."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from models.core.arrays import Array
 from models.core.progress import Progress, unreported
 from models.core.records import Refusal
-from models.estimators.bayes import bayes
+from models.core.specification import Estimator
+from models.distributions.family import Family
+from models.estimators.bayes import bayes, check_bayes
 from models.estimators.estimate import Estimate
-from models.estimators.maximum_likelihood import maximum_likelihood
-from models.estimators.robust import robust, robust_point
-from models.estimators.two_stage import two_stage, two_stage_point
+from models.estimators.maximum_likelihood import maximum_likelihood, maximum_likelihood_point
+from models.estimators.robust import check_robust, robust, robust_point
+from models.estimators.two_stage import check_two_stage, two_stage, two_stage_point
+from models.likelihood.formulas import Formulas
 from models.likelihood.problem import Problem
-from models.optimise.search import find_maximum
+
+_SEARCH_EFFORT = 50
+"""About how many single climbs the global search costs."""
+_SLOW_EFFORT = 100
+"""The same for an estimator that draws, bootstraps or starts from a trimmed regression."""
 
 
-@dataclass(frozen=True)
-class Estimator:
+class Procedure(NamedTuple):
     estimate: Callable[[Problem, Progress], Estimate]
     point: Callable[[Problem], Array]
-
-    def points(self, problem: Problem) -> Array:
-        """One by one, for each member of a batch of responses or weights. NaN for a member that fails."""
-        observations = problem.likelihood.observations
-        found = np.full((observations.size, problem.likelihood.width), np.nan)
-        for member in range(observations.size):
-            own = problem.member(member).likelihood
-            rows = np.flatnonzero(own.observations.case_weights[0])
-            with suppress(Refusal):
-                found[member] = self.point(replace(problem, likelihood=own.take(rows), table=problem.table.take(rows)))
-        return found
+    """The whitened coefficients alone, for refits."""
+    check: Callable[[Formulas], None] = lambda _: None
+    """Refuses the options that it cannot work with."""
+    effort: int = _SLOW_EFFORT
 
 
-ESTIMATORS = {
-    "mle": Estimator(
-        maximum_likelihood, lambda problem: find_maximum(problem.likelihood, problem.intercepts).coefficients
-    ),
-    "robust": Estimator(robust, robust_point),
-    "bayes": Estimator(bayes, lambda problem: bayes(problem, unreported).coefficients),
-    "two_stage": Estimator(two_stage, two_stage_point),
+PROCEDURES = {
+    "mle": Procedure(maximum_likelihood, maximum_likelihood_point, effort=1),
+    "robust": Procedure(robust, robust_point, check_robust),
+    "bayes": Procedure(bayes, lambda problem: bayes(problem, unreported).coefficients, check_bayes),
+    "two_stage": Procedure(two_stage, two_stage_point, check_two_stage),
 }
+
+
+def fit_effort(family: Family, estimator: Estimator) -> int:
+    """About what a row costs, where it costs 1 in the simplest fit."""
+    return (1 if family.one_peak else _SEARCH_EFFORT) * PROCEDURES[estimator.method].effort
+
+
+def point_estimate(problem: Problem) -> Array:
+    return PROCEDURES[problem.spec.estimator.method].point(problem)
+
+
+def point_estimates(problem: Problem) -> Array:
+    """[member, coefficient], for a batch of responses or weights. NaN for a member that fails."""
+    found = np.full((problem.likelihood.observations.size, problem.likelihood.width), np.nan)
+    for member in range(len(found)):
+        own = problem.member(member).likelihood
+        rows = np.flatnonzero(own.observations.case_weights[0])
+        with suppress(Refusal):
+            found[member] = point_estimate(replace(problem, likelihood=own.take(rows), table=problem.table.take(rows)))
+    return found

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from models.core.records import Refusal, not_applicable, quoted
-from models.core.specification import Bayes, Robust, TwoStage
-from models.estimators.weighting import Weighting
+from models.estimators.catalogue import PROCEDURES
 from models.likelihood.formulas import Formulas
 from models.likelihood.problem import too_few_rows
 
@@ -24,35 +23,10 @@ def check_columns(formulas: Formulas, n_rows: int, text_columns: Mapping[str, st
 
 
 def check_options(formulas: Formulas) -> None:
-    spec, family, estimator = formulas.spec, formulas.family, formulas.spec.estimator
-    covariance = spec.covariance.type if spec.covariance else None
-    if covariance == "expected" and spec.censoring:
+    spec = formulas.spec
+    if spec.covariance and spec.covariance.type == "expected" and spec.censoring:
         raise not_applicable(
             "The expected information of censored rows depends on how they came to be censored. "
             "Use the `observed` covariance."
         )
-    if isinstance(estimator, Robust | TwoStage):
-        Weighting.of(estimator.weight_function, estimator.tuning)
-    if (
-        isinstance(estimator, Bayes | TwoStage)
-        and estimator.linex_a is not None
-        and (estimator.loss != "linex" or not estimator.linex_a)
-    ):
-        raise Refusal("invalid_request", "`linex_a` goes with the `linex` loss, and cannot be 0.")
-    if isinstance(estimator, TwoStage) and (family.name != "inverse_exponential" or spec.censoring or spec.truncation):
-        raise not_applicable(
-            "The `two_stage` estimator is defined for `inverse_exponential` with exact rows alone. "
-            "For another family, or for censored or truncated rows, use `bayes`."
-        )
-    if isinstance(estimator, Bayes) and (spec.is_pseudo_likelihood or covariance not in (None, "observed")):
-        raise not_applicable(
-            "A posterior has its own covariance, and takes rows as independent and equal. Leave "
-            "out `covariance` and sampling weights, or use `mle`."
-        )
-    if isinstance(estimator, Bayes) and estimator.prior == "flat" and (not family.one_peak or spec.truncation):
-        cause = "a truncated model" if family.one_peak else quoted(family.name)
-        raise Refusal(
-            "improper_posterior",
-            f"A `flat` prior can give an improper posterior for {cause}, whose likelihood need "
-            "not vanish at the limits of its parameters. Use the `weak` prior.",
-        )
+    PROCEDURES[spec.estimator.method].check(formulas)

@@ -1,9 +1,9 @@
-"""What every estimator gives back."""
+"""What the estimators share."""
 
 from dataclasses import dataclass, field
 
 from models.core.arrays import Array
-from models.core.records import Note
+from models.core.records import Note, Refusal
 from models.inference.results import Extras
 
 
@@ -26,3 +26,8 @@ class Estimate:
     row_weights: Array | None = None
     extras: Extras = field(default_factory=Extras)
     notes: list[Note] = field(default_factory=list)
+
+
+def check_linex(loss: str, linex_a: float | None) -> None:
+    if linex_a is not None and (loss != "linex" or not linex_a):
+        raise Refusal("invalid_request", "`linex_a` goes with the `linex` loss, and cannot be 0.")

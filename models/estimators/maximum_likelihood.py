@@ -1,5 +1,6 @@
 """Maximum likelihood, with each kind of covariance."""
 
+from models.core.arrays import Array
 from models.core.progress import Progress
 from models.estimators.estimate import Estimate
 from models.inference.calibration import bias_shift, jackknife_factor
@@ -20,3 +21,7 @@ def maximum_likelihood(problem: Problem, progress: Progress) -> Estimate:
     wider = jackknife_factor(problem, top.coefficients) if top.converged else None
     bias = bias_shift(problem, top.coefficients[None], top.covariance_factor[None])[0]
     return Estimate(top.coefficients, covariance_factor, top.iterations, top.value, top.runaway, wider, bias)
+
+
+def maximum_likelihood_point(problem: Problem) -> Array:
+    return find_maximum(problem.likelihood, problem.intercepts).coefficients

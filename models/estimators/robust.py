@@ -17,6 +17,7 @@ from models.estimators.estimate import Estimate
 from models.estimators.robust_start import covariate_weights, robust_start
 from models.estimators.weighting import Weighting
 from models.inference.covariance import sandwich_factor
+from models.likelihood.formulas import Formulas
 from models.likelihood.likelihood import Likelihood, row_logliks
 from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem
@@ -209,6 +210,12 @@ def _is_representative(pilot: Likelihood) -> bool:
     """Whether a subsample has enough of every level."""
     ones = np.ones((1, len(pilot)))
     return all(np.linalg.eigvalsh(design.gram(ones)[0])[:1].sum() > 10 for design in pilot.designs if design.width)
+
+
+def check_robust(formulas: Formulas) -> None:
+    estimator = formulas.spec.estimator
+    assert isinstance(estimator, Robust)
+    Weighting.of(estimator.weight_function, estimator.tuning)
 
 
 def robust_point(problem: Problem) -> Array:

@@ -13,8 +13,9 @@ from models.core.progress import Progress, unreported
 from models.core.records import Number, Record, Refusal
 from models.core.specification import Limits, SelectionRule
 from models.core.table import Table
-from models.estimators.catalogue import ESTIMATORS
-from models.estimators.fit import fit, term_tests
+from models.estimators.catalogue import point_estimate
+from models.estimators.fit import fit
+from models.estimators.reporting import term_tests
 from models.formula.syntax import label
 from models.formula.terms import Term
 from models.inference.fitted import Fitted
@@ -61,7 +62,7 @@ class Stepwise:
         """The log-likelihood, and the numbers of coefficients and rows."""
         if terms not in self.known:
             problem = self.problem(terms)
-            point, likelihood = ESTIMATORS[problem.spec.estimator.method].point(problem), problem.likelihood
+            point, likelihood = point_estimate(problem), problem.likelihood
             self.known[terms] = (
                 float(likelihood.values(point[None])[0] + likelihood.jacobian[0]),
                 likelihood.width,
@@ -159,9 +160,7 @@ def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
         search = Stepwise(full, model.selection.rule, table, Limits())
         with suppress(Refusal):
             own = search.problem(terms := search.run()[0])
-            values = dict(
-                zip(own.labels, own.transform @ ESTIMATORS[model.spec.estimator.method].point(own), strict=True)
-            )
+            values = dict(zip(own.labels, own.transform @ point_estimate(own), strict=True))
             chosen.append(kept := search.labels(terms))
             line[:] = [
                 values.get(name, np.nan if name[0] != "scale" or owners.get(name[1]) in kept else 0)

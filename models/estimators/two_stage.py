@@ -6,14 +6,18 @@ import numpy as np
 from scipy.special import gammaln
 
 from models.core.arrays import Array
-from models.core.progress import Progress
-from models.core.records import Note, Refusal
-from models.core.specification import TwoStage
+from models.core.progress import Progress, unreported
+from models.core.records import Note, Refusal, not_applicable
+from models.core.specification import MaximumLikelihood, TwoStage
 from models.distributions.catalogue import FAMILIES
-from models.estimators.estimate import Estimate
+from models.estimators.estimate import Estimate, check_linex
+from models.estimators.maximum_likelihood import maximum_likelihood
+from models.estimators.reporting import reported
 from models.estimators.weighting import Weighting
+from models.inference.measures import fit_measures
 from models.inference.resampling import resampled_weights
 from models.inference.results import Extras, UsedPrior
+from models.likelihood.formulas import Formulas
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.numerics.design import Design
@@ -42,6 +46,18 @@ class _Fits:
     steps: int
 
 
+def check_two_stage(formulas: Formulas) -> None:
+    spec, estimator = formulas.spec, formulas.spec.estimator
+    assert isinstance(estimator, TwoStage)
+    Weighting.of(estimator.weight_function, estimator.tuning)
+    check_linex(estimator.loss, estimator.linex_a)
+    if formulas.family.name != "inverse_exponential" or spec.censoring or spec.truncation:
+        raise not_applicable(
+            "The `two_stage` estimator is defined for `inverse_exponential` with exact rows alone. "
+            "For another family, or for censored or truncated rows, use `bayes`."
+        )
+
+
 def two_stage_point(problem: Problem) -> Array:
     return np.asarray(_checked_fit(problem).coefficients[0])
 
@@ -67,7 +83,12 @@ def two_stage(problem: Problem, progress: Progress) -> Estimate:
         )
         notes.append(Note(code="replicates_failed", message=message, count=failures))
     covariance_factor = np.linalg.qr((found - found.mean(axis=0)) / np.sqrt(len(found) - 1)).R.T
-    extras = Extras(prior=UsedPrior(shape=own.shape.item(), rate=own.rate.item()))
+    plain = problem.asking(estimator=MaximumLikelihood())
+    extras = Extras(
+        prior=UsedPrior(shape=own.shape.item(), rate=own.rate.item()),
+        maximum_likelihood=reported(plain, maximum_likelihood(plain, unreported)).result.coefficients,
+        measures=fit_measures(problem, own.coefficients[0]),
+    )
     return Estimate(
         own.coefficients[0], covariance_factor, own.steps, row_weights=own.weights[0], extras=extras, notes=notes
     )

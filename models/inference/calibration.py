@@ -56,7 +56,7 @@ def coefficient_student(problem: Problem) -> Student:
     df = max(problem.n - problem.plans[0].width, 1)
     inflation = float(np.sqrt(problem.n / df))
     if problem.clusters is not None:
-        jackknifed = problem.clusters.max() < _FEW_CLUSTERS and problem.spec.estimator.method == "mle"
+        jackknifed = problem.clusters.max() < _FEW_CLUSTERS and problem.spec.estimator.maximises_likelihood
         return Student(df=min(df, int(problem.clusters.max())), inflation=1 if jackknifed else inflation)
     return Student(df=df, inflation=inflation)
 

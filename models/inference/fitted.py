@@ -41,7 +41,7 @@ class Fitted:
         if (
             self.model.spec.covariance_type == "observed"
             or self.model.at_boundary
-            or self.model.spec.estimator.method != "mle"
+            or not self.model.spec.estimator.maximises_likelihood
         ):
             return self.problem.whitened(self.model.covariance_factor)
         information = self.likelihood(self.coefficients[None]).information[0]

@@ -4,8 +4,8 @@ import numpy as np
 
 from models.core.arrays import Array
 from models.core.records import Number, Record
-from models.inference.fitted import Fitted
 from models.inference.results import Criteria
+from models.likelihood.problem import Problem
 from models.likelihood.residuals import Residuals
 
 
@@ -31,26 +31,22 @@ def accuracy(observed: Array, median: Array, case_weights: Array) -> Accuracy:
     )
 
 
-def residual_columns(fitted: Fitted, names: tuple[str, ...]) -> dict[str, Array]:
-    rng = np.random.default_rng(fitted.model.spec.seed)
-    columns: dict[str, Array] = {name: np.empty(len(fitted.likelihood)) for name in names}
-    for rows, part in fitted.likelihood.parts:
-        residuals = Residuals.of(part, fitted.coefficients[None], rng)
+def residual_columns(problem: Problem, coefficients: Array, names: tuple[str, ...]) -> dict[str, Array]:
+    rng = np.random.default_rng(problem.spec.seed)
+    columns: dict[str, Array] = {name: np.empty(len(problem.likelihood)) for name in names}
+    for rows, part in problem.likelihood.parts:
+        residuals = Residuals.of(part, coefficients[None], rng)
         for name, column in columns.items():
             column[rows] = getattr(residuals, name)
     return columns
 
 
-def fit_measures(fitted: Fitted) -> dict[str, Number]:
+def fit_measures(problem: Problem, coefficients: Array) -> dict[str, Number]:
     """The figures of the inverted exponential paper's tables."""
-    problem, likelihood, case_weights = (
-        fitted.problem,
-        fitted.likelihood,
-        fitted.likelihood.observations.case_weights[0],
-    )
-    columns = residual_columns(fitted, ("observed", "median", "unit_deviance"))
+    likelihood, case_weights = problem.likelihood, problem.likelihood.observations.case_weights[0]
+    columns = residual_columns(problem, coefficients, ("observed", "median", "unit_deviance"))
     deviance = float(case_weights @ columns["unit_deviance"] ** 2)
-    loglik = float(likelihood.values(fitted.coefficients[None])[0] + likelihood.jacobian[0])
+    loglik = float(likelihood.values(coefficients[None])[0] + likelihood.jacobian[0])
     return {
         "loglik": loglik,
         "aic": Criteria.of(loglik, likelihood.width, problem.n).aic,

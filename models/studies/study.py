@@ -16,6 +16,7 @@ from models.distributions.catalogue import family_named
 from models.distributions.evaluation import linked
 from models.distributions.family import Family
 from models.distributions.quantiles import log_quantiles
+from models.estimators.catalogue import fit_effort
 from models.estimators.checks import check_columns
 from models.estimators.fit import fit
 from models.formula.plan import INTERCEPT
@@ -91,11 +92,7 @@ class Study:
     @property
     def effort(self) -> int:
         """About what a row costs, where a row of the simplest study costs 1."""
-        return (
-            (1 + len(self.truth) // 5)
-            * (1 if self.family.one_peak else 8)
-            * (1 if self.spec.estimator.method == "mle" else 100)
-        )
+        return (1 + len(self.truth) // 5) * fit_effort(self.family, self.spec.estimator)
 
     @property
     def work(self) -> float:
@@ -124,7 +121,7 @@ class Study:
             problem = problem if problem is not None and len(problem.table) == n else self._problem(n)
             drawn = self._draw(problem, np.random.default_rng([self.spec.seed, n, first, 1]), count)
             batch = replace(problem, likelihood=problem.likelihood.given(drawn))
-            found = self._batched(batch) if self.spec.estimator.method == "mle" else self._one_by_one(batch, first)
+            found = self._batched(batch) if self.spec.estimator.maximises_likelihood else self._one_by_one(batch, first)
             estimate, lower, upper = self._reported(found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))])
             truth = self._reported(self.truth)
             error, length = estimate - truth, upper - lower
