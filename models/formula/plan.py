@@ -17,6 +17,7 @@ from models.formula.functions import FACTORS, evaluate, learn, options
 from models.formula.syntax import Call, Expression, Name, broken, columns_in, label
 from models.formula.terms import RightSide
 from models.numerics.design import Columns, Indicators
+from models.numerics.predictor import spans_of
 
 INTERCEPT = "Intercept"
 MOST_DENSE_CELLS = 24
@@ -101,9 +102,8 @@ class Plan:
     @cached_property
     def spans(self) -> dict[str, slice]:
         """The columns of each term, by the term's label."""
-        ends = np.cumsum([self.intercept, *(term.width for term in self.terms)]).tolist()
         labels = [":".join(label(self.variables[v].expression) for v in t.variables) for t in self.terms]
-        return dict(zip(labels, map(slice, ends, ends[1:]), strict=True))
+        return dict(zip(labels, spans_of((term.width for term in self.terms), int(self.intercept)), strict=True))
 
     def offset(self, table: Table) -> Array | None:
         return np.sum([evaluate(node, table) for node in self.offsets], axis=0) if self.offsets else None

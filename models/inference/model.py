@@ -13,6 +13,7 @@ from models.distributions.catalogue import family_named
 from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels
 from models.inference.calibration import Student
+from models.numerics.predictor import spans_of
 
 
 class Model(Request):
@@ -57,8 +58,7 @@ class Model(Request):
 
     @cached_property
     def spans(self) -> list[slice]:
-        ends = np.cumsum([0, *(plan.width for plan in self.plans)]).tolist()
-        return list(map(slice, ends, ends[1:]))
+        return spans_of(plan.width for plan in self.plans)
 
     @cached_property
     def inputs(self) -> list[str]:

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 
 from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Mask, Rows, blocks, in_parallel
 from models.distributions.family import Family
 from models.likelihood.observations import Observations
-from models.numerics.design import Design
 from models.numerics.jets import Jet, constants, piecewise, variables
 from models.numerics.newton import Evaluation
+from models.numerics.predictor import LinearPredictors
 from models.numerics.special import log1mexp
 
 _FEW_MEMBERS = 8
@@ -48,26 +47,25 @@ def row_logliks(family: Family, observations: Observations, predictors: Sequence
 
 
 @dataclass(frozen=True)
-class Likelihood:
-    """Coefficients are those of the designs, one line for each member of a batch."""
+class Likelihood(LinearPredictors):
+    """Coefficients are those of the designs, as [member, coefficient] for a batch of fits."""
 
     family: Family
     observations: Observations
-    designs: tuple[Design, ...]
-    offsets: tuple[Array | None, ...]
 
     def __len__(self) -> int:
         return len(self.observations)
 
-    @cached_property
-    def spans(self) -> list[slice]:
-        """Where each parameter's coefficients lie."""
-        ends = [0, *accumulate(design.width for design in self.designs)]
-        return list(map(slice, ends, ends[1:]))
+    @property
+    def scale_span(self) -> slice:
+        return self.family.scale_of(self.spans)
 
     @property
-    def width(self) -> int:
-        return int(self.spans[-1].stop)
+    def is_shape(self) -> Mask:
+        """For each coefficient, whether it belongs to a shape."""
+        found = np.ones(self.width, dtype=bool)
+        found[self.scale_span] = False
+        return found
 
     @property
     def size(self) -> float:
@@ -86,7 +84,7 @@ class Likelihood:
             return self
         designs = tuple(design.take(rows) for design in self.designs)
         offsets = tuple(None if offset is None else offset[rows] for offset in self.offsets)
-        return Likelihood(self.family, self.observations.take(rows), designs, offsets)
+        return Likelihood(designs, offsets, self.family, self.observations.take(rows))
 
     def given(self, observations: Observations) -> "Likelihood":
         return replace(self, observations=observations)
@@ -103,10 +101,6 @@ class Likelihood:
     @cached_property
     def _wide_parts(self) -> list["Likelihood"]:
         return [self.take(rows) for rows in blocks(len(self), WIDE_BLOCK)]
-
-    def predictors(self, coefficients: Array) -> list[Array]:
-        lines = [d.times(coefficients[:, span]) for d, span in zip(self.designs, self.spans, strict=True)]
-        return [line if extra is None else line + extra for line, extra in zip(lines, self.offsets, strict=True)]
 
     def rows(self, coefficients: Array, *, derivatives: bool = True) -> Jet:
         """Each row's own log-likelihood, with its derivatives in the linear predictors."""
@@ -164,10 +158,6 @@ class Likelihood:
         for span in spans[1:]:
             hessian[:, span, : span.start] = hessian[:, : span.start, span].mT
         return Evaluation(value, gradient, -hessian)
-
-    def by_coefficient(self, slopes: dict[int, Array]) -> Array:
-        """One member's row derivatives in the predictors, as a line for each coefficient."""
-        return np.concatenate([d.matrix() * slopes.get(i, 0.0) for i, d in enumerate(self.designs)])
 
     def scores(self, coefficients: Array) -> Array:
         """Each row's unweighted score, as a line for each coefficient."""

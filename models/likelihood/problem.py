@@ -113,7 +113,7 @@ def prepare(
         for plan in plans
     ]
     designs = tuple(part.design for part in whitened)
-    likelihood = Likelihood(formulas.family, observations, designs, tuple(plan.offset(used) for plan in plans))
+    likelihood = Likelihood(designs, tuple(plan.offset(used) for plan in plans), formulas.family, observations)
     transform, intercepts = _side_by_side(whitened, likelihood)
     notes += _coded_integers(plans, used)
     return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, intercepts, n_dropped, notes)

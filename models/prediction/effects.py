@@ -131,8 +131,8 @@ def _average(model: Model, table: Table, case_weights: Array, quantity: Quantity
             * share[span]
         )
         firm, loose = (
-            firm + rows.along(own, model.covariance_factor) @ slope[0],
-            loose + rows.along(own, model.runaway_factor) @ slope[0],
+            firm + rows.along(own.first, model.covariance_factor) @ slope[0],
+            loose + rows.along(own.first, model.runaway_factor) @ slope[0],
         )
     return _Average(value, centre, firm, loose, draws)
 

@@ -12,13 +12,15 @@ from models.core.records import Note, row_notes
 from models.core.table import Table, require_columns
 from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
 from models.inference.model import Model
-from models.numerics.design import Design
 from models.numerics.jets import Jet, constants, variables
+from models.numerics.predictor import LinearPredictors
 from models.numerics.special import LOG_ROOT_2PI
 from models.optimise.maximum import is_runaway
 from models.prediction.quantities import Distribution, NewObservation, Quantity, log_point, natural, point_columns
 
 _SIDES = np.array([[-1.0], [1.0]])
+_BLOCK_CELLS = 200 * BLOCK
+"""Rows times coefficients, so that a wide model's derivatives stay a few megabytes."""
 _QUADRATURES = ("mean", "variance", "restricted_mean")
 
 
@@ -30,17 +32,11 @@ class Predicted:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(LinearPredictors):
     """A model's designs on some complete rows."""
 
     model: Model
     table: Table
-    designs: Sequence[Design]
-    offsets: Sequence[Array | None]
-
-    def predictors(self, coefficients: Array) -> list[Array]:
-        lines = [d.times(coefficients[:, span]) for d, span in zip(self.designs, self.model.spans, strict=True)]
-        return [line if extra is None else line + extra for line, extra in zip(lines, self.offsets, strict=True)]
 
     @lazy
     def fitted(self) -> list[Array]:
@@ -50,37 +46,26 @@ class Rows:
     def unbiased(self) -> list[Array]:
         return self.predictors(self.model.unbiased[None])
 
-    def along(self, quantity: Jet, directions: Array) -> Array:
-        """A quantity's derivative along each column of `directions`, for each row."""
-        total = np.zeros((directions.shape[1], len(self.table)))
-        for i, slope in quantity.first.items():
-            total += self.designs[i].times(directions[self.model.spans[i]].T) * slope
-        return total
-
     def standard_error(self, quantity: Jet) -> Array:
         """By the delta method. NaN for a quantity that depends on a coefficient that runs away."""
-        firm = self.along(quantity, self.model.covariance_factor)
+        firm = self.along(quantity.first, self.model.covariance_factor)
         error: Array = np.sqrt(np.vecdot(firm.T, firm.T))
         if self.model.at_boundary:
             runs_away = is_runaway(self.model.covariance_factor, self.model.runaway_factor)
             on_shape = any(i and runs_away[self.model.spans[i]].any() for i in quantity.first)
-            error[on_shape | is_runaway(firm.T, self.along(quantity, self.model.runaway_factor).T)] = np.nan
+            error[on_shape | is_runaway(firm.T, self.along(quantity.first, self.model.runaway_factor).T)] = np.nan
         return error
 
 
 def row_blocks(model: Model, table: Table, size: int = BLOCK) -> Iterator[tuple[slice, Rows]]:
     columns = [plan.columns(table) for plan in model.plans]
     offsets = [plan.offset(table) for plan in model.plans]
-    for rows in blocks(len(table), max(1, min(size, 200 * BLOCK // len(model.coefficients)))):
-        own_offsets = [None if offset is None else offset[rows] for offset in offsets]
+    for rows in blocks(len(table), max(1, min(size, _BLOCK_CELLS // len(model.coefficients)))):
+        designs = tuple(part.take(rows) for part in columns)
+        own_offsets = tuple(None if offset is None else offset[rows] for offset in offsets)
         yield (
             rows,
-            Rows(
-                model,
-                table if rows.stop - rows.start == len(table) else table.take(rows),
-                [part.take(rows) for part in columns],
-                own_offsets,
-            ),
+            Rows(designs, own_offsets, model, table if rows.stop - rows.start == len(table) else table.take(rows)),
         )
 
 

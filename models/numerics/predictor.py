@@ -1,0 +1,48 @@
+"""The linear predictors of a model's parameters, each a design times its coefficients plus an offset."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from models.core.arrays import Array
+from models.core.lazy import lazy
+from models.numerics.design import Design
+
+
+def spans_of(widths: Iterable[int], start: int = 0) -> list[slice]:
+    """Where runs of these widths lie, one after another."""
+    ends = list(accumulate(widths, initial=start))
+    return list(map(slice, ends, ends[1:]))
+
+
+@dataclass(frozen=True)
+class LinearPredictors:
+    designs: tuple[Design, ...]
+    offsets: tuple[Array | None, ...]
+
+    @lazy
+    def spans(self) -> list[slice]:
+        """Where each parameter's coefficients lie."""
+        return spans_of(design.width for design in self.designs)
+
+    @property
+    def width(self) -> int:
+        return int(self.spans[-1].stop)
+
+    def predictors(self, coefficients: Array) -> list[Array]:
+        """From [member, coefficient], each parameter's [member, row]. A constant one has a single row."""
+        products = [d.times(coefficients[:, span]) for d, span in zip(self.designs, self.spans, strict=True)]
+        return [own if offset is None else own + offset for own, offset in zip(products, self.offsets, strict=True)]
+
+    def by_coefficient(self, slopes: dict[int, Array]) -> Array:
+        """From each row's derivatives in the predictors, those in the coefficients: [coefficient, row]."""
+        return np.concatenate([d.matrix() * slopes.get(i, 0.0) for i, d in enumerate(self.designs)])
+
+    def along(self, slopes: dict[int, Array], directions: Array) -> Array:
+        """The same along the columns of `directions`, with no full design made: [direction, row]."""
+        total = np.zeros((directions.shape[1], self.designs[0].dense.shape[1]))
+        for i, slope in slopes.items():
+            total += self.designs[i].times(directions[self.spans[i]].T) * slope
+        return total
