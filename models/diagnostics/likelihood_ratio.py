@@ -88,7 +88,7 @@ def _terms_nest(larger: Likelihood, smaller: Likelihood, way: Reduction) -> bool
             strict=True,
         )
     )
-    if any(np.ptp(own[name]) > 1e-9 for name in smaller.family.parameters[1:] if name not in way.shapes):
+    if any(np.ptp(own[name]) > 1e-9 for name in smaller.family.shape_names if name not in way.shapes):
         return False
     targets = {theirs: own[name] for name, theirs in way.shapes.items()} | {"scale": own["scale"] + way.rescaled}
     return all(

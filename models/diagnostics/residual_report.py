@@ -36,7 +36,7 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
     columns = residual_columns(fitted.problem, fitted.coefficients, ("observed", "median", *get_args(ResidualKind)))
     case_weights, exact = observations.case_weights[0], observations.exact[0]
     observed, median = columns["observed"], columns["median"]
-    deviance, df = case_weights @ columns["unit_deviance"] ** 2, problem.n - problem.plans[0].width
+    deviance, df = case_weights @ columns["unit_deviance"] ** 2, problem.n - problem.scale_plan.width
     order = problem.time_order
     if problem.has_frequencies and problem.n <= MOST_REPEATED_ROWS:
         order = np.repeat(order, case_weights[order].astype(int))
@@ -61,7 +61,7 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
 
 
 def _glm_deviance(fitted: Fitted, y: Array) -> float | None:
-    mean = np.exp(fitted.likelihood.predictors(fitted.coefficients[None])[0][0])
+    mean = np.exp(fitted.problem.family.scale_of(fitted.likelihood.predictors(fitted.coefficients[None]))[0])
     case_weights = fitted.likelihood.observations.case_weights[0]
     match fitted.problem.family.name:
         case "gamma":

@@ -70,7 +70,7 @@ def linked(family: Family, name: str, natural: float) -> Array:
 def evaluate(family: Family, spec: EvaluationSpec) -> Evaluated:
     predictors = linked_parameters(family, spec.parameters)
     shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]
-    log_scale = predictors[0].item()
+    log_scale = family.scale_of(predictors).item()
     found = {} if spec.at is None else functions_at(family, np.array(spec.at), predictors)
     if spec.p is not None:
         found["quantile"] = np.exp(log_scale + standard_quantile(family, logit(np.array(spec.p)), shapes))

@@ -1,13 +1,16 @@
 """What a family is: its shapes, their links, and a law at t = log(y / scale)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from models.core.arrays import Array
 from models.distributions.laws import Curve, Law
 from models.numerics.jets import Jet
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,11 @@ class Shape:
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """`law_at` takes the curve t and then each shape, on the scale of its link."""
+    """`law_at` takes the curve t and then each shape, on the scale of its link.
+
+    Plans, designs and predictors are kept in the order of `parameters`. Only the family knows which of them
+    has which role: ask it with `scale_of` and `shapes_of`.
+    """
 
     name: str
     cdf: str
@@ -57,26 +64,46 @@ class Family:
     baseline: str | None = None
     generator: str | None = None
 
+    def scale_of(self, by_parameter: Sequence[Part]) -> Part:
+        """The part that belongs to the scale, which the main formula models."""
+        return by_parameter[0]
+
+    def shapes_of(self, by_parameter: Sequence[Part]) -> Sequence[Part]:
+        return by_parameter[1:]
+
+    def arranged(self, scale: Part, shapes: Iterable[Part]) -> list[Part]:
+        """The inverse of `scale_of` and `shapes_of`."""
+        return [scale, *shapes]
+
+    @property
+    def shape_names(self) -> tuple[str, ...]:
+        return tuple(shape.name for shape in self.shapes)
+
     @property
     def parameters(self) -> tuple[str, ...]:
-        return ("scale", *(shape.name for shape in self.shapes))
+        return tuple(self.arranged("scale", self.shape_names))
+
+    @property
+    def is_scale_family(self) -> bool:
+        """Whether the scale multiplies every quantile, with the shapes as they are."""
+        return not any(shape.has_unit for shape in self.shapes)
 
     @property
     def links(self) -> tuple[Link, ...]:
-        return (LOG, *(shape.link for shape in self.shapes))
+        return tuple(self.arranged(LOG, (shape.link for shape in self.shapes)))
 
     def relative_shapes(self, predictors: Sequence[Jet]) -> list[Jet]:
         """The shapes, free of y's unit, from the log scale and each shape's linear predictor."""
         return [
-            value - predictors[0] if shape.has_unit else value
-            for shape, value in zip(self.shapes, predictors[1:], strict=True)
+            value - self.scale_of(predictors) if shape.has_unit else value
+            for shape, value in zip(self.shapes, self.shapes_of(predictors), strict=True)
         ]
 
     def standard_law(self, t: Jet, shapes: Sequence[Jet]) -> Law:
         return self.law_at(Curve(t, Jet(0.0)), *shapes)
 
     def law(self, log_y: Jet | Array, predictors: Sequence[Jet]) -> Law:
-        return self.standard_law(log_y - predictors[0], self.relative_shapes(predictors))
+        return self.standard_law(log_y - self.scale_of(predictors), self.relative_shapes(predictors))
 
 
 @dataclass(frozen=True)

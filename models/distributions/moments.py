@@ -48,7 +48,7 @@ def tail_indices(family: Family, shapes: Sequence[Array]) -> tuple[Array, Array]
 def log_density_at_zero(family: Family, predictors: Sequence[Jet]) -> Jet:
     """The limit for y itself, which is also that of the hazard. It is finite if the cdf starts as a straight line."""
     power = tail_indices(family, [shape.value for shape in family.relative_shapes(predictors)])[0]
-    log_y = predictors[0].value - 200
+    log_y = family.scale_of(predictors).value - 200
     return (
         family.law(log_y, predictors).log_density
         - log_y

@@ -46,7 +46,7 @@ def _steps(family: Family) -> Iterator[tuple[str, Reduction]]:
     if family.baseline is None:
         return
     generator = next(each for each in GENERATORS if each.name == family.generator)
-    inherited = {name: name for name in FAMILIES[family.baseline].parameters[1:]}
+    inherited = {name: name for name in FAMILIES[family.baseline].shape_names}
     if generator.identity_at_zero:
         yield family.baseline, Reduction(inherited)
     if generator.name in ("beta", "kumaraswamy"):
@@ -59,7 +59,7 @@ def _steps(family: Family) -> Iterator[tuple[str, Reduction]]:
 def reductions(larger: Family, smaller: Family) -> Iterator[Reduction]:
     """Every way in which one family is a case of the other."""
     if larger is smaller:
-        yield Reduction({name: name for name in larger.parameters[1:]})
+        yield Reduction({name: name for name in larger.shape_names})
         return
     for name, step in _steps(larger):
         for rest in reductions(FAMILIES[name], smaller) if name in FAMILIES else ():

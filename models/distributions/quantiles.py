@@ -80,8 +80,8 @@ def log_quantiles(family: Family, log_odds: Array, predictors: Sequence[Array], 
     """Log quantiles. With constant shapes, many (or `tabulated`) are read from one table."""
     shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]
     if (tabulated or log_odds.size > _TABLE_NODES) and all(shape.size == 1 for shape in shapes):
-        return predictors[0] + quantile_table(family, *(shape.item() for shape in shapes))(log_odds)
-    return predictors[0] + standard_quantile(family, log_odds, shapes)
+        return family.scale_of(predictors) + quantile_table(family, *(shape.item() for shape in shapes))(log_odds)
+    return family.scale_of(predictors) + standard_quantile(family, log_odds, shapes)
 
 
 @lru_cache(maxsize=128)

@@ -79,7 +79,7 @@ def _posterior(problem: Problem, prior: Prior | None) -> Posterior:
 def _require_proper(problem: Problem) -> None:
     """The family has been checked already. With too few closed rows the likelihood has a positive limit."""
     observations, likelihood = problem.likelihood.observations, problem.likelihood
-    closed = observations.case_weights * np.isfinite(observations.ends[1] - observations.ends[0])
+    closed = observations.case_weights * observations.closed
     covered = all(np.linalg.eigvalsh(d.gram(closed)[0]).min(initial=1) > 1e-8 for d in likelihood.designs)
     if (
         closed.sum() <= likelihood.width + 1

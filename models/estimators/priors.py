@@ -50,7 +50,7 @@ def weak_prior(problem: Problem) -> Prior:
     """Wide normals on each parameter's mean predictor and on its standardised slopes. No unit matters."""
     likelihood, observations = problem.likelihood, problem.likelihood.observations
     share, regression = observations.case_weights / observations.total, least_squares(likelihood)
-    level = float(likelihood.designs[0].sums(share)[0] @ regression.coefficients[0])
+    level = float(likelihood.scale_design.sums(share)[0] @ regression.coefficients[0])
     wide = max(1.0, float(regression.spread[0]))
     lines, means, sds = (problem.transform.copy(), np.zeros(likelihood.width), np.empty(likelihood.width))
     centres = [
@@ -77,7 +77,7 @@ def weak_prior(problem: Problem) -> Prior:
         lines,
         means,
         sds,
-        np.arange(1 if problem.plans[0].intercept else likelihood.spans[0].stop, likelihood.spans[0].stop),
+        np.arange(1 if problem.scale_plan.intercept else likelihood.scale_span.stop, likelihood.scale_span.stop),
     )
 
 

@@ -95,7 +95,9 @@ def _coefficients(model: Model, se: Array, interval: Array | None) -> list[Coeff
 
 def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimated]:
     shapes = {}
-    for shape, plan, span in zip(model.family.shapes, model.plans[1:], model.spans[1:], strict=True):
+    for shape, plan, span in zip(
+        model.family.shapes, model.family.shapes_of(model.plans), model.family.shapes_of(model.spans), strict=True
+    ):
         if plan.is_constant:
             own = coefficients[span.start]
             linked = np.array([own.estimate, own.lower, own.upper])

@@ -80,8 +80,9 @@ class _Equation:
 
     def _node_scores(self, observations: Observations, predictors: list[Array]) -> Array:
         """The score at each node's residual, along a last axis."""
-        if observations.floor is None and not any(shape.has_unit for shape in self.family.shapes):
-            predictors = [np.zeros((1, 1)), *predictors[1:]]  # It is then the same at every scale.
+        if observations.floor is None and self.family.is_scale_family:
+            # It is then the same at every scale.
+            predictors = self.family.arranged(np.zeros((1, 1)), self.family.shapes_of(predictors))
         logs = quantiles_between(
             self.family, normal_log_odds(_NODES)[:, None, None], predictors, observations.floor, observations.ceiling
         )

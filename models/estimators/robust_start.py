@@ -98,7 +98,7 @@ def robust_start(likelihood: Likelihood, intercepts: Array, trust: Array) -> tup
 
 def _trimmed_residuals(likelihood: Likelihood, ordinary: Mask) -> Array:
     """Of Rousseeuw's least trimmed squares on log y, by concentration steps from several starts."""
-    design, count = likelihood.designs[0], len(likelihood)
+    design, count = likelihood.scale_design, len(likelihood)
     # From least squares on the ordinary rows, so that a level with no row in a subset keeps its value.
     base = least_squares(likelihood.weighted(likelihood.observations.case_weights * (ordinary + 1e-12)))
     residuals = np.where(np.isnan(likelihood.observations.typical), np.nan, base.residuals)

@@ -45,18 +45,26 @@ class Stepwise:
     failed: dict[str, None] = field(default_factory=dict)
 
     def labels(self, terms: Terms) -> list[str]:
-        side = self.full.sides[0]
+        side = self.full.scale_side
         return [side.term_label(term) for term in side.terms if term in terms]
 
     def formula(self, terms: Terms) -> str:
-        side = self.full.sides[0]
+        side = self.full.scale_side
         return f"{label(self.full.left, backticks=True)} ~ {side.text(t for t in side.terms if t in terms)}"
 
     def problem(self, terms: Terms) -> Problem:
         """Always on the rows that are complete for the full model."""
         spec = self.full.spec.model_copy(update={"formula": self.formula(terms), "complete_in": self.full.required})
-        side = replace(self.full.sides[0], terms=tuple(t for t in self.full.sides[0].terms if t in terms))
-        return prepare(replace(self.full, spec=spec, sides=(side, *self.full.sides[1:])), self.table, self.limits)
+        side = replace(self.full.scale_side, terms=tuple(t for t in self.full.scale_side.terms if t in terms))
+        return prepare(
+            replace(
+                self.full,
+                spec=spec,
+                sides=tuple(self.full.family.arranged(side, self.full.family.shapes_of(self.full.sides))),
+            ),
+            self.table,
+            self.limits,
+        )
 
     def _height(self, terms: Terms) -> tuple[float, int, int]:
         """The log-likelihood, and the numbers of coefficients and rows."""
@@ -80,7 +88,7 @@ class Stepwise:
             self.tests[terms] = {
                 t.term: t.p_value for t in term_tests(fit(self.problem(terms)).model) if t.parameter == "scale"
             }
-        wald = self.tests[terms][self.full.sides[0].term_label(term)]
+        wald = self.tests[terms][self.full.scale_side.term_label(term)]
         if wald is not None and not np.isnan(wald):
             return wald
         (high, more, _), (low, fewer, _) = self._height(terms), self._height(terms - {term})
@@ -88,7 +96,7 @@ class Stepwise:
 
     def moves(self, terms: Terms) -> Iterator[Term]:
         """Terms that may go out or come in. An interaction is in only with all that it contains."""
-        side = self.full.sides[0]
+        side = self.full.scale_side
         for term in side.terms:
             if term in terms:
                 is_needed = side.term_label(term) in self.rule.keep or any(term < other for other in terms)
@@ -116,7 +124,7 @@ class Stepwise:
         return None if best is None else (best, values[best])
 
     def run(self, progress: Progress = unreported) -> tuple[Terms, list[Step]]:
-        side = self.full.sides[0]
+        side = self.full.scale_side
         terms = Terms(side.terms)
         if self.rule.direction == "forward":
             kept = [term for term in side.terms if side.term_label(term) in self.rule.keep] or side.terms[
@@ -149,7 +157,7 @@ def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
     full = read_formulas(
         model.spec.model_copy(update={"formula": model.selection.formula}), problem.table.names, Limits()
     )
-    owners = {name: term for term, span in model.plans[0].spans.items() for name in model.plans[0].names[span]}
+    owners = {name: term for term, span in model.scale_plan.spans.items() for name in model.scale_plan.names[span]}
     found = np.full((len(weights), len(model.coefficients)), np.nan)
     for line, counts in zip(found, weights, strict=True):
         if problem.has_frequencies and model.spec.weights:

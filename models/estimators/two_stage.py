@@ -133,8 +133,8 @@ def _checked_fit(problem: Problem) -> _Fits:
 
 def _fit(problem: Problem, case_weights: Array, tolerance: float) -> _Fits:
     likelihood, spec = problem.likelihood, _spec(problem)
-    design, y = likelihood.designs[0], np.exp(likelihood.observations.lower)
-    offset = 0.0 if likelihood.offsets[0] is None else likelihood.offsets[0]
+    design, y = likelihood.scale_design, np.exp(likelihood.observations.lower)
+    offset = likelihood.scale_offset
     shape, rate = _prior(likelihood.weighted(case_weights), spec)
     a = shape if spec.linex_a is None else spec.linex_a
     constant = np.log(shape + 1) if spec.loss == "zero_one" else (gammaln(shape + 1) - gammaln(shape + 1 - a)) / a

@@ -38,14 +38,10 @@ def residual_student(problem: Problem) -> Student:
     """What least squares has exactly: an estimated spread is too small, and is itself uncertain."""
     if not problem.family.shapes or problem.spec.intervals == "normal":
         return Student()
-    observations, slopes = problem.likelihood.observations, problem.plans[0].width
+    observations, slopes = problem.likelihood.observations, problem.scale_plan.width
     count = observations.total
     if observations.upper is not None:  # A row with an open end is worth less, and the less the more there are.
-        count *= (
-            1
-            - (float((observations.case_weights * np.isinf(observations.upper - observations.lower)).sum()) / count)
-            ** 2
-        )
+        count *= 1 - (float((observations.case_weights * ~observations.closed).sum()) / count) ** 2
     df = max(count - slopes, 1)
     return Student(df=df, inflation=float(np.sqrt((df + slopes) / df)))
 
@@ -53,7 +49,7 @@ def residual_student(problem: Problem) -> Student:
 def coefficient_student(problem: Problem) -> Student:
     if problem.spec.intervals == "normal" or problem.spec.covariance_type in ("observed", "expected"):
         return residual_student(problem)
-    df = max(problem.n - problem.plans[0].width, 1)
+    df = max(problem.n - problem.scale_plan.width, 1)
     inflation = float(np.sqrt(problem.n / df))
     if problem.clusters is not None:
         jackknifed = problem.clusters.max() < _FEW_CLUSTERS and problem.spec.estimator.maximises_likelihood
@@ -91,5 +87,5 @@ def bias_shift(problem: Problem, coefficients: Array, factors: Array, rows: int 
             np.log(-np.vecdot(sample.rows(coefficients + by * step).second[0, 0], sample.observations.case_weights))
             for by in (_BIAS_STEP, -_BIAS_STEP)
         )
-        shift -= np.nan_to_num(problem.plans[0].width * (up - down) / (4 * _BIAS_STEP))[:, None] * step
+        shift -= np.nan_to_num(problem.scale_plan.width * (up - down) / (4 * _BIAS_STEP))[:, None] * step
     return shift

@@ -51,5 +51,5 @@ def fit_measures(problem: Problem, coefficients: Array) -> dict[str, Number]:
         "loglik": loglik,
         "aic": Criteria.of(loglik, likelihood.width, problem.n).aic,
         "deviance": deviance,
-        "deviance_per_df": deviance / (problem.n - problem.plans[0].width),
+        "deviance_per_df": deviance / (problem.n - problem.scale_plan.width),
     } | dict(accuracy(columns["observed"], columns["median"], case_weights))

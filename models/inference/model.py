@@ -52,6 +52,10 @@ class Model(Request):
     def family(self) -> Family:
         return family_named(self.spec.family)
 
+    @property
+    def scale_plan(self) -> Plan:
+        return self.family.scale_of(self.plans)
+
     @cached_property
     def labels(self) -> list[tuple[str, str]]:
         return coefficient_labels(self.family.parameters, self.plans)

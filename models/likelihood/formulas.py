@@ -23,6 +23,10 @@ class Formulas:
     """One for each of the family's parameters."""
 
     @property
+    def scale_side(self) -> RightSide:
+        return self.family.scale_of(self.sides)
+
+    @property
     def required(self) -> list[str]:
         """The columns in which a missing value drops the row."""
         names = [] if isinstance(self.spec.censoring, IntervalCensoring) else [self.response]
@@ -42,10 +46,10 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
         raise broken("The formula needs a response before the '~'.")
     response, divisor = _response(left)
     for shape in spec.shape_formulas:
-        if shape not in family.parameters[1:]:
-            has = f"Its shapes are {listing(family.parameters[1:])}" if family.shapes else "It has none"
+        if shape not in family.shape_names:
+            has = f"Its shapes are {listing(family.shape_names)}" if family.shapes else "It has none"
             raise Refusal("unknown_parameter", f"{quoted(family.name)} has no shape {quoted(shape)}. {has}.")
-    nodes = [right, *(_shape_side(spec.shape_formulas.get(shape.name)) for shape in family.shapes)]
+    nodes = family.arranged(right, (_shape_side(spec.shape_formulas.get(name)) for name in family.shape_names))
     taken = {*columns_in(left), *spec.role_columns, *spec.bound_columns}
     taken |= {name for node in nodes for offset in offsets_in(node) for name in columns_in(offset)}
     dot = [name for name in names if name not in taken]
@@ -55,7 +59,7 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
     require_columns([*formulas.columns, *mentioned], dict.fromkeys(names))
     if any(response in side.columns for side in sides):
         raise broken(f"The response {quoted(response)} is on the right side too. Take it out there.")
-    if not (sides[0].intercept or sides[0].terms):
+    if not (formulas.scale_side.intercept or formulas.scale_side.terms):
         raise broken("The formula has no coefficient for the scale. Keep the intercept, or add a term.")
     return formulas
 

@@ -9,6 +9,7 @@ import numpy as np
 from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Mask, Rows, blocks, in_parallel
 from models.distributions.family import Family
 from models.likelihood.observations import Observations
+from models.numerics.design import Design
 from models.numerics.jets import Jet, constants, piecewise, variables
 from models.numerics.newton import Evaluation
 from models.numerics.predictor import LinearPredictors
@@ -59,6 +60,15 @@ class Likelihood(LinearPredictors):
     @property
     def scale_span(self) -> slice:
         return self.family.scale_of(self.spans)
+
+    @property
+    def scale_design(self) -> Design:
+        return self.family.scale_of(self.designs)
+
+    @property
+    def scale_offset(self) -> Array | float:
+        offset = self.family.scale_of(self.offsets)
+        return 0.0 if offset is None else offset
 
     @property
     def is_shape(self) -> Mask:

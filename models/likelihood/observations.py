@@ -51,6 +51,20 @@ class Observations:
         return np.equal(*self.ends)
 
     @cached_property
+    def open_below(self) -> Mask:
+        """The rows that are known only to lie below a value."""
+        return np.isneginf(self.lower) & ~self.exact
+
+    @cached_property
+    def open_above(self) -> Mask:
+        return np.isposinf(self.ends[1]) & ~self.exact
+
+    @cached_property
+    def closed(self) -> Mask:
+        """The rows that are exact, or lie between two values."""
+        return ~(self.open_below | self.open_above)
+
+    @cached_property
     def case_weights(self) -> Array:
         return np.ones((1, len(self))) if self.weights is None else self.weights
 

@@ -52,6 +52,10 @@ class Problem:
         return self.formulas.family
 
     @property
+    def scale_plan(self) -> Plan:
+        return self.family.scale_of(self.plans)
+
+    @property
     def n(self) -> int:
         return round(self.likelihood.observations.total)
 
@@ -120,8 +124,7 @@ def prepare(
 
 
 def _require_a_bound(observations: Observations, spec: FitSpec, table: Table) -> None:
-    lower, upper = observations.ends
-    if observations.upper is not None and (np.isposinf(upper).all() or np.isneginf(lower).all()):
+    if observations.upper is not None and (observations.open_above.all() or observations.open_below.all()):
         cause = ""
         if isinstance(spec.censoring, OneSidedCensoring):
             values = listing(as_categorical(table[spec.censoring.event]).levels)

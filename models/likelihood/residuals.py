@@ -129,15 +129,19 @@ class Residuals:
         )
         own = row_logliks(self.family, observations, constants(self.predictors)).value
         log_scale, best = _own_best(self.family, observations, self.predictors)
-        return np.asarray(np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.predictors[0]))
+        return np.asarray(
+            np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.family.scale_of(self.predictors))
+        )
 
 
 def _own_best(family: Family, observations: Observations, predictors: Sequence[Array]) -> tuple[Array, Array]:
     """For each row, the log scale that suits it best, and its log-likelihood there."""
-    if observations.floor is None and not any(shape.has_unit for shape in family.shapes):
+    if observations.floor is None and family.is_scale_family:
         # In a scale family the best t is the same for all rows that have the same shapes.
         origin = np.zeros((1, 1))
-        log_scale, best = _climb_rows(family, Observations(origin), [origin, *predictors[1:]], [-3, 0, 3])
+        log_scale, best = _climb_rows(
+            family, Observations(origin), family.arranged(origin, family.shapes_of(predictors)), [-3, 0, 3]
+        )
         return observations.lower + log_scale, best
     return _climb_rows(family, observations, predictors, [0])
 
@@ -146,9 +150,11 @@ def _climb_rows(
     family: Family, observations: Observations, predictors: Sequence[Array], log_odds: list[float]
 ) -> tuple[Array, Array]:
     starts = (
-        predictors[0] + observations.lower - log_quantiles(family, np.array(log_odds, float)[:, None, None], predictors)
+        family.scale_of(predictors)
+        + observations.lower
+        - log_quantiles(family, np.array(log_odds, float)[:, None, None], predictors)
     )
-    objective = _OwnScale(family, observations, predictors[1:], starts.shape)
+    objective = _OwnScale(family, observations, family.shapes_of(predictors), starts.shape)
     optima = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14)
     values = optima.value.reshape(starts.shape)
     best = np.take_along_axis(optima.coefficients.reshape(starts.shape), values.argmax(axis=0)[None], axis=0)
@@ -170,5 +176,7 @@ class _OwnScale:
             return np.broadcast_to(part, self.layout).flat[members][None]
 
         log_scale = Jet(coefficients.T, {0: np.ones((1, len(members)))})
-        row = row_logliks(self.family, self.observations.map(own), [log_scale, *constants(map(own, self.shapes))])
+        row = row_logliks(
+            self.family, self.observations.map(own), self.family.arranged(log_scale, constants(map(own, self.shapes)))
+        )
         return Evaluation(row.value[0], row.first[0].T, -row.second[0, 0].T[..., None])

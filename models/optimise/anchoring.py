@@ -119,5 +119,4 @@ def compressed(shape: Array, straight_to: float) -> Array:
 
 def anchor(observations: Observations) -> float:
     """The probability in the middle of the rows that are not censored away."""
-    lower, upper = observations.ends
-    return float(np.clip((1 + np.mean(lower == -np.inf) - np.mean(upper == np.inf)) / 2, 0.02, 0.98))
+    return float(np.clip((1 + observations.open_below.mean() - observations.open_above.mean()) / 2, 0.02, 0.98))

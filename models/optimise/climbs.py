@@ -78,8 +78,8 @@ class Climbs:
         shifts = np.repeat(np.quantile(regression.residuals, [0.5, 0, 1]), len(shapes))
         points = assemble(likelihood, self.intercepts, regression, shifts, np.tile(shapes, (3, 1)))
         if scatter:
-            moves = np.random.default_rng(0).normal(size=(len(shapes), likelihood.spans[0].stop))
-            points[:, likelihood.spans[0]] += (
+            moves = np.random.default_rng(0).normal(size=(len(shapes), likelihood.scale_span.stop))
+            points[:, likelihood.scale_span] += (
                 np.tile(moves, (3, 1)) * regression.spread[0] * 1.5 / np.sqrt(len(likelihood))
             )
         plain = self.anchored(likelihood, len(points)).plain(points, np.arange(len(points)))[0]

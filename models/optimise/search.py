@@ -50,7 +50,7 @@ def _climb_once(likelihood: Likelihood, intercepts: Array, progress: Progress) -
     found = classify(optima, 0, units) if optima.reached[0] else None
     if found is None or found.converged:
         return found
-    shapes_hold = not is_runaway(found.covariance_factor, found.runaway)[likelihood.spans[0].stop :].any()
+    shapes_hold = not is_runaway(found.covariance_factor, found.runaway)[likelihood.is_shape].any()
     return found if shapes_hold else None
 
 

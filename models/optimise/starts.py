@@ -11,6 +11,7 @@ from models.core.records import Refusal, quoted
 from models.distributions.family import Family
 from models.distributions.quantiles import normal_log_odds, standard_quantile
 from models.likelihood.likelihood import Likelihood
+from models.numerics.jets import constants
 
 _SCORES = ndtri((np.arange(32) + 0.5) / 32)
 _SPREAD_LOG_ODDS = normal_log_odds(np.array([-1.0, 1.0]))
@@ -27,9 +28,9 @@ class LeastSquares:
 
 def least_squares(likelihood: Likelihood) -> LeastSquares:
     """A censored row counts at its limit, which is near enough for a start."""
-    observations, design, offset = likelihood.observations, likelihood.designs[0], likelihood.offsets[0]
+    observations, design = likelihood.observations, likelihood.scale_design
     logs, case_weights = (
-        observations.typical if offset is None else observations.typical - offset,
+        observations.typical - likelihood.scale_offset,
         observations.case_weights,
     )
     if observations.upper is not None:
@@ -44,14 +45,14 @@ def least_squares(likelihood: Likelihood) -> LeastSquares:
 def assemble(likelihood: Likelihood, intercepts: Array, regression: LeastSquares, shift: Array, shapes: Array) -> Array:
     """Coefficients with the line moved by `shift`, and with each shape the same in every row."""
     start: Array = np.column_stack([shift, shapes - mean_shape_offsets(likelihood)]) @ intercepts
-    start[:, likelihood.spans[0]] += regression.coefficients
+    start[:, likelihood.scale_span] += regression.coefficients
     return start
 
 
 def mean_shape_offsets(likelihood: Likelihood) -> Array:
-    means = [0.0 if offset is None else offset.mean() for offset in likelihood.offsets]
-    shapes = zip(likelihood.family.shapes, means[1:], strict=True)
-    return np.array([mean - shape.has_unit * means[0] for shape, mean in shapes])
+    """For each shape, free of y's unit."""
+    family, means = likelihood.family, [0.0 if offset is None else offset.mean() for offset in likelihood.offsets]
+    return np.array([shape.value for shape in family.relative_shapes(constants(means))])
 
 
 @cache
@@ -94,7 +95,7 @@ def least_squares_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[
         if likelihood.observations.upper is None:
             raise _perfect_fit(likelihood.family)
         regression = replace(regression, spread=np.ones(1))
-    units[likelihood.spans[0]] = regression.spread[0]
+    units[likelihood.scale_span] = regression.spread[0]
     return regression, units
 
 

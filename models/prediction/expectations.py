@@ -20,7 +20,7 @@ _LOWEST_LOG_ODDS = 32
 def log_excess_mean(fitted: "Distribution", log_at: Array | None) -> Jet:
     """log E[min(y, at) - given]. NaN where it is infinite."""
     if log_at is None and (standard := _at_unit_scale(fitted)):
-        return fitted.predictors[0] + log_excess_mean(standard, None)
+        return fitted.log_scale + log_excess_mean(standard, None)
     log_mass, log_excess = _nodes(fitted, 1, log_at)
     terms = log_mass + log_excess
     if log_at is None:
@@ -33,7 +33,7 @@ def log_excess_mean(fitted: "Distribution", log_at: Array | None) -> Jet:
 
 def log_variance(fitted: "Distribution") -> Jet:
     if standard := _at_unit_scale(fitted):
-        return 2 * fitted.predictors[0] + log_variance(standard)
+        return 2 * fitted.log_scale + log_variance(standard)
     log_mass, log_excess = _nodes(fitted, 2, None)
     # The variance is flat in the mean that it is taken about, so that mean needs no derivatives.
     log_mean = _log_sum(Jet(log_mass.value + log_excess)).value
@@ -43,10 +43,10 @@ def log_variance(fitted: "Distribution") -> Jet:
 
 def _at_unit_scale(fitted: "Distribution") -> "Distribution | None":
     """The same shapes with a scale of 1, if that saves work: rows then share one quadrature."""
-    scale = fitted.predictors[0]
+    scale = fitted.log_scale
     if fitted.log_given is not None or not (scale.first or scale.value.any()):
         return None
-    return replace(fitted, predictors=[Jet(np.zeros((1, 1))), *fitted.shapes])
+    return replace(fitted, predictors=fitted.family.arranged(Jet(np.zeros((1, 1))), fitted.shapes))
 
 
 def _tail_index(fitted: "Distribution") -> Array:

@@ -109,6 +109,10 @@ class Distribution:
     predictors: Sequence[Jet]
     log_given: Array | None = None
 
+    @property
+    def log_scale(self) -> Jet:
+        return self.family.scale_of(self.predictors)
+
     @lazy
     def shapes(self) -> list[Jet]:
         return self.family.relative_shapes(self.predictors)
@@ -134,16 +138,16 @@ class Distribution:
         log_odds = math.log(p) - math.log1p(-p)
         if self.log_given is None and all(shape.value.size == 1 for shape in self.shapes):
             shared = _constant_quantile(self.family, log_odds, *(s.value.item() for s in self.shapes))
-            return self.predictors[0] + (compose(shared, self.shapes) if self.predictors[0].first else shared.value)
+            return self.log_scale + (compose(shared, self.shapes) if self.log_scale.first else shared.value)
         target = self.target_log_odds(np.full((1, 1), log_odds))
-        t = log_quantiles(self.family, target.value, [p.value for p in self.predictors]) - self.predictors[0].value
-        exact = self.predictors[0].first
-        return self.predictors[0] + (with_derivatives(self.family, t, target, self.shapes) if exact else t)
+        t = log_quantiles(self.family, target.value, [p.value for p in self.predictors]) - self.log_scale.value
+        exact = self.log_scale.first
+        return self.log_scale + (with_derivatives(self.family, t, target, self.shapes) if exact else t)
 
     def working(self, quantity: Quantity, log_at: Array | None) -> Jet:
         match quantity:
             case Scale():
-                return self.predictors[0]
+                return self.log_scale
             case Summary(kind="variance"):
                 return log_variance(self)
             case Summary(kind="mean") | AtPoint(kind="restricted_mean"):

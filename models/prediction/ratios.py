@@ -29,8 +29,8 @@ class Ratio(Record):
 @quietly()
 def ratios(model: Model, coefficients: Sequence[Coefficient], table: Table | None) -> list[Ratio]:
     """With the fit's rows, a covariate is read in a step of its own size, such as 0.01 or 1,000."""
-    plan, found = model.plans[0], []
-    moves_all = all(shape.is_constant for shape in model.plans[1:]) and not any(s.has_unit for s in model.family.shapes)
+    plan, found = model.scale_plan, []
+    moves_all = all(shape.is_constant for shape in model.family.shapes_of(model.plans)) and model.family.is_scale_family
     response = label(parse(model.spec.formula)[0] or Name("the response"))
     subject = response if moves_all else f"the scale of {response}"
     for term, (name, span) in zip(plan.terms, plan.spans.items(), strict=True):

@@ -180,7 +180,7 @@ class Study:
         roots = found.covariance_factors
         estimate, spread = found.coefficients @ batch.transform.T, batch.transform @ roots
         shift = bias_shift(batch, found.coefficients, np.nan_to_num(roots), _BIAS_ROWS) @ batch.transform.T
-        shift[:, batch.likelihood.spans[0]] = 0
+        shift[:, batch.likelihood.scale_span] = 0
         members = range(1 if observations.upper is None else observations.size)
         critical = np.array([[coefficient_student(batch.member(k)).critical(self.spec.level)] for k in members])
         margin = critical * np.sqrt(np.vecdot(spread, spread))
