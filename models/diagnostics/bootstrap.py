@@ -18,6 +18,7 @@ from models.estimators.stepwise import reselect
 from models.inference.fitted import Fitted
 from models.inference.resampling import resampled_weights
 from models.inference.results import Coefficient, coefficient_table
+from models.inference.uncertainty import tails
 from models.likelihood.likelihood import Likelihood
 from models.numerics.design import sums_by_code
 from models.optimise.maximum import is_runaway
@@ -153,7 +154,7 @@ def _coefficient_notes(found: Array, fitted: Fitted) -> list[Note]:
 def _summary(fitted: Fitted, found: Array, level: float, *, corrected: bool) -> list[Coefficient]:
     model = fitted.model
     # A bootstrap is as much too narrow as the plain standard error is, and takes the same widening.
-    reach = model.student.critical(level) * np.array([-1, 1])
+    reach = model.student.quantiles(tails(level))
     skews = _accelerations(fitted) if corrected else np.zeros(len(model.coefficients))
     lines = np.full((len(skews), 4), np.nan)
     for line, values, estimate, skew, runs_away in zip(
@@ -163,8 +164,8 @@ def _summary(fitted: Fitted, found: Array, level: float, *, corrected: bool) -> 
         if runs_away or np.isfinite(values).sum() < 10:
             continue
         bias = _score_of(values, estimate) if corrected else 0.0
-        tails = ndtr(bias + (bias + reach) / np.maximum(1 - skew * (bias + reach), 1e-9))
-        ends = values[np.clip(np.round(tails * (len(values) + 1)).astype(int) - 1, 0, len(values) - 1)]
+        shares = ndtr(bias + (bias + reach) / np.maximum(1 - skew * (bias + reach), 1e-9))
+        ends = values[np.clip(np.round(shares * (len(values) + 1)).astype(int) - 1, 0, len(values) - 1)]
         # The level at which the interval would just reach zero.
         sides = np.array([_score_of(values, point) for point in (-1e-300, 1e-300)]) - bias
         scores = sides / np.maximum(1 + skew * sides, 1e-9) - bias

@@ -14,6 +14,7 @@ from models.estimators.estimate import Estimate, check_linex
 from models.estimators.posterior import Draws, Posterior
 from models.estimators.priors import Prior, given_prior, weak_prior
 from models.inference.results import Extras, UsedPrior
+from models.inference.uncertainty import PosteriorDraws
 from models.likelihood.formulas import Formulas
 from models.likelihood.problem import Problem
 from models.numerics.weighted import weighted_quantiles
@@ -55,8 +56,6 @@ def bayes(problem: Problem, progress: Progress) -> Estimate:
     posterior = _posterior(problem, prior)
     draws = posterior.draws(rng, progress)
     gaps = (draws.points - draws.weights @ draws.points) * np.sqrt(draws.weights)[:, None]
-    tails = (1 + np.array([-1, 1]) * problem.spec.level) / 2
-    values = problem.transform @ draws.points.T
     evenly = np.cumsum(draws.weights).searchsorted((np.arange(KEPT_DRAWS) + 0.5) / KEPT_DRAWS)
     evidence = None if prior is None else draws.log_evidence + prior.log_constant + float(likelihood.jacobian[0])
     return Estimate(
@@ -64,7 +63,7 @@ def bayes(problem: Problem, progress: Progress) -> Estimate:
         np.linalg.cholesky(gaps.T @ gaps),
         int(posterior.modes.iterations[0]),
         draws=draws.points[evenly],
-        interval=np.array([weighted_quantiles(line, draws.weights, tails) for line in values]).T,
+        uncertainty=PosteriorDraws(draws.points @ problem.transform.T, draws.weights),
         extras=Extras(prior=used, sampler=draws.sampler, log_marginal_likelihood=evidence),
         notes=notes,
     )

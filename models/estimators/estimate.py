@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from models.core.arrays import Array
 from models.core.records import Note, Refusal
 from models.inference.results import Extras
+from models.inference.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,8 @@ class Estimate:
     """What intervals are made from, if it is not `root`."""
     bias: Array | None = None
     draws: Array | None = None
-    interval: Array | None = None
-    """The lower and upper ends for the user's coefficients, if the draws decide them."""
+    uncertainty: Uncertainty | None = None
+    """Of the user's coefficients, if it is finer than what the model keeps."""
     row_weights: Array | None = None
     extras: Extras = field(default_factory=Extras)
     notes: list[Note] = field(default_factory=list)

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from models.core.arrays import Array
 from models.core.records import Note, Refusal, listing
 from models.estimators.estimate import Estimate
-from models.inference.calibration import Student, coefficient_student, residual_student
+from models.inference.calibration import coefficient_student, coefficient_uncertainty, residual_student
+from models.inference.estimands import Coefficients
 from models.inference.model import Model
 from models.inference.results import Coefficient, Criteria, Estimated, FitResult, TermTest, coefficient_table
 from models.inference.serial import serial_correlation_notes
+from models.inference.uncertainty import Student, Uncertainty, tails
 from models.likelihood.problem import Problem
 from models.optimise.maximum import is_runaway
 
@@ -61,7 +63,10 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
     criteria, is_ml = (Criteria.of(loglik, likelihood.width, problem.n), problem.spec.estimator.maximises_likelihood)
     runs_away = is_runaway(model.covariance_factor, model.runaway_factor)
     root = problem.transform @ estimate.covariance_factor
-    coefficients = _coefficients(model, np.where(runs_away, np.nan, np.sqrt(np.vecdot(root, root))), estimate.interval)
+    se = np.where(runs_away, np.nan, np.sqrt(np.vecdot(root, root)))
+    coefficients = _coefficients(
+        model, se, estimate.uncertainty or coefficient_uncertainty(problem, model.uncertainty, model.estimate)
+    )
     notes = problem.notes + estimate.notes + serial_correlation_notes(problem, estimate.coefficients)
     if model.at_boundary:
         notes.append(_boundary_note([c for c, runs in zip(coefficients, runs_away, strict=True) if runs]))
@@ -83,14 +88,9 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
     )
 
 
-def _coefficients(model: Model, se: Array, interval: Array | None) -> list[Coefficient]:
-    if interval is not None:
-        return coefficient_table(model.labels, model.estimate, se, np.full(len(se), np.nan), *interval)
-    centre = model.estimate.copy()
-    centre[model.spans[0].stop :] += model.bias[model.spans[0].stop :]
-    spread = np.where(np.isnan(se), np.nan, np.sqrt(np.vecdot(model.covariance_factor, model.covariance_factor)))
-    margin, p_value = model.critical * spread, model.student.p_value(centre / spread)
-    return coefficient_table(model.labels, model.estimate, se, p_value, centre - margin, centre + margin)
+def _coefficients(model: Model, se: Array, uncertainty: Uncertainty) -> list[Coefficient]:
+    ends = uncertainty.quantiles(Coefficients(), tails(model.spec.level))
+    return coefficient_table(model.labels, model.estimate, se, uncertainty.p_values(Coefficients()), *ends)
 
 
 def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimated]:

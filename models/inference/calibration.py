@@ -1,37 +1,16 @@
 """Corrections that make intervals cover in small samples. docs/calibration.md has the evidence."""
 
+from dataclasses import replace
+
 import numpy as np
-from scipy import special
 
 from models.core.arrays import Array, spaced_rows
-from models.core.records import Record
+from models.inference.uncertainty import Student, Uncertainty, Wald
 from models.likelihood.problem import Problem
 
 _FEW_CLUSTERS = 200
 _BIAS_ROWS = 2048
 _BIAS_STEP = 0.02
-
-
-class Student(Record):
-    """A standard error times `inflation`, against Student's t. With no `df` it is normal."""
-
-    df: float | None = None
-    inflation: float = 1
-
-    def critical(self, level: float) -> float:
-        p = (1 + level) / 2
-        return float(self.inflation * (special.ndtri(p) if self.df is None else special.stdtrit(self.df, p)))
-
-    def p_value(self, statistic: Array) -> Array:
-        z = -np.abs(statistic) / self.inflation
-        p: Array = 2 * (special.ndtr(z) if self.df is None else special.stdtr(self.df, z))
-        return p
-
-    def joint_p_value(self, wald: float, columns: int) -> float:
-        wald /= self.inflation**2
-        return float(
-            special.chdtrc(columns, wald) if self.df is None else special.fdtrc(columns, self.df, wald / columns)
-        )
 
 
 def residual_student(problem: Problem) -> Student:
@@ -89,3 +68,10 @@ def bias_shift(problem: Problem, coefficients: Array, factors: Array, rows: int 
         )
         shift -= np.nan_to_num(problem.scale_plan.width * (up - down) / (4 * _BIAS_STEP))[:, None] * step
     return shift
+
+
+def coefficient_uncertainty(problem: Problem, uncertainty: Uncertainty, estimate: Array) -> Uncertainty:
+    """The interval of one of the scale's coefficients stays centred on its estimate."""
+    if not isinstance(uncertainty, Wald):
+        return uncertainty
+    return replace(uncertainty, centre=np.where(problem.likelihood.is_shape, uncertainty.centre, estimate))

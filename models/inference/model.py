@@ -12,7 +12,7 @@ from models.core.specification import FitSpec, Selected
 from models.distributions.catalogue import family_named
 from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels
-from models.inference.calibration import Student
+from models.inference.uncertainty import PosteriorDraws, Student, Uncertainty, Wald
 from models.numerics.predictor import spans_of
 
 
@@ -69,17 +69,8 @@ class Model(Request):
         return list(dict.fromkeys(name for plan in self.plans for name in plan.inputs))
 
     @cached_property
-    def critical(self) -> float:
-        """How many standard errors an interval reaches."""
-        return self.student.critical(self.spec.level)
-
-    @cached_property
     def estimate(self) -> Array:
         return np.array(self.coefficients)
-
-    @cached_property
-    def unbiased(self) -> Array:
-        return self.estimate + self.bias
 
     @cached_property
     def covariance_factor(self) -> Array:
@@ -96,3 +87,9 @@ class Model(Request):
     @cached_property
     def posterior(self) -> Array:
         return np.array(self.draws)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        if self.draws:
+            return PosteriorDraws(self.posterior)
+        return Wald(self.estimate + self.bias, self.covariance_factor, self.runaway_factor, self.student)

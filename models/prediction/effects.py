@@ -1,5 +1,6 @@
 """Predictions averaged over a table with one column set to a value: curves and contrasts."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -12,11 +13,12 @@ from models.core.table import Categorical, Column, Table, level_name, matching_l
 from models.formula.syntax import columns_in
 from models.inference.model import Model
 from models.inference.results import Estimated
-from models.numerics.jets import constants, variables
-from models.optimise.maximum import is_runaway
-from models.prediction.predict import block_size, needed_columns, row_blocks, working
-from models.prediction.quantities import Quantity, Summary, natural
+from models.inference.uncertainty import tails
+from models.numerics.jets import Jet, constants, variables
+from models.numerics.special import log
+from models.prediction.quantities import Quantity, Summary, natural, natural_slope
 from models.prediction.ratios import Ratio
+from models.prediction.rows import RowQuantity, block_size, needed_columns, row_blocks
 
 Value = bool | float | str
 
@@ -67,74 +69,49 @@ class Effects(Record):
 
 @dataclass(frozen=True)
 class _Average:
-    """A figure with its uncertainty: its draws, or its slopes along the model's firm and runaway roots."""
+    """A quantity averaged over rows, on its own scale: one estimand."""
 
-    value: float
-    centre: float
-    """At the coefficients with their bias undone."""
-    firm: Array
-    loose: Array
-    draws: Array
+    parts: list[tuple[RowQuantity, Array]]
+    """Blocks of rows, each with its rows' shares of the weight."""
 
-    def log(self) -> "_Average":
-        return _Average(
-            np.log(self.value),
-            np.log(self.centre),
-            self.firm / self.centre,
-            self.loose / self.centre,
-            np.log(self.draws),
-        )
+    @classmethod
+    def of(cls, model: Model, table: Table, case_weights: Array, quantity: Quantity) -> "_Average":
+        shares, blocks = case_weights / case_weights.sum(), row_blocks(model, table, block_size(model, [quantity]))
+        return cls([(RowQuantity(rows, quantity), shares[span]) for span, rows in blocks])
 
-    def __sub__(self, other: "_Average") -> "_Average":
-        return _Average(
-            *(mine - theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+    def values(self, points: Array) -> Array:
+        sums = [natural(own.quantity.kind, own.values(points)) @ shares for own, shares in self.parts]
+        return np.asarray(np.sum(sums, axis=0))
+
+    def slopes(self, point: Array, directions: Array) -> tuple[Array, Array]:
+        value, total = np.zeros(()), np.zeros(directions.shape[1])
+        for own, shares in self.parts:
+            working, slopes = own.slopes(point, directions)
+            value = value + natural(own.quantity.kind, working) @ shares
+            total += slopes @ (natural_slope(own.quantity.kind, working) * shares)
+        return value, total
+
+
+@dataclass(frozen=True)
+class _Combined:
+    """One estimand that is a function of some averages."""
+
+    averages: Sequence[_Average]
+    function: Callable[..., Jet]
+
+    def values(self, points: Array) -> Array:
+        return self.function(*constants(each.values(points) for each in self.averages)).value[:, None]
+
+    def slopes(self, point: Array, directions: Array) -> tuple[Array, Array]:
+        values, slopes = zip(*(each.slopes(point, directions) for each in self.averages), strict=True)
+        found = self.function(*variables(values))
+        return found.value[None], np.sum([slopes[k] * by for k, by in found.first.items()], axis=0)[:, None]
 
     def estimated(self, model: Model, *, is_log: bool) -> Estimated:
-        se = (
-            self.draws.std()
-            if model.draws
-            else np.nan
-            if is_runaway(self.firm, self.loose)
-            else np.linalg.norm(self.firm)
-        )
-        sides = np.array([-1, 1])
-        ends = (
-            np.quantile(self.draws, (1 + sides * model.spec.level) / 2)
-            if model.draws
-            else self.centre + sides * model.critical * se
-        )
-        estimate, lower, upper = (np.exp if is_log else np.positive)([self.value, *ends])
+        value, se = self.values(model.estimate[None]).item(), model.uncertainty.standard_errors(self).item()
+        ends = model.uncertainty.quantiles(self, tails(model.spec.level))[:, 0]
+        estimate, lower, upper = (np.exp if is_log else np.positive)([value, *ends])
         return Estimated(estimate=estimate, se=se * (estimate if is_log else 1), lower=lower, upper=upper)
-
-
-def _average(model: Model, table: Table, case_weights: Array, quantity: Quantity) -> _Average:
-    kind, share = quantity.kind, case_weights / case_weights.sum()
-    value = centre = 0.0
-    firm, loose, draws = (
-        np.zeros(model.covariance_factor.shape[1]),
-        np.zeros(model.runaway_factor.shape[1]),
-        np.zeros(len(model.draws)),
-    )
-    for span, rows in row_blocks(model, table, block_size(model, [quantity])):
-        value += (natural(kind, working(rows, quantity, constants(rows.fitted)).value) * share[span]).sum()
-        if model.draws:
-            draws += (
-                natural(kind, working(rows, quantity, constants(rows.predictors(model.posterior))).value) * share[span]
-            ).sum(axis=1)
-            continue
-        own = working(rows, quantity, variables(rows.unbiased))
-        centre += (natural(kind, own.value) * share[span]).sum()
-        slope = (
-            np.exp(own.value - (kind in ("cdf", "survival")) * np.exp(own.value))
-            * (-1 if kind == "survival" else 1)
-            * share[span]
-        )
-        firm, loose = (
-            firm + rows.along(own.first, model.covariance_factor) @ slope[0],
-            loose + rows.along(own.first, model.runaway_factor) @ slope[0],
-        )
-    return _Average(value, centre, firm, loose, draws)
 
 
 def _set_to(table: Table, name: str, value: Value) -> Table:
@@ -184,23 +161,23 @@ def averaged_effects(
         changed = _set_to(table.take(rows), name, value)
         for note in (note for plan in model.plans for note in plan.notes_beyond_range(changed)):
             notes[note.message] = Note(code=note.code, message=note.message)
-        return _average(model, changed, case_weights[rows], spec.quantity)
+        return _Average.of(model, changed, case_weights[rows], spec.quantity)
 
     curve, contrasts = None, []
     if along := spec.along:
         values = along.values or _default_values(model, table, along.column)
-        points = [at(along.column, value, _CURVE_ROWS).log().estimated(model, is_log=True) for value in values]
+        points = [
+            _Combined([at(along.column, value, _CURVE_ROWS)], log).estimated(model, is_log=True) for value in values
+        ]
         ends = {end: np.array([getattr(point, end) for point in points]) for end in ("estimate", "lower", "upper")}
         most = 1 if spec.quantity.kind in ("cdf", "survival") else np.inf
         curve = EffectCurve(
             column=along.column, values=values, **{end: np.minimum(line, most).tolist() for end, line in ends.items()}
         )
     for contrast in spec.contrasts:
-        start, to = (at(contrast.column, value, _CONTRAST_ROWS) for value in (contrast.start, contrast.to))
-        difference, ratio = (
-            (to - start).estimated(model, is_log=False),
-            (to.log() - start.log()).estimated(model, is_log=True),
-        )
+        both = [at(contrast.column, value, _CONTRAST_ROWS) for value in (contrast.start, contrast.to)]
+        difference = _Combined(both, lambda start, to: to - start).estimated(model, is_log=False)
+        ratio = _Combined(both, lambda start, to: log(to) - log(start)).estimated(model, is_log=True)
         contrasts.append(ContrastResult(**contrast.model_dump(), difference=difference, ratio=ratio))
     figures = [
         *(curve.upper if curve else ()),

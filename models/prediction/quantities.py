@@ -93,6 +93,12 @@ def natural(kind: str, working: Array) -> Array:
     return np.exp(-value) if kind == "survival" else -np.expm1(-value) if kind == "cdf" else value
 
 
+def natural_slope(kind: str, working: Array) -> Array:
+    if kind not in ("cdf", "survival"):
+        return np.exp(working)
+    return np.exp(working - np.exp(working)) * (-1 if kind == "survival" else 1)
+
+
 @lru_cache(maxsize=1024)
 def _constant_quantile(family: Family, log_odds: float, *shapes: float) -> Jet:
     """A standard quantile, with its derivatives in the shapes, which all rows share."""

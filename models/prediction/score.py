@@ -17,8 +17,9 @@ from models.likelihood.formulas import Formulas, read_formulas
 from models.likelihood.observations import read_observations
 from models.likelihood.problem import divisor, usable_rows
 from models.likelihood.residuals import Residuals
-from models.prediction.predict import predict, row_blocks
+from models.prediction.predict import predict
 from models.prediction.quantities import NewObservation
+from models.prediction.rows import row_blocks
 from models.prediction.scoring import crps, log_scores, recorded
 
 

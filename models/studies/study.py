@@ -20,11 +20,14 @@ from models.estimators.catalogue import fit_effort
 from models.estimators.checks import check_columns
 from models.estimators.fit import fit
 from models.formula.plan import INTERCEPT
-from models.inference.calibration import bias_shift, coefficient_student
+from models.inference.calibration import bias_shift, coefficient_student, coefficient_uncertainty
+from models.inference.estimands import Coefficients
+from models.inference.uncertainty import Wald, tails
 from models.likelihood.formulas import Formulas, read_formulas
 from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem, prepare, too_few_rows
 from models.optimise.refits import Refitter
+from models.optimise.starts import least_squares, matched_start
 from models.studies.specification import StudyItem, StudyResult, StudySpec
 
 _BATCH_ROWS = 200_000
@@ -121,7 +124,8 @@ class Study:
             problem = problem if problem is not None and len(problem.table) == n else self._problem(n)
             drawn = self._draw(problem, np.random.default_rng([self.spec.seed, n, first, 1]), count)
             batch = replace(problem, likelihood=problem.likelihood.given(drawn))
-            found = self._batched(batch) if self.spec.estimator.maximises_likelihood else self._one_by_one(batch, first)
+            is_one_climb = self.spec.estimator.maximises_likelihood and self.family.one_peak
+            found = self._batched(batch) if is_one_climb else self._one_by_one(batch, first)
             estimate, lower, upper = self._reported(found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))])
             truth = self._reported(self.truth)
             error, length = estimate - truth, upper - lower
@@ -172,26 +176,28 @@ class Study:
         return Observations(np.minimum(logs, limits), np.where(logs > limits, np.inf, logs))
 
     def _batched(self, batch: Problem) -> Array:
-        """Estimates, lower ends and upper ends, as a fit would give them. Each climb starts at the truth."""
-        observations, truth = batch.likelihood.observations, batch.whitened(self.truth)
-        found = Refitter.of(batch.member(0), truth).climb(
-            batch.likelihood, np.tile(truth, (observations.size, 1)), precision=1e-5
-        )
-        roots = found.covariance_factors
-        estimate, spread = found.coefficients @ batch.transform.T, batch.transform @ roots
-        shift = bias_shift(batch, found.coefficients, np.nan_to_num(roots), _BIAS_ROWS) @ batch.transform.T
-        shift[:, batch.likelihood.scale_span] = 0
-        members = range(1 if observations.upper is None else observations.size)
-        critical = np.array([[coefficient_student(batch.member(k)).critical(self.spec.level)] for k in members])
-        margin = critical * np.sqrt(np.vecdot(spread, spread))
-        return np.array([estimate, estimate + shift - margin, estimate + shift + margin])
+        """[estimate or end, replicate, coefficient]. A fit of a family with one peak is one climb from its start."""
+        likelihood = batch.likelihood
+        regression = least_squares(likelihood)
+        starts = matched_start(likelihood, batch.intercepts, regression)
+        refits = Refitter.of(batch.member(0), starts[0]).climb(likelihood, starts, precision=1e-5)
+        factors, estimates = refits.covariance_factors, refits.coefficients @ batch.transform.T
+        shifts = bias_shift(batch, refits.coefficients, np.nan_to_num(factors), _BIAS_ROWS) @ batch.transform.T
+        found = np.full((3, *estimates.shape), np.nan)
+        for member in np.flatnonzero(refits.converged).tolist():
+            estimate, student = estimates[member], coefficient_student(batch.member(member))
+            wald = Wald(estimate + shifts[member], batch.transform @ factors[member], np.empty(0), student)
+            ends = coefficient_uncertainty(batch, wald, estimate).quantiles(Coefficients(), tails(self.spec.level))
+            found[:, member] = estimate, *ends
+        return found
 
     def _one_by_one(self, batch: Problem, first: int) -> Array:
         found = np.full((3, batch.likelihood.observations.size, len(self.truth)), np.nan)
         for member in range(found.shape[1]):
             with suppress(Refusal):
-                coefficients = fit(batch.member(member).asking(seed=first + member)).result.coefficients
-                found[:, member] = np.transpose([(each.estimate, each.lower, each.upper) for each in coefficients])
+                result = fit(batch.member(member).asking(seed=first + member)).result
+                if result.outcome == "converged":
+                    found[:, member] = np.transpose([(c.estimate, c.lower, c.upper) for c in result.coefficients])
         return found
 
     @quietly()
