@@ -16,8 +16,9 @@ from models.core.table import Table
 from models.estimators.catalogue import point_estimate
 from models.estimators.fit import fit
 from models.estimators.reporting import term_tests
-from models.formula.syntax import label
-from models.formula.terms import Term
+from models.formula.functions import learn
+from models.formula.syntax import Expression, label
+from models.formula.terms import RightSide, Term
 from models.inference.fitted import Fitted
 from models.inference.results import Criteria
 from models.likelihood.formulas import Formulas, read_formulas
@@ -148,30 +149,50 @@ class Stepwise:
 
 
 def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
-    """The fit's coefficients after selecting again in each resample, zero where their term is left out.
+    """[resample, coefficient]: the fit's own after selecting again, zero where their term is left out.
 
-    Each resample's terms are added to `chosen`.
+    `weights` is [resample, row]. Each resample's terms are added to `chosen`.
     """
     problem, model = fitted.problem, fitted.model
     assert model.selection is not None
-    full = read_formulas(
-        model.spec.model_copy(update={"formula": model.selection.formula}), problem.table.names, Limits()
-    )
-    owners = {name: term for term, span in model.scale_plan.spans.items() for name in model.scale_plan.names[span]}
+    spec = model.spec.model_copy(update={"formula": model.selection.formula})
+    full = _with_bases_fixed(read_formulas(spec, problem.table.names, Limits()), problem)
+    plan, references = model.scale_plan, _references(problem)
+    term_of = {("scale", name): term for term, span in plan.spans.items() for name in plan.names[span]}
     found = np.full((len(weights), len(model.coefficients)), np.nan)
-    for line, counts in zip(found, weights, strict=True):
-        if problem.has_frequencies and model.spec.weights:
-            table = problem.table.with_column(model.spec.weights.column, counts)
-        else:
-            copies = np.round(counts / problem.likelihood.observations.case_weights[0]).astype(int)
-            table = problem.table.take(np.repeat(np.arange(len(copies)), copies))
-        search = Stepwise(full, model.selection.rule, table, Limits())
+    for coefficients, counts in zip(found, weights, strict=True):
+        search = Stepwise(full, model.selection.rule, _resampled(problem, counts), Limits())
         with suppress(Refusal):
             own = search.problem(terms := search.run()[0])
+            if any(references.get(name, level) != level for name, level in _references(own).items()):
+                continue  # Without its reference level, a factor's coefficients mean something else.
             values = dict(zip(own.labels, own.transform @ point_estimate(own), strict=True))
             chosen.append(kept := search.labels(terms))
-            line[:] = [
-                values.get(name, np.nan if name[0] != "scale" or owners.get(name[1]) in kept else 0)
-                for name in model.labels
-            ]
+            values |= {name: 0.0 for name, term in term_of.items() if term not in kept}
+            coefficients[:] = [values.get(name, np.nan) for name in model.labels]
     return found
+
+
+def _with_bases_fixed(formulas: Formulas, problem: Problem) -> Formulas:
+    """With the centres and knots of the fit's rows, so that a coefficient means the same in every resample."""
+
+    def fixed(node: Expression) -> Expression:
+        return learn(node, problem.table, problem.frequencies)
+
+    def fixed_side(side: RightSide) -> RightSide:
+        used = Term().union(*side.terms)
+        variables = [fixed(node) if k in used else node for k, node in enumerate(side.variables)]
+        return replace(side, variables=tuple(variables), offsets=tuple(map(fixed, side.offsets)))
+
+    return replace(formulas, sides=tuple(map(fixed_side, formulas.sides)))
+
+
+def _resampled(problem: Problem, weights: Array) -> Table:
+    if problem.has_frequencies and problem.spec.weights:
+        return problem.table.with_column(problem.spec.weights.column, weights)
+    copies = np.round(weights / problem.likelihood.observations.case_weights[0]).astype(int)
+    return problem.table.take(np.repeat(np.arange(len(copies)), copies))
+
+
+def _references(problem: Problem) -> dict[str, str]:
+    return {label(v.expression): v.levels[0] for plan in problem.plans for v in plan.variables if v.levels}

@@ -77,8 +77,8 @@ def _constant(node: Expression) -> Any:
 
 
 def learn(node: Expression, table: Table, weights: Array | None) -> Expression:
-    """The same expression, with every centre and knot fixed from these rows."""
-    if not isinstance(node, Call):
+    """The same expression, with every centre and knot fixed from these rows, unless it is fixed already."""
+    if not isinstance(node, Call) or node.learned:
         return node
     count = len(node.arguments) if node.function in _OPERATORS else 1
     arguments = tuple(learn(argument, table, weights) for argument in node.arguments[:count])

@@ -63,6 +63,10 @@ class Problem:
     def has_frequencies(self) -> bool:
         return self.spec.weights is not None and self.spec.weights.kind == "frequency"
 
+    @property
+    def frequencies(self) -> Array | None:
+        return self.likelihood.observations.case_weights[0] if self.has_frequencies else None
+
     @cached_property
     def labels(self) -> list[tuple[str, str]]:
         return coefficient_labels(self.family.parameters, self.plans)
