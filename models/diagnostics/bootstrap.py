@@ -1,6 +1,5 @@
 """The bootstrap, of cases or from the fitted model, with BCa or percentile intervals."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -67,17 +66,18 @@ class Bootstrap(Analysis):
             raise not_applicable(
                 "Data drawn from the chosen model would take the selection for true. Resample `cases`."
             )
-        draw = _parametric(fitted, rng) if self.resample == "parametric" else _cases(fitted, rng)
+        simulator = Simulator(fitted := fitted.repeated()) if self.resample == "parametric" else None
         found, chosen = np.empty((self.replicates, len(model.coefficients))), list[list[str]]()
-        for batch in batches(
-            self.replicates, fitted.likelihood if self.resample == "cases" else fitted.repeated().likelihood
-        ):
-            likelihood = draw(batch.stop - batch.start)
-            found[batch] = (
-                reselect(fitted, likelihood.observations.case_weights, chosen)
-                if selection
-                else _refitted(fitted, likelihood)
-            )
+        for batch in batches(self.replicates, fitted.likelihood):
+            count = batch.stop - batch.start
+            if simulator:
+                found[batch] = _refitted(fitted, fitted.likelihood.given(simulator.draw(rng, count)))
+            elif selection:
+                found[batch] = reselect(fitted, resampled_weights(fitted.problem, rng, count), chosen)
+            else:
+                found[batch] = _refitted(
+                    fitted, fitted.likelihood.weighted(resampled_weights(fitted.problem, rng, count))
+                )
             progress(batch.stop / self.replicates)
         failures = int(np.isnan(found).all(axis=1).sum())
         notes = failure_notes(failures, self.replicates) + _coefficient_notes(found, fitted)
@@ -95,15 +95,6 @@ class Bootstrap(Analysis):
             notes=notes,
         )
         return Answer(result)
-
-
-def _cases(fitted: Fitted, rng: np.random.Generator) -> Callable[[int], Likelihood]:
-    return lambda count: fitted.likelihood.weighted(resampled_weights(fitted.problem, rng, count))
-
-
-def _parametric(fitted: Fitted, rng: np.random.Generator) -> Callable[[int], Likelihood]:
-    simulator = Simulator(fitted.repeated())
-    return lambda count: simulator.fitted.likelihood.given(simulator.draw(rng, count))
 
 
 def _refitted(fitted: Fitted, likelihood: Likelihood) -> Array:
