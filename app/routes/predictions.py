@@ -21,8 +21,9 @@ from app.storage.fits import StoredModel
 from models.core.records import Note, Number, Record
 from models.core.table import Table
 from models.prediction.effects import Effects, EffectsSpec
-from models.prediction.predict import is_instant, needed_columns, predict
+from models.prediction.predict import is_instant, predict
 from models.prediction.quantities import FromColumn, NewObservation, Point, Quantity, Summary
+from models.prediction.rows import needed_columns
 from models.prediction.score import Score, score, scoring_formulas
 
 router = APIRouter(prefix="/v1/fits", tags=["Predictions"])

@@ -19,7 +19,7 @@ from models.distributions.catalogue import family_named
 from models.estimators.fit import fit
 from models.estimators.reporting import Fit
 from models.formula.syntax import broken, label, parse
-from models.inference.fitted import Fitted
+from models.inference.fitted import MOST_REPEATED_ROWS, Fitted
 from models.inference.measures import fit_measures
 from models.inference.results import Criteria
 from models.likelihood.formulas import Formulas, read_formulas
@@ -187,6 +187,9 @@ def compare(
                 message="Information criteria take the rows as independent and equal. Rank by `log_score` instead.",
             )
         )
+    if first.n > MOST_REPEATED_ROWS and spec.weights and any(np.isnan(line.ks or 0) for line in lines):
+        message = f"KS, W* and A* take censored rows whose frequencies add up to at most {MOST_REPEATED_ROWS:,}."
+        notes.append(Note(code="no_distances", message=message))
     ranking = _ranked(lines, criterion, first.n)
     recommended = next((line for line in ranking if line.outcome == "converged"), ranking[0]).fit_id
     return ComparisonResult(

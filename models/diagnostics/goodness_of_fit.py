@@ -11,7 +11,7 @@ from models.core.records import Number
 from models.core.specification import Seed
 from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes
 from models.diagnostics.drawing import independence_notes, refitted_residuals
-from models.inference.fitted import Fitted
+from models.inference.fitted import MOST_REPEATED_ROWS, Fitted
 from models.inference.measures import residual_columns
 from models.inference.serial import Test
 
@@ -28,22 +28,30 @@ class GoodnessOfFitResult(Resampled):
     a_star: Test
 
 
-def distances(quantile_residuals: Array) -> Array:
-    """KS, W* and A*, for each line of residuals."""
+def distances(quantile_residuals: Array, frequencies: Array | None = None) -> Array:
+    """From [member, row], KS, W* and A* as [member, 3]. Only a single member can have frequencies."""
     scores = np.sort(quantile_residuals)
-    count = scores.shape[1]
-    middles = (np.arange(count) + 0.5) / count
-    ks = np.abs(special.ndtr(scores) - middles).max(axis=1) + 0.5 / count
-    standard = (scores - scores.mean(axis=1, keepdims=True)) / scores.std(axis=1, ddof=1, keepdims=True)
+    copies = np.ones(scores.shape[1]) if frequencies is None else frequencies[np.argsort(quantile_residuals[0])]
+    n = copies.sum()
+    middles = (np.cumsum(copies) - copies / 2) / n
+    ks = (np.abs(special.ndtr(scores) - middles) + copies / (2 * n)).max(axis=1)
+    centred = scores - (scores @ copies)[:, None] / n
+    standard = centred / np.sqrt(centred**2 @ copies / (n - 1))[:, None]
     log_cdf = special.log_ndtr(standard)
-    cramer = ((np.exp(log_cdf) - middles) ** 2).sum(axis=1) + 1 / (12 * count)
-    anderson = -count - 2 * (log_cdf @ middles + special.log_ndtr(-standard) @ (1 - middles))
-    return np.column_stack([ks, cramer * (1 + 0.5 / count), anderson * (1 + 0.75 / count + 2.25 / count**2)])
+    cramer = (np.exp(log_cdf) - middles) ** 2 @ copies + (copies**3).sum() / (12 * n**2)
+    anderson = -n - 2 * (log_cdf * middles + special.log_ndtr(-standard) * (1 - middles)) @ copies
+    return np.column_stack([ks, cramer * (1 + 0.5 / n), anderson * (1 + 0.75 / n + 2.25 / n**2)])
 
 
 def own_distances(fitted: Fitted) -> Array:
-    residuals = residual_columns(fitted.repeated().problem, fitted.coefficients, ("quantile",))
-    return np.asarray(distances(residuals["quantile"][None])[0])
+    """Each copy of a censored row needs a draw of its own, and where they are too many the answer is NaN."""
+    problem = fitted.problem
+    if problem.likelihood.observations.upper is not None and problem.has_frequencies:
+        if problem.n > MOST_REPEATED_ROWS:
+            return np.full(3, np.nan)
+        problem = fitted.repeated().problem
+    residuals = residual_columns(problem, fitted.coefficients, ("quantile",))["quantile"]
+    return np.asarray(distances(residuals[None], problem.frequencies)[0])
 
 
 class GoodnessOfFit(Analysis):
