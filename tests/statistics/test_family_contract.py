@@ -1,11 +1,14 @@
 """What every family must satisfy. A new one joins by being in the catalogue."""
 
 import zlib
+from itertools import permutations
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy.integrate import simpson
+from scipy.optimize import least_squares
 from scipy.special import expit, logit
 from scipy.stats import chi2
 
@@ -36,7 +39,7 @@ def law(family, t, shapes):
 def test_the_quantile_inverts_the_cdf_far_into_both_tails(family):
     shapes = generic_shapes(family)
     at = law(family, standard_quantile(family, LOG_ODDS, shapes), shapes)
-    assert at.log_cdf.value - at.log_survival.value == pytest.approx(LOG_ODDS, rel=1e-9)
+    assert_allclose(at.log_cdf.value - at.log_survival.value, LOG_ODDS, rtol=1e-12)
     assert np.exp(at.log_cdf.value) + np.exp(at.log_survival.value) == pytest.approx(1, abs=1e-12)
 
 
@@ -54,7 +57,7 @@ def test_the_density_integrates_to_the_cdf(family):
     ends = standard_quantile(family, log_odds, shapes)
     t = np.linspace(ends[:-1], ends[1:], 4001)
     areas = simpson(np.exp(law(family, t, shapes).log_density.value), x=t, axis=0)
-    assert areas == pytest.approx(np.diff(expit(log_odds)), rel=1e-6)
+    assert_allclose(areas, np.diff(expit(log_odds)), rtol=1e-11)
 
 
 @every_family
@@ -67,13 +70,14 @@ def test_derivatives_match_finite_differences(family, quantity):
         t, *own = variables(value + by * (k == moved) for k, value in enumerate(point))
         return getattr(family.standard_law(t, own), quantity)
 
-    here = at(0, 0)
+    # The incomplete gamma and beta functions' own differences in their shapes leave up to 1.5e-6.
+    here, tolerance = at(0, 0), 5e-6 if "gamma" in family.name or "beta" in family.name else 3e-7
     for i in range(len(point)):
         up, down = at(i, 1e-6), at(i, -1e-6)
         pairs = [(up.value - down.value, here.first[i])]
         pairs += [(up.first[j] - down.first[j], here.second.get((i, j), 0)) for j in range(i, len(point))]
         for change, exact in pairs:
-            assert np.allclose(change / 2e-6, exact, rtol=1e-3, atol=1e-3)
+            assert np.all(np.abs(change / 2e-6 - exact) < tolerance * (1 + np.abs(exact)))
 
 
 @every_family
@@ -91,7 +95,7 @@ def test_parameters_are_recovered_and_a_change_of_unit_changes_nothing(family):
     in_new_units = problem.transform @ found.coefficients * [1, 1e6, *[1] * len(shapes)]
     in_new_units += np.log(1e9) * np.array([1, 0, *(shape.has_unit for shape in family.shapes)])
     again = maximise(other.likelihood, other.whitened(in_new_units)[None], found.units, max_iterations=1)
-    assert again.value[0] == pytest.approx(found.value, abs=1e-3)
+    assert_allclose(again.value[0], found.value, rtol=0, atol=1e-9 if found.converged else 2e-4)
     assert again.converged[0] or not found.converged
 
 
@@ -107,30 +111,41 @@ def test_the_catalogue_is_exactly_the_identifiable_pairs():
     assert {pair.name for pair in pairs if is_identifiable(pair)} == {n for n, f in FAMILIES.items() if f.generator}
 
 
-@pytest.mark.parametrize("larger", [f for f in FAMILIES.values() if f.shapes], ids=lambda family: family.name)
-def test_each_special_case_can_be_reproduced_exactly(larger):
-    from scipy.optimize import least_squares
+SPECIAL_CASES = {
+    f"{smaller.name} in {larger.name}": (larger, smaller)
+    for larger, smaller in permutations(FAMILIES.values(), 2)
+    if len(larger.shapes) - len(smaller.shapes) <= 1 and list(reductions(larger, smaller))
+}
+"""The pairs that are at most one shape apart. The others are chains of these."""
 
-    log_odds = logit(np.linspace(0.02, 0.98, 12))
-    cases = [small for small in FAMILIES.values() if len(small.shapes) == len(larger.shapes) - 1]
-    for smaller, way in ((small, way) for small in cases for way in list(reductions(larger, small))[:1]):
-        shapes = [value / 2 for value in generic_shapes(smaller)]
-        t = standard_quantile(smaller, log_odds, shapes)
-        sign = -1 if {"sigma": "shape"}.items() & {(new, old) for old, new in way.shapes.items()} else 1
-        carried = {
-            way.shapes.get(name): value.item() for name, value in zip(smaller.parameters[1:], shapes, strict=True)
-        }
 
-        def miss(point, t=t):
-            return np.nan_to_num(
-                law(larger, t - point[0], point[1:, None]).log_odds.at.value - log_odds, posinf=1e9, neginf=-1e9
-            )
+def test_the_textbook_special_cases_are_known():
+    assert SPECIAL_CASES.keys() >= {
+        "exponential in weibull",
+        "exponential in gamma",
+        "lognormal in generalized_gamma",
+        "lomax in burr",
+        "maxwell in gamma_maxwell",
+        "exponentiated_weibull in beta_weibull",
+        "exponentiated_weibull in kumaraswamy_weibull",
+        "transmuted_rayleigh in transmuted_weibull",
+    }
 
-        carried["sigma"] = sign * carried.get("sigma", 0.0)
-        near = np.exp(-np.array(shapes[:1]).ravel() / 2) * [[-1], [1]]  # The q of a gamma and its inverse.
-        near = near.ravel()
-        starts = (
-            [0, *(carried.get(name, free) for name in larger.parameters[1:])]
-            for free in (0.0, 0.9, -0.9, 0.5, 1.0, *near)
-        )
-        assert any(least_squares(miss, start, max_nfev=150, gtol=1e-14).cost < 1e-12 for start in starts), smaller.name
+
+@pytest.mark.parametrize(("larger", "smaller"), SPECIAL_CASES.values(), ids=SPECIAL_CASES)
+def test_each_special_case_can_be_reproduced_exactly(larger, smaller):
+    log_odds, way = logit(np.linspace(0.02, 0.98, 12)), next(reductions(larger, smaller))
+    shapes = [value / 2 for value in generic_shapes(smaller)]
+    t = standard_quantile(smaller, log_odds, shapes)
+    carried = {way.shapes.get(name): value.item() for name, value in zip(smaller.parameters[1:], shapes, strict=True)}
+    carried["sigma"] = carried.get("sigma", 0.0) * (-1 if way.shapes.get("shape") == "sigma" else 1)
+
+    def miss(point):
+        found = law(larger, t - point[0], point[1:, None]).log_odds.at.value
+        return np.nan_to_num(found - log_odds, posinf=1e9, neginf=-1e9)
+
+    near = (np.exp(-np.ravel(shapes[:1]) / 2) * [[-1], [1]]).ravel()  # The q of a gamma and its inverse.
+    starts = (
+        [0, *(carried.get(name, free) for name in larger.parameters[1:])] for free in (0.0, 0.9, -0.9, 0.5, 1.0, *near)
+    )
+    assert any(least_squares(miss, start, max_nfev=150, gtol=1e-14).cost < 1e-12 for start in starts)

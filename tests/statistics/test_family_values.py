@@ -3,6 +3,7 @@
 import mpmath as mp
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from models.core.records import Refusal
@@ -61,7 +62,7 @@ def evaluated(name, parameters, **asked):
     return evaluate(family_named(name), EvaluationSpec(parameters=parameters, **asked))
 
 
-def check_against_mpmath(name, shapes, at, digits=150):
+def check_against_mpmath(name, shapes, at, digits=150, tail_tolerance=3e-12):
     family = FAMILIES[name]
     own = len(FAMILIES[family.baseline or name].shapes)
     found = evaluated(name, dict(zip(family.parameters, [1, *shapes], strict=True)), at=at)
@@ -74,10 +75,9 @@ def check_against_mpmath(name, shapes, at, digits=150):
         for k, z in enumerate(map(mp.mpf, at)):
             here, step = cdf(z), z * mp.mpf(10) ** -20
             expected, log_pdf = (mp.log(here), mp.log(1 - here)), mp.log((cdf(z + step) - here) / step)
-            assert found.log_pdf[k] == pytest.approx(float(log_pdf), rel=1e-8, abs=1e-9)
-            assert (found.log_cdf[k], found.log_survival[k]) == pytest.approx(
-                [float(each) for each in expected], rel=1e-8, abs=1e-300
-            )
+            assert_allclose(found.log_pdf[k], float(log_pdf), rtol=1e-12, atol=1e-12)
+            tails = found.log_cdf[k], found.log_survival[k]
+            assert_allclose(tails, np.array(expected, dtype=float), rtol=tail_tolerance, atol=1e-300)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -108,7 +108,7 @@ def test_every_family_in_both_tails(name):
     ],
 )
 def test_where_scipy_underflows_or_a_formula_changes(name, shapes, at):
-    check_against_mpmath(name, shapes, at, digits=800)
+    check_against_mpmath(name, shapes, at, digits=800, tail_tolerance=5e-9)  # The saddlepoint formula leaves 1e-9.
 
 
 def test_moments_exist_by_the_tail_index():
