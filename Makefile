@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install test lint benchmark
+.PHONY: run install test lint benchmark mutation
 
 run: install
 	$(BIN)/skewfit serve $(ARGS)
@@ -19,6 +19,9 @@ lint: .venv/installed-test
 
 benchmark: .venv/installed-peers
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+mutation: .venv/installed-mutation
+	$(BIN)/python -m benchmarks.mutation $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
