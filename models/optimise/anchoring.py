@@ -16,12 +16,20 @@ from models.numerics.jets import Jet, compose, variables
 from models.numerics.newton import Evaluation, Objective
 from models.optimise.starts import mean_shape_offsets
 
+RIDGE_LEVEL = 3e-4
+"""The `level` of an anchored climb. A ridge rises for ever, and gains this small change no inference."""
+_ANCHOR_RANGE = (0.02, 0.98)
+"""Keeps the anchor out of the far tails when nearly every row is censored on one side."""
 _FARTHEST_SCALE, _FARTHEST_SHAPE = 1e9, 1e6
 """Past this many spreads from the data, or this far out on a link, a climb would follow rounding error."""
 
 
 class Anchored:
-    """`intercepts` holds, for each parameter, the coefficients that add 1 to its predictor."""
+    """An objective in anchored coefficients, where the intercept is the quantile at probability `anchor`.
+
+    `intercepts` is [parameter, coefficient]: the coefficients that add 1 to each parameter's predictor.
+    A parameter's level is how much of its `intercepts` the coefficients hold.
+    """
 
     def __init__(
         self,
@@ -33,9 +41,10 @@ class Anchored:
         objective: Objective | None = None,
     ) -> None:
         """`objective` is the likelihood with something added, if it is not the likelihood itself."""
-        self.likelihood, self.intercepts, self.log_odds = likelihood, intercepts, logit(anchor)
+        self.likelihood, self.intercepts = likelihood, intercepts
+        self.log_odds = logit(anchor)
         self.objective = likelihood if objective is None else objective
-        self.readers = intercepts / np.maximum(np.vecdot(intercepts, intercepts), 1e-300)[:, None]
+        self.to_levels = intercepts / np.maximum(np.vecdot(intercepts, intercepts), 1e-300)[:, None]
         self.offsets = mean_shape_offsets(likelihood)
         self.farthest = np.array([_FARTHEST_SCALE * spread] + [_FARTHEST_SHAPE] * (len(intercepts) - 1))[:, None]
         self.farthest[1:][[shape.has_unit for shape in likelihood.family.shapes]] = np.inf
@@ -48,7 +57,7 @@ class Anchored:
     def _changes(self, anchored: Array, members: Integers) -> list[Jet]:
         """What to add to each parameter's level, as a function of the anchored levels."""
         family = self.likelihood.family
-        centre, *levels = variables(self.readers @ anchored.T)
+        centre, *levels = variables(self.to_levels @ anchored.T)
         shapes = [
             _stretched(level + offset, shape.link.straight_to)
             for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
@@ -65,20 +74,20 @@ class Anchored:
         return changes
 
     def plain(self, anchored: Array, members: Integers) -> tuple[Array, Array, list[Jet]]:
-        """The likelihood's own coefficients, their Jacobian, and the changes that link the two."""
+        """The likelihood's own [member, coefficient], the Jacobian [member, plain, anchored], and `_changes`."""
         changes = self._changes(anchored, members)
         slopes = np.zeros((len(anchored), len(changes), len(changes)))
         for row, change in enumerate(changes):
             for column, slope in change.first.items():
                 slopes[:, row, column] = slope
         plain = anchored + np.column_stack([change.value for change in changes]) @ self.intercepts
-        return plain, np.eye(anchored.shape[1]) + self.intercepts.T @ slopes @ self.readers, changes
+        return plain, np.eye(anchored.shape[1]) + self.intercepts.T @ slopes @ self.to_levels, changes
 
     def anchored(self, plain: Array) -> Array:
         """The inverse of `plain`."""
-        family, (centre, *levels) = self.likelihood.family, self.readers @ plain.T
+        family, (centre, *levels) = self.likelihood.family, self.to_levels @ plain.T
         shapes = [
-            level + offset - shape.has_unit * centre
+            level + offset - centre if shape.has_unit else level + offset
             for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
         ]
         self.last_quantile = standard_quantile(family, np.full(len(plain), self.log_odds), shapes)
@@ -97,7 +106,7 @@ class Anchored:
         for pull, change in zip(self.intercepts @ gradient.T, changes, strict=True):
             for (i, j), curvature in change.second.items():
                 bend[:, j, i] = bend[:, i, j] = bend[:, i, j] + pull * curvature
-        information = jacobian.mT @ information @ jacobian - self.readers.T @ bend @ self.readers
+        information = jacobian.mT @ information @ jacobian - self.to_levels.T @ bend @ self.to_levels
         return Evaluation(value, np.vecmat(gradient, jacobian), information)
 
 
@@ -119,4 +128,4 @@ def compressed(shape: Array, straight_to: float) -> Array:
 
 def anchor(observations: Observations) -> float:
     """The probability in the middle of the rows that are not censored away."""
-    return float(np.clip((1 + observations.open_below.mean() - observations.open_above.mean()) / 2, 0.02, 0.98))
+    return float(np.clip((1 + observations.open_below.mean() - observations.open_above.mean()) / 2, *_ANCHOR_RANGE))

@@ -8,25 +8,56 @@ import numpy as np
 from models.core.arrays import Array, Mask
 from models.distributions.family import Family
 from models.likelihood.likelihood import Likelihood
-from models.numerics.jets import constants
 from models.numerics.newton import Objective, Optima, Penalised, Stop, maximise
-from models.optimise.anchoring import Anchored, compressed
+from models.optimise.anchoring import RIDGE_LEVEL, Anchored, compressed
+from models.optimise.spikes import is_spiked
 from models.optimise.starts import LeastSquares, assemble, with_spread
 
-_GRIDS = ((), (-7, -3, -1, 0.3, 1.5, 3.5, 8), (-5, -1.5, 0.3, 2, 6), (-4, 0.3, 4))
-"""Values on each link, by the number of shapes that the spread of the data leaves free."""
+NEUTRAL_SHAPE = 0.3
+"""On the link: near zero but not on it, where some families fall back to a simpler one."""
+FEW_ROWS = 100
+"""Below this, spikes and far-flung maxima are commoner and climbs are cheap, so the search is wider."""
+
+_GRIDS = (
+    (),
+    (-7, -3, -1, NEUTRAL_SHAPE, 1.5, 3.5, 8),
+    (-5, -1.5, NEUTRAL_SHAPE, 2, 6),
+    (-4, NEUTRAL_SHAPE, 4),
+)
+"""Values on each link, by the number of shapes that the spread of the data leaves free. Every combination is a
+start, so more shapes have fewer values each."""
+_SCATTERED_PER_SHAPE, _SCATTERED_WORK = 30, 10_000
+"""The most random starts for each free shape, and the most starts times rows: they thin out as they get dear."""
+_SCATTER_WIDTH, _WIDE_SCATTER_WIDTH = 2.5, 4.5
+"""Laplace scales on the link. The first covers about the grid's range, and the second reaches past it."""
+_SLOPE_SCATTER = 1.5
+"""In standard errors of least squares, so that scattered slopes stay plausible."""
+_PLACEMENTS = (0.5, 0, 1)
+"""The quantiles of the residuals at which a start is tried: the middle first, then each end."""
+_MIDDLE_PREFERENCE = 3
+"""In log-likelihood for each row. It is large, so that an end is chosen only if the middle is hopeless."""
+_PENALTY = 0.003
+"""The precision of a normal prior with a deviation of 18 units, which is felt only on a plateau."""
+_CONVERGED_BONUS = 1e-6
+"""Breaks a tie in favour of a climb that converged, over one that crept as high."""
+_SAME_TOP = 1e-3
+"""Climbs this close in log-likelihood are taken for one, so that copies do not crowd out other tops."""
 _OVERFLOWED = 700
 """A shape this far out on its link is at a limit, and any top there is rounding error."""
 
 
 def shape_grid(family: Family, rows: int) -> Array:
-    """A grid, and where few rows leave room for many maxima, scattered points as well."""
+    """Starting shapes on their links, as [start, shape]: a grid, and on few rows scattered points as well.
+
+    The shape that governs spread is left at zero, for `with_spread` to set.
+    """
     spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
     free = [k for k in range(len(family.shapes)) if k != spread]
-    points = np.array(list(product(_GRIDS[min(len(free), 3)], repeat=len(free))))
-    scattered = min(30 * len(free), 10_000 // rows) if len(family.shapes) > 1 else 0
-    rng, widths = np.random.default_rng(0), (2.5, 4.5) if rows < 100 else (2.5,)
-    points = np.concatenate([points, *(rng.laplace(0, width, (scattered, len(free))) for width in widths)])
+    grid = np.array(list(product(_GRIDS[min(len(free), len(_GRIDS) - 1)], repeat=len(free))))
+    scattered = min(_SCATTERED_PER_SHAPE * len(free), _SCATTERED_WORK // rows) if len(family.shapes) > 1 else 0
+    widths = (_SCATTER_WIDTH, _WIDE_SCATTER_WIDTH) if rows < FEW_ROWS else (_SCATTER_WIDTH,)
+    rng = np.random.default_rng(0)
+    points = np.concatenate([grid, *(rng.laplace(0, width, (scattered, len(free))) for width in widths)])
     shapes = np.zeros((len(points), len(family.shapes)))
     shapes[:, free] = points
     return shapes
@@ -34,29 +65,39 @@ def shape_grid(family: Family, rows: int) -> Array:
 
 @dataclass(frozen=True)
 class Ends:
+    """Where each climb of a batch stopped."""
+
     optima: Optima
     """In anchored coefficients."""
     plain: Array
+    """The likelihood's own coefficients, as [member, coefficient]."""
     jacobian: Array
+    """[member, plain coefficient, anchored coefficient]."""
     spiked: Mask
 
     @property
     def heights(self) -> Array:
-        """Of the climbs that have reached a true top. One that converged beats one that crept as high."""
-        optima, sound = self.optima, ~self.spiked & np.isfinite(self.plain).all(axis=1)
-        return np.where(optima.reached & sound, optima.value + 1e-6 * optima.converged, -np.inf)
+        """The log-likelihood of each climb that has reached a true top, and -inf for the rest."""
+        optima = self.optima
+        at_top = optima.reached & ~self.spiked & np.isfinite(self.plain).all(axis=1)
+        return np.where(at_top, optima.value + np.where(optima.converged, _CONVERGED_BONUS, 0), -np.inf)
 
     def leaders(self, among: Mask, most: int, floor: float) -> list[int]:
-        """The highest climbs above `floor` that are not the same one."""
-        value, kept = np.where(among & ~self.spiked, self.optima.value, -np.inf), list[int]()
-        for index in np.argsort(-value).tolist():
-            if len(kept) < most and value[index] > floor and not (np.abs(value[kept] - value[index]) < 1e-3).any():
-                kept.append(index)
+        """Up to `most` distinct members whose log-likelihood is above `floor`, highest first."""
+        value = np.where(among & ~self.spiked, self.optima.value, -np.inf)
+        kept: list[int] = []
+        for member in np.argsort(-value).tolist():
+            if len(kept) >= most or not value[member] > floor:
+                break
+            if not (np.abs(value[kept] - value[member]) < _SAME_TOP).any():
+                kept.append(member)
         return kept
 
 
 @dataclass(frozen=True)
 class Climbs:
+    """What all the climbs of one model share, whichever of its rows they run on."""
+
     intercepts: Array
     units: Array
     anchor: float
@@ -66,7 +107,7 @@ class Climbs:
         return Anchored(likelihood, self.intercepts, self.anchor, float(self.regression.spread[0]), members, objective)
 
     def starts(self, likelihood: Likelihood, shapes: Array, *, scatter: bool = False) -> Array:
-        """Anchored points with these shapes, each placed where it suits the residuals best.
+        """From [start, shape], anchored points [start, coefficient], each placed where it suits the residuals best.
 
         A light tail overflows on a far row unless the start is beside that row. With `scatter` the
         slopes vary too: on few rows, a family with a sharp edge has a maximum for each way to lay that edge.
@@ -75,56 +116,33 @@ class Climbs:
         shapes = with_spread(family, shapes, float(regression.spread[0])).copy()
         for column, shape in zip(shapes.T, family.shapes, strict=True):
             column[:] = compressed(column, shape.link.straight_to)
-        shifts = np.repeat(np.quantile(regression.residuals, [0.5, 0, 1]), len(shapes))
-        points = assemble(likelihood, self.intercepts, regression, shifts, np.tile(shapes, (3, 1)))
+        shifts = np.repeat(np.quantile(regression.residuals, _PLACEMENTS), len(shapes))
+        repeats = (len(_PLACEMENTS), 1)
+        points = assemble(likelihood, self.intercepts, regression, shifts, np.tile(shapes, repeats))
         if scatter:
             moves = np.random.default_rng(0).normal(size=(len(shapes), likelihood.scale_span.stop))
             points[:, likelihood.scale_span] += (
-                np.tile(moves, (3, 1)) * regression.spread[0] * 1.5 / np.sqrt(len(likelihood))
+                np.tile(moves, repeats) * regression.spread[0] * _SLOPE_SCATTER / np.sqrt(len(likelihood))
             )
         plain = self.anchored(likelihood, len(points)).plain(points, np.arange(len(points)))[0]
-        values = np.nan_to_num(likelihood.values(plain), nan=-np.inf).reshape(3, -1)
-        values[0] += 3 * likelihood.size  # The middle, unless it is hopeless.
-        return np.asarray(points[values.argmax(axis=0) * len(shapes) + np.arange(len(shapes))])
+        values = np.nan_to_num(likelihood.values(plain), nan=-np.inf).reshape(len(_PLACEMENTS), len(shapes))
+        values[0] += _MIDDLE_PREFERENCE * likelihood.size
+        by_placement = points.reshape(len(_PLACEMENTS), len(shapes), -1)
+        return np.asarray(by_placement[values.argmax(axis=0), np.arange(len(shapes))])
 
     def run(
-        self, likelihood: Likelihood, points: Array, steps: int, centre: Array | None = None, level: float = 3e-4
+        self, likelihood: Likelihood, points: Array, steps: int, centre: Array | None = None, level: float = RIDGE_LEVEL
     ) -> Ends:
-        """With a `centre`, a weak ridge pulls towards it."""
+        """Climb from anchored `points`, [member, coefficient]. With a `centre`, a weak penalty pulls towards it."""
         anchored = self.anchored(likelihood, len(points))
         objective: Objective = anchored
         if centre is not None:
-            objective = Penalised(anchored, centre, np.diag(0.003 / self.units**2))
+            objective = Penalised(anchored, centre, np.diag(_PENALTY / self.units**2))
         optima = maximise(objective, points, self.units, max_iterations=steps, level=level)
         plain, jacobian, changes = anchored.plain(optima.coefficients, np.arange(len(points)))
         for change in changes[1:]:
             optima.stop[optima.converged & (np.abs(change.value) > _OVERFLOWED)] = Stop.LEVELLED
         spiked = ~optima.converged
         if spiked.any():
-            spiked[spiked] = _spiked(likelihood, plain[spiked], float(self.regression.spread[0]))
+            spiked[spiked] = is_spiked(likelihood, plain[spiked], float(self.regression.spread[0]))
         return Ends(optima, plain, jacobian, spiked)
-
-
-def _spiked(likelihood: Likelihood, points: Array, spread: float) -> Mask:
-    """Whether the density is piling up on single rows, where the likelihood has no bound.
-
-    An ordinary density f has most of its mass within 1 / f of any row, and no row towers over the rest.
-    """
-    found = np.zeros(len(points), dtype=bool)
-    for _, block in likelihood.parts:
-        exact = block.take(np.flatnonzero(block.observations.exact[0]))
-        if not len(exact):
-            continue
-        logs, predictors = exact.observations.lower, exact.predictors(points)
-        heights = block.family.law(logs, constants(predictors)).log_density.value
-        tallest = heights.argmax(axis=1)[:, None]
-        log_y, height, *at = (
-            np.take_along_axis(np.broadcast_to(part, heights.shape), tallest, axis=1)
-            for part in (logs, heights, *predictors)
-        )
-        ends = log_y + np.exp(-height) * [-1, 1]
-        below, above = np.exp(block.family.law(ends, constants(at)).log_cdf.value).T
-        mass = np.nan_to_num(above, nan=1) - np.nan_to_num(below)
-        towering = height[:, 0] > np.clip(np.median(heights, axis=1) + 5, 3 - np.log(spread), 14 - np.log(spread))
-        found |= (mass < 0.3) | towering
-    return found

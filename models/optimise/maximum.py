@@ -8,6 +8,9 @@ from models.core.arrays import Array, Mask
 from models.numerics.newton import Optima, is_positive_definite
 
 _RUNAWAY = 1e-4
+"""Less information is a standard error of over 100 units: a top so flat is a limit in all but name."""
+_RUNAWAY_CURVATURES = (1e-10, 1e-6)
+"""A runaway direction's curvature is clipped to these, so that its variance is finite yet dwarfs the others."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Maximum:
     coefficients: Array
     value: float
     covariance_factor: Array
-    """Times its transpose, the inverse information in the directions that are held in place."""
+    """[coefficient, direction]. Times its transpose, the inverse information where the data hold the fit."""
     runaway: Array
     """The same in the directions that are not. It has no columns if the fit converged."""
     units: Array
@@ -27,16 +30,15 @@ class Maximum:
 
 
 def classify(optima: Optima, member: int, units: Array) -> Maximum:
-    """Split a summit's inverse information into its firm and its runaway directions."""
+    """Split one member's inverse information into the directions that the data hold and those that run away."""
     information = optima.information[member] * np.outer(units, units)
-    # A top so flat that a standard error is over 100 is a limit in all but name.
     if optima.converged[member] and is_positive_definite(information[None], _RUNAWAY)[0]:
         covariance_factor = np.linalg.inv(np.linalg.cholesky(information)).T
         flat = np.zeros(len(units), dtype=bool)
     else:
         curvatures, axes = np.linalg.eigh(information)
-        flat = curvatures <= max(_RUNAWAY, curvatures[0])
-        covariance_factor = axes / np.sqrt(np.where(flat, np.clip(curvatures, 1e-10, 1e-6), curvatures))
+        flat = curvatures <= max(_RUNAWAY, curvatures[0])  # The flattest, at least.
+        covariance_factor = axes / np.sqrt(np.where(flat, np.clip(curvatures, *_RUNAWAY_CURVATURES), curvatures))
     covariance_factor = covariance_factor * units[:, None]
     value, iterations = float(optima.value[member]), int(optima.iterations[member])
     return Maximum(
@@ -45,5 +47,5 @@ def classify(optima: Optima, member: int, units: Array) -> Maximum:
 
 
 def is_runaway(covariance_factor: Array, runaway: Array) -> Mask:
-    """For each line of the two roots, whether most of its variance is in runaway directions."""
+    """From two factors [quantity, direction], whether most of each quantity's variance is in runaway directions."""
     return np.asarray(np.greater(np.vecdot(runaway, runaway), np.vecdot(covariance_factor, covariance_factor)))

@@ -9,11 +9,16 @@ from models.core.arrays import Array, Integers, Mask, blocks, spaced_rows
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.numerics.newton import Evaluation, Objective, maximise
-from models.optimise.anchoring import Anchored, anchor
+from models.optimise.anchoring import RIDGE_LEVEL, Anchored, anchor
 from models.optimise.maximum import classify
-from models.optimise.starts import least_squares_and_units
+from models.optimise.starts import PILOT_ROWS, least_squares_and_units, subsample_size
 
 _BATCH_NUMBERS = 400_000
+"""In a batch's rows and information matrices together: about 3 MB for each array of them."""
+_PLAIN_STEPS = 25
+"""A refit starts near its maximum, so one that needs more is probably on a ridge."""
+_ANCHORED_STEPS = 150
+"""Ridges are slow, and only the members that need these steps pay for them."""
 
 
 def batches(count: int, likelihood: Likelihood) -> Iterator[slice]:
@@ -24,12 +29,12 @@ def batches(count: int, likelihood: Likelihood) -> Iterator[slice]:
 @dataclass(frozen=True)
 class Refits:
     coefficients: Array
-    """Whitened. NaN for a member that failed."""
+    """Whitened, as [member, coefficient]. NaN for a member that failed."""
     converged: Mask
     information: Array
     """Meaningful for the members that converged without anchoring."""
     factors: dict[int, tuple[Array, Array]]
-    """For each member that needed anchoring, its firm and its runaway root."""
+    """For each member that needed anchoring, its `covariance_factor` and `runaway`, as in `Maximum`."""
 
     @property
     def reached(self) -> Mask:
@@ -37,7 +42,7 @@ class Refits:
 
     @property
     def covariance_factors(self) -> Array:
-        """For each member that converged, a root of its inverse information. NaN for the rest."""
+        """[member, coefficient, direction]: a factor of the inverse information. NaN unless the member converged."""
         factors, plain = np.full(self.information.shape, np.nan), self.converged.copy()
         plain[list(self.factors)] = False
         factors[plain] = np.linalg.inv(np.linalg.cholesky(self.information[plain], upper=True))
@@ -64,6 +69,8 @@ class _Some:
 
 @dataclass(frozen=True)
 class Refitter:
+    """`centre` is the known fit's whitened coefficients, and `at_boundary` says that some of them run away."""
+
     likelihood: Likelihood
     intercepts: Array
     centre: Array
@@ -73,14 +80,15 @@ class Refitter:
     @classmethod
     def of(cls, problem: Problem, centre: Array, *, at_boundary: bool = False) -> "Refitter":
         likelihood = problem.likelihood
-        pilot = likelihood.take(spaced_rows(len(likelihood), max(2000, 25 * likelihood.width)))
+        pilot = likelihood.take(spaced_rows(len(likelihood), subsample_size(likelihood, PILOT_ROWS)))
         return cls(likelihood, problem.intercepts, centre, least_squares_and_units(pilot, likelihood)[1], at_boundary)
 
     def climb(self, objective: Objective, starts: Array, precision: float = 1e-6) -> Refits:
-        """Plain Newton steps first, and anchored ones for the members that those do not settle."""
-        steps = 0 if self.at_boundary else 25
+        """From `starts` [member, coefficient]: plain Newton steps, then anchored ones where those do not settle."""
+        steps = 0 if self.at_boundary else _PLAIN_STEPS
         plain = maximise(objective, starts, self.units, max_iterations=steps, precision=precision)
-        found, converged, factors = plain.coefficients, plain.converged, {}
+        found, converged = plain.coefficients, plain.converged
+        factors = {}
         if len(rest := np.flatnonzero(~converged)):
             likelihood, spread = self.likelihood, float(self.units[0])
             anchored = Anchored(
@@ -88,7 +96,9 @@ class Refitter:
             )
             # A start that overflows is no start.
             origins = np.where(np.isfinite(plain.value[rest])[:, None], starts[rest], self.centre)
-            optima = maximise(anchored, anchored.anchored(origins), self.units, max_iterations=150, level=3e-4)
+            optima = maximise(
+                anchored, anchored.anchored(origins), self.units, max_iterations=_ANCHORED_STEPS, level=RIDGE_LEVEL
+            )
             points, jacobians, _ = anchored.plain(optima.coefficients, np.arange(len(rest)))
             found[rest] = np.where(optima.reached[:, None], points, np.nan)
             for own in np.flatnonzero(optima.reached).tolist():
