@@ -1,7 +1,7 @@
 """Design matrices, and the three products that a likelihood needs of them.
 
-Numeric columns are dense, one line of the array each. A factor with many levels stays as integer
-codes. Weights and coefficients have a leading axis for the members of a batch.
+Numeric columns are dense, as [column, row]. A factor with many levels stays as integer codes.
+Weights are [member, row], and coefficients [member, coefficient].
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ import numpy as np
 from models.core.arrays import Array, Integers, Rows
 
 _RUN, _STACK = 1024, 8
+"""The rows in one short product, and the products in one call: together, a block that stays in the cache."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Indicators:
 
 def sums_by_code(codes: Integers, count: int, weights: Array) -> Array:
     """Sum the last axis into `count` bins."""
-    sums = [np.bincount(codes, line, count) for line in weights.reshape(-1, len(codes))]
+    sums = [np.bincount(codes, own, count) for own in weights.reshape(-1, len(codes))]
     return np.reshape(sums, (*weights.shape[:-1], count))
 
 
@@ -74,6 +75,7 @@ def _weighted_cross(left: Array, weights: Array, right: Array) -> Array:
 class Design:
     dense: Array
     dense_at: Integers
+    """The dense columns' positions in the design."""
     groups: tuple[Indicators, ...] = ()
     constant: float | None = None
     """The value of the only column, if it is the same in every row."""
@@ -92,7 +94,7 @@ class Design:
         return Design(dense, self.dense_at, groups, self.constant)
 
     def times(self, coefficients: Array) -> Array:
-        """The linear predictor of each member and row. A constant one has a single column."""
+        """The linear predictor, as [member, row], or [member, 1] if it is constant."""
         if self.constant is not None:
             return coefficients * self.constant
         if not self.groups:
@@ -103,7 +105,7 @@ class Design:
         return total
 
     def sums(self, weights: Array) -> Array:
-        """X'w for each member."""
+        """X'w, as [member, coefficient]."""
         if not self.groups:
             return weights @ self.dense.T
         total = np.empty((len(weights), self.width))
@@ -137,17 +139,18 @@ class Design:
     def _dense_cross(self, other: "Design", weights: Array) -> Array:
         members, mine, theirs = len(weights), len(self.dense), len(other.dense)
         if members <= theirs:
-            return np.array([_weighted_cross(self.dense, line, other.dense) for line in weights])
+            return np.array([_weighted_cross(self.dense, own, other.dense) for own in weights])
         pairs = (self.dense[:, None] * other.dense).reshape(mine * theirs, weights.shape[1])
         return (weights @ pairs.T).reshape(members, mine, theirs)
 
     def gram(self, weights: Array) -> Array:
+        """X' diag(w) X, as [member, coefficient, coefficient]."""
         total = np.zeros((len(weights), self.width, self.width))
         self.add_cross(self, weights, total)
         return total
 
     def matrix(self) -> Array:
-        """Every column in full, one line each."""
+        """The design in full, as [column, row]."""
         return np.broadcast_to(self.times(np.eye(self.width)), (self.width, self.dense.shape[1]))
 
 
@@ -163,11 +166,11 @@ class Columns:
     def take(self, rows: Rows, centres: Array | None = None) -> Design:
         size = len(range(self.count)[rows]) if isinstance(rows, slice) else len(rows)
         dense = np.empty((len(self.dense), size))
-        for line, column in enumerate(self.dense.values()):
+        for index, column in enumerate(self.dense.values()):
             if centres is None:
-                dense[line] = column[rows]
+                dense[index] = column[rows]
             else:
-                np.subtract(column[rows], centres[line], out=dense[line])
+                np.subtract(column[rows], centres[index], out=dense[index])
         groups = tuple(group.take(rows) for group in self.groups)
         is_constant = self.intercept and len(dense) == 1 and not groups
         return Design(dense, np.fromiter(self.dense, np.intp), groups, 1.0 if is_constant else None)

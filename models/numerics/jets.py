@@ -90,6 +90,7 @@ class Jet:
 
 
 def variables(values: Iterable[Array]) -> list[Jet]:
+    """Jet i is variable i, with a derivative of 1 in itself."""
     return [Jet(value, {index: _ONE}) for index, value in enumerate(values)]
 
 
@@ -195,7 +196,10 @@ def _reciprocal(x: Array) -> Iterator[Array]:
 
 
 def _times(a: Array, b: Any) -> Array:
-    product: Array = b if a is _ONE else a if b is _ONE else a * b
+    """Skips the multiplication by a variable's own derivative."""
+    if b is _ONE:
+        return a
+    product: Array = b if a is _ONE else a * b
     return product
 
 

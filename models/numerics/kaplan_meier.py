@@ -1,4 +1,4 @@
-"""Kaplan and Meier's estimate of a survival function."""
+"""Kaplan and Meier's (1958) estimate of a survival function."""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""The one solver: Newton's method in a trust region, for a batch of problems at once."""
+"""The one solver: Newton's method in a trust region, for a batch of problems at once.
+
+The scheme is that of Nocedal and Wright (2006), Numerical Optimization, chapter 4.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,10 +15,32 @@ FLAT = 1e-7
 """Information below this, for coefficients of unit size, does not hold a maximum in place."""
 
 _FIRST_RADIUS = 2.0
+"""In units: room for a full Newton step from a fair start, but not for a leap into overflow."""
+_ACCEPTED, _POOR, _GOOD = 1e-3, 0.2, 0.7
+"""Shares of its predicted gain. A step above the first is taken; the region shrinks if poor, and grows if good."""
+_SHRINKAGE, _GROWTH = 3, 2.5
+"""What then divides or multiplies the step's length, to give the next radius."""
 _PATIENCE = 12
+"""The steps over which a gain is judged, so that a few rejected ones do not end a climb."""
+_ROUNDING = 1e-13
+"""The relative error allowed for in a sum of log-likelihoods."""
+_SHARE_OF_LEVEL = 1e-4
+"""A damped step that promises less than this share of `level` ends a climb without waiting out the patience."""
+_SHORT_STEP = 0.03
+"""Over √n. One row in n moves the coefficients by 1 / √n as it runs away, which must not pass for convergence."""
+_STEP_SLACK = 100
+"""A last step is about √precision long. This many times that is allowed, for weakly curved directions."""
+_DAMPING_STEPS = 3
+"""The step need be only roughly as long as the radius."""
+_LEAST_CURVATURE = 1e-12
+"""Keeps the step along a flat direction finite."""
+_MOST_PROMISE = 0.02
+"""In log-likelihood. A halted climb whose gradient promises more is stuck, and not at a top."""
 
 
 class Evaluation(NamedTuple):
+    """[member], [member, coefficient], and minus the Hessian as [member, coefficient, coefficient]."""
+
     value: Array
     gradient: Array
     information: Array
@@ -26,7 +51,8 @@ class Objective(Protocol):
     def size(self) -> float:
         """The number of rows, which sets the tolerances."""
 
-    def __call__(self, coefficients: Array, members: Integers, /) -> Evaluation: ...
+    def __call__(self, coefficients: Array, members: Integers, /) -> Evaluation:
+        """At [member, coefficient]. `members` says which of the whole batch these are."""
 
 
 class Stop(IntEnum):
@@ -37,10 +63,13 @@ class Stop(IntEnum):
     STUCK = 2
     """No step gains anything, though the gradient says that one should."""
     EXHAUSTED = 3
+    """The steps ran out."""
 
 
 @dataclass(frozen=True)
 class Optima:
+    """Where each climb ended, and why. Every first axis is the member."""
+
     coefficients: Array
     value: Array
     information: Array
@@ -65,55 +94,59 @@ def maximise(
     precision: float = 1e-10,
     level: float = 1e-6,
 ) -> Optima:
-    """Climb from each line of `start`. `units` are the coefficients' natural sizes.
+    """Climb from `start`, which is [member, coefficient]. `units` are the coefficients' natural sizes.
 
     The last Newton step, whose gain for each row is below `precision`, is taken unevaluated: the
-    coefficients are then right to about `precision`, and the information to about its root.
+    coefficients are then right to about `precision`, and the information to about its square root.
     A climb has levelled once a dozen steps have gained less than `level` together.
     """
     count = len(start)
-    point, left = start / units, np.arange(count)
-    here = _evaluate(objective, point, left, units)
+    point = start / units
+    active = np.arange(count)
+    here = _evaluate(objective, point, active, units)
     stop, iterations = np.full(count, Stop.EXHAUSTED), np.zeros(count, dtype=int)
     stop[np.isinf(here.value)] = Stop.STUCK
-    left = left[np.isfinite(here.value)]
-    radius, earlier = np.full(count, _FIRST_RADIUS), np.full((_PATIENCE, count), -np.inf)
-    # One row in n moves the coefficients by 1 / √n as it runs away, and must not pass for a step.
-    least_gain, least_step = (precision * objective.size, min(0.03 / np.sqrt(objective.size), 100 * np.sqrt(precision)))
+    active = active[np.isfinite(here.value)]
+    radius = np.full(count, _FIRST_RADIUS)
+    earlier = np.full((_PATIENCE, count), -np.inf)
+    least_gain = precision * objective.size
+    least_step = min(_SHORT_STEP / np.sqrt(objective.size), _STEP_SLACK * np.sqrt(precision))
 
     for iteration in range(max_iterations):
-        if not len(left):
+        if not len(active):
             break
-        value, gradient, information = (part[left] for part in here)
-        step, is_newton = _step(gradient, information, radius[left])
+        value, gradient, information = (part[active] for part in here)
+        step, is_newton = _step(gradient, information, radius[active])
         gain = np.vecdot(step, gradient - np.matvec(information, step) / 2)
         length = np.sqrt(np.vecdot(step, step))
-        noise = 1e-13 * (np.abs(value) + objective.size)
-        iterations[left] = iteration + 1
+        noise = _ROUNDING * (np.abs(value) + objective.size)
+        iterations[active] = iteration + 1
 
         converged = is_newton & (gain < least_gain) & (length < least_step)
-        slow = value - earlier[iteration % _PATIENCE, left] < level
-        earlier[iteration % _PATIENCE, left] = value
-        ended = converged | slow | (~is_newton & (gain < noise + 1e-4 * level))
+        slow = value - earlier[iteration % _PATIENCE, active] < level
+        earlier[iteration % _PATIENCE, active] = value
+        ended = converged | slow | (~is_newton & (gain < noise + _SHARE_OF_LEVEL * level))
         if ended.any():
-            point[left[converged]] += step[converged]
-            here.value[left[converged]] += gain[converged]
-            stop[left[converged]] = Stop.CONVERGED
+            point[active[converged]] += step[converged]
+            here.value[active[converged]] += gain[converged]
+            stop[active[converged]] = Stop.CONVERGED
             if (halted := ended & ~converged).any():
-                stop[left[halted]] = _why_halted(gradient[halted], information[halted])
-            left, value, step, gain, length, noise = (part[~ended] for part in (left, value, step, gain, length, noise))
-            if not len(left):
+                stop[active[halted]] = _why_halted(gradient[halted], information[halted])
+            active, value, step, gain, length, noise = (
+                part[~ended] for part in (active, value, step, gain, length, noise)
+            )
+            if not len(active):
                 break
 
-        trial = _evaluate(objective, point[left] + step, left, units)
+        trial = _evaluate(objective, point[active] + step, active, units)
         agreement = (trial.value - value + noise) / (gain + noise)
-        better = agreement > 1e-3
-        moved = left[better]
+        better = agreement > _ACCEPTED
+        moved = active[better]
         point[moved] += step[better]
         for kept, new in zip(here, trial, strict=True):
             kept[moved] = new[better]
-        grown = np.where(agreement > 0.7, np.maximum(radius[left], 2.5 * length), radius[left])
-        radius[left] = np.where(agreement > 0.2, grown, length / 3)
+        grown = np.where(agreement > _GOOD, np.maximum(radius[active], _GROWTH * length), radius[active])
+        radius[active] = np.where(agreement > _POOR, grown, length / _SHRINKAGE)
     return Optima(point * units, here.value, here.information / np.outer(units, units), stop, iterations)
 
 
@@ -125,7 +158,7 @@ def _evaluate(objective: Objective, point: Array, members: Integers, units: Arra
 
 
 def is_positive_definite(information: Array, floor: float = FLAT) -> Mask:
-    """Whether every eigenvalue is above `floor`."""
+    """For each of a stack of matrices, whether every eigenvalue is above `floor`."""
     try:
         np.linalg.cholesky(information - floor * np.eye(information.shape[-1]))
     except np.linalg.LinAlgError:
@@ -151,12 +184,12 @@ def _step(gradient: Array, information: Array, radius: Array) -> tuple[Array, Ma
 
 
 def _damped_step(gradient: Array, information: Array, radius: Array) -> Array:
-    """Moré and Sorensen: add to every curvature until the step is as long as the radius."""
+    """Moré and Sorensen (1983): add to every curvature until the step is as long as the radius."""
     curvatures, axes = np.linalg.eigh(information)
     slopes = np.vecmat(gradient, axes)
-    curvatures = curvatures - np.minimum(curvatures[:, :1], 0) + 1e-12
+    curvatures = curvatures - np.minimum(curvatures[:, :1], 0) + _LEAST_CURVATURE
     damping = np.maximum(np.abs(slopes) / radius[:, None] - curvatures, 0).max(axis=1)
-    for _ in range(3):
+    for _ in range(_DAMPING_STEPS):
         damped = curvatures + damping[:, None]
         along = slopes / damped
         square = np.vecdot(along, along)
@@ -171,7 +204,7 @@ def _why_halted(gradient: Array, information: Array) -> Integers:
     curvatures, axes = np.linalg.eigh(information)
     slopes = np.abs(np.vecmat(gradient, axes))
     promise = np.minimum(slopes, slopes**2 / (2 * np.abs(curvatures) + 1e-300)).sum(axis=1)
-    return np.where(promise < 0.02, Stop.LEVELLED, Stop.STUCK)
+    return np.where(promise < _MOST_PROMISE, Stop.LEVELLED, Stop.STUCK)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,19 @@ from models.numerics.jets import Jet, piecewise, primitive, where
 LOG_2 = float(np.log(2))
 LOG_ROOT_2PI = float(np.log(2 * np.pi) / 2)
 
+_NEGLIGIBLE_LOG = -40
+"""Below this x, e^x is lost beside 1."""
+_GUMBEL_TOP = 7
+"""Above this x, exp(-e^x) underflows."""
+_EXPREL_SERIES_RADIUS, _REMAINDER_SERIES_RADIUS = 0.03, 0.1
+"""Nearer to zero each closed form cancels, and farther out its series would need more terms."""
+_HAZARD_IS_DENSITY = -30
+"""Below this the normal hazard equals the density, and erfcx soon overflows."""
+_FRACTION_FROM, _ASYMPTOTE_FROM = 40, 300
+"""The normal hazard nears x. Past these, its excess over x and then that excess's slope cancel too much."""
+_STIRLING_SERIES_FROM = 30
+"""Above this, four terms of the series are more accurate than the difference."""
+
 
 @primitive
 def exp(x: Array) -> Iterator[Array]:
@@ -59,18 +72,18 @@ def softplus(x: Array) -> Iterator[Array]:
 @primitive
 def log_softplus(x: Array) -> Iterator[Array]:
     """log(log(1 + e^x)), which is x itself to the last digit below -40."""
-    held = np.maximum(x, -40)
+    held = np.maximum(x, _NEGLIGIBLE_LOG)
     small = np.exp(-np.abs(held))
     inner = np.maximum(held, 0) + np.log1p(small)
-    yield np.log(inner) + np.minimum(x + 40, 0)
+    yield np.log(inner) + np.minimum(x - _NEGLIGIBLE_LOG, 0)
     share = 1 / (1 + small)
     yield (slope := np.exp(np.minimum(held, 0)) * share / inner)
-    yield np.where(x > -40, slope * (np.exp(-np.maximum(held, 0)) * share - slope), 0)
+    yield np.where(x > _NEGLIGIBLE_LOG, slope * (np.exp(-np.maximum(held, 0)) * share - slope), 0)
 
 
 @primitive
 def log1mexp(x: Array) -> Iterator[Array]:
-    """log(1 - e^x), for x < 0."""
+    """log(1 - e^x), for x < 0, with the switch at -log 2 of Mächler (2012)."""
     inside, outside = np.exp(x), -np.expm1(x)
     yield np.where(x > -LOG_2, np.log(outside), np.log1p(-inside))
     yield (slope := -inside / outside)
@@ -80,9 +93,9 @@ def log1mexp(x: Array) -> Iterator[Array]:
 @primitive
 def log_gumbel_cdf(x: Array) -> Iterator[Array]:
     """log(1 - exp(-e^x)), which is x itself below -40 and zero above 7."""
-    hazard = np.exp(np.clip(x, -40, 7))
+    hazard = np.exp(np.clip(x, _NEGLIGIBLE_LOG, _GUMBEL_TOP))
     survival, cdf = np.exp(-hazard), -np.expm1(-hazard)
-    yield np.where(hazard < LOG_2, np.log(cdf), np.log1p(-survival)) + np.minimum(x + 40, 0)
+    yield np.where(hazard < LOG_2, np.log(cdf), np.log1p(-survival)) + np.minimum(x - _NEGLIGIBLE_LOG, 0)
     yield (slope := hazard * survival / cdf)
     yield slope * (1 - hazard - slope)
 
@@ -92,6 +105,7 @@ def logaddexp(a: Jet, b: Jet) -> Jet:
 
 
 def power_series(coefficients: Sequence[float]) -> Callable[[Jet], Jet]:
+    """The polynomial with these coefficients, lowest power first, as a function of jets."""
     orders = [polynomial.polyder(coefficients, order)[::-1] for order in range(3)]
 
     @primitive
@@ -119,7 +133,8 @@ def with_series_at_zero(
 def log_exprel(x: Array) -> Iterator[Array]:
     """log((e^x - 1) / x)."""
     size, square = np.abs(x), x * x
-    near, gap = size < 0.03, -np.expm1(-size)
+    near = size < _EXPREL_SERIES_RADIUS
+    gap = -np.expm1(-size)
     series = x / 2 + square * (1 / 24 - square * (1 / 2880 - square / 181440))
     # It is never below x / 2, and that bound keeps it infinite, not NaN, where x has overflowed.
     yield np.where(near, series, np.fmax(x / 2, np.maximum(x, 0) + np.log(gap / size)))
@@ -130,7 +145,7 @@ def log_exprel(x: Array) -> Iterator[Array]:
 
 
 exp_remainder = with_series_at_zero(
-    lambda x: 2 * (expm1(x) - x) / (x * x), [2 / factorial(k + 2) for k in range(10)], 0.1
+    lambda x: 2 * (expm1(x) - x) / (x * x), [2 / factorial(k + 2) for k in range(10)], _REMAINDER_SERIES_RADIUS
 )
 """2 (e^x - 1 - x) / x², which is 1 at zero."""
 
@@ -146,14 +161,14 @@ def log_ndtr(x: Array) -> Iterator[Array]:
 @primitive
 def log_normal_hazard(x: Array) -> Iterator[Array]:
     hazard = np.sqrt(2 / np.pi) / special.erfcx(x / np.sqrt(2))
-    yield np.where(x > -30, np.log(hazard), -x * x / 2 - LOG_ROOT_2PI)
+    yield np.where(x > _HAZARD_IS_DENSITY, np.log(hazard), -x * x / 2 - LOG_ROOT_2PI)
     yield (excess := _hazard_excess(x, hazard))
-    yield np.where(x < 300, hazard * excess - 1, -excess * excess)
+    yield np.where(x < _ASYMPTOTE_FROM, hazard * excess - 1, -excess * excess)
 
 
 def normal_hazard_excess(x: Jet) -> Jet:
     """The standard normal hazard less x."""
-    far = x.value > 40
+    far = x.value > _FRACTION_FROM
     return piecewise([(far, _laplace_fraction), (~far, lambda x: exp(log_normal_hazard(x)) - x)], x)
 
 
@@ -162,7 +177,7 @@ def _laplace_fraction(x: Jet) -> Jet:
 
 
 def _hazard_excess(x: Array, hazard: Array) -> Array:
-    far = x > 40
+    far = x > _FRACTION_FROM
     return np.where(far, _laplace_fraction(Jet(x)).value, hazard - x) if far.any() else hazard - x
 
 
@@ -170,7 +185,8 @@ def _hazard_excess(x: Array, hazard: Array) -> Array:
 def stirling_error(log_a: Array) -> Iterator[Array]:
     """log Γ(a) less Stirling's approximation, as a function of log a."""
     a = np.exp(log_a)
-    large, inverse = a > 30, 1 / a
+    large = a > _STIRLING_SERIES_FROM
+    inverse = 1 / a
     square = inverse * inverse
 
     def series(c1: float, c3: float, c5: float, c7: float) -> Array:

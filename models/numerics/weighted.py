@@ -4,6 +4,9 @@ import numpy as np
 
 from models.core.arrays import Array
 
+MAD_TO_SD = 1.4826
+"""1 / Φ⁻¹(3/4): a normal law's standard deviation over its median absolute deviation."""
+
 
 def weighted_median(values: Array, weights: Array) -> Array:
     """Along the last axis, which is kept. With whole weights it is the median of the repeated values."""

@@ -10,9 +10,16 @@ from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Rows, blocks,
 from models.core.records import Refusal, listing, quoted
 from models.numerics.design import Columns, Design
 
-PILOT_ROWS = 1024
+PILOT_ROWS, _PILOT_ROWS_PER_COLUMN = 1024, 20
+"""Columns need be only roughly orthonormal, so a subsample of this size usually sets the transform."""
 COLLINEAR = 3e-7
 """A column is collinear if the others leave less than this share of its spread."""
+_CLEARLY_INDEPENDENT = 0.03
+"""The same share, above which the subsample's word is taken. Below it, every row is read."""
+_ROUNDING = 1e-14
+"""A column whose spread is below this share of its mean is constant but for rounding."""
+_NAMED_SHARE = 1e-5
+"""A column that supplies less of a collinear one is left out of the message."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,14 @@ def whiten(columns: Columns, names: Sequence[str]) -> Whitened:
     count, width = columns.count, len(names)
     if columns.intercept and width == 1:
         return Whitened(Design.intercept(count), np.ones((1, 1)), np.ones(1))
-    pilot_rows = spaced_rows(count, max(PILOT_ROWS, 20 * len(columns.dense)))
+    pilot_rows = spaced_rows(count, max(PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * len(columns.dense)))
     centres = np.array(columns.take(pilot_rows).dense.mean(axis=1) * columns.intercept)
     centres[: int(columns.intercept)] = 0
     gram = _mean_products(columns, [pilot_rows], centres, width)
     # Columns that are far from collinear in some of the rows cannot be collinear in all.
-    if not isinstance(pilot_rows, slice) and (columns.groups or _first_dependent(gram, 0.03) is not None):
+    if not isinstance(pilot_rows, slice) and (
+        columns.groups or _first_dependent(gram, _CLEARLY_INDEPENDENT) is not None
+    ):
         gram = _mean_products(columns, list(blocks(count)), centres, width)
     at = np.fromiter(columns.dense, np.intp)
     _refuse_collinear(gram, at, centres, names)
@@ -77,7 +86,9 @@ def _first_dependent(gram: Array, tolerance: float) -> int | None:
     factor, failed_at = lapack.dpotrf(gram, lower=True)
     sound = failed_at - 1 if failed_at else len(gram)
     weak = np.flatnonzero(~(factor.diagonal() > tolerance * np.sqrt(gram.diagonal()))[:sound])
-    return int(weak[0]) if len(weak) else int(sound) if failed_at else None
+    if len(weak):
+        return int(weak[0])
+    return int(sound) if failed_at else None
 
 
 def _refuse_collinear(gram: Array, at: Integers, centres: Array, names: Sequence[str]) -> None:
@@ -85,7 +96,7 @@ def _refuse_collinear(gram: Array, at: Integers, centres: Array, names: Sequence
         name = names[int(np.argmax(~np.isfinite(gram.diagonal())))]
         raise Refusal("not_finite", f"{quoted(name)} is too large to square. Give it a larger unit.")
     gram = gram.copy()
-    rounding = at[gram[at, at] < (1e-14 * centres) ** 2]
+    rounding = at[gram[at, at] < (_ROUNDING * centres) ** 2]
     gram[rounding, :] = gram[:, rounding] = 0
     culprit = _first_dependent(gram, COLLINEAR)
     if culprit is None:
@@ -94,7 +105,7 @@ def _refuse_collinear(gram: Array, at: Integers, centres: Array, names: Sequence
     shares = np.linalg.lstsq(
         gram[:culprit, :culprit] / np.outer(sizes[:culprit], sizes[:culprit]), gram[:culprit, culprit] / sizes[:culprit]
     )[0]
-    others = [names[k] for k in np.flatnonzero(np.abs(shares) > 1e-5 * sizes[culprit]).tolist()]
+    others = [names[k] for k in np.flatnonzero(np.abs(shares) > _NAMED_SHARE * sizes[culprit]).tolist()]
     cause = (
         f"it can be computed from {listing(others)}. Take one of them out of the formula"
         if others
