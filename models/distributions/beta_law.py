@@ -12,6 +12,12 @@ from models.numerics.special import LOG_ROOT_2PI, exp, log, softplus, stirling_e
 
 _LIMIT = 100.0
 """Past this log shape the law about its mode no longer changes, and SciPy would soon overflow."""
+_LOST_LOG_SHAPE = 21
+"""With both log shapes above this the kernel is rounding error, which a search would climb."""
+_VANISHING_LOG_ODDS = 600
+"""Beyond this the probability that SciPy would be given is close to underflow."""
+_CANCELLED_TAIL = 1e-3
+"""Below this, 1 - betainc has lost three digits. betaincc is right everywhere, but 14 times slower."""
 
 
 class Beta(RatioLaw):
@@ -24,14 +30,13 @@ class Beta(RatioLaw):
 
     @lazy
     def log_kernel(self) -> Jet:
-        # With both shapes this large the kernel is rounding error, which a search would climb.
-        lost = np.minimum(self.point[1].value, self.point[2].value) > 21
+        lost = np.minimum(self.point[1].value, self.point[2].value) > _LOST_LOG_SHAPE
         return _log_kernel(*self.point) + np.where(lost, np.nan, 0)
 
     @lazy
     def log_ratio(self) -> Jet:
         x, log_a, log_b = (jet.value for jet in self.point)
-        vanishing = np.where(self.upper, x - log_b + log_a, log_b - log_a - x) > 600
+        vanishing = np.where(self.upper, x - log_b + log_a, log_b - log_a - x) > _VANISHING_LOG_ODDS
         far = (self.log_kernel.value < FAR) | vanishing
         cases = [
             (far & self.upper, lambda x, log_a, log_b: _lower_fraction(-x, log_b, log_a)),
@@ -60,9 +65,10 @@ def _nearer_tail(x: Array, log_a: Array, log_b: Array) -> Array:
     turned = log_odds > 0
     a, b = np.exp(log_a), np.exp(log_b)
     a, b, p = np.where(turned, b, a), np.where(turned, a, b), special.expit(-np.abs(log_odds))
-    lower, complement = special.betainc(a, b, p), turned != (x > 0)
+    lower = special.betainc(a, b, p)
+    complement = turned != (x > 0)
     tail = np.where(complement, 1 - lower, lower)
-    cancelled = complement & (tail < 1e-3)  # betaincc is right everywhere, but 14 times slower.
+    cancelled = complement & (tail < _CANCELLED_TAIL)
     tail[cancelled] = special.betaincc(a[cancelled], b[cancelled], p[cancelled])
     return np.asarray(tail)
 

@@ -25,6 +25,12 @@ NEARLY_NORMAL = 0.01
 """The 1 / √shape below which a saddlepoint formula is right to 1e-9, and smoother than SciPy."""
 _SADDLE_REACH = 1.0
 """Further than this from the mean, in logs, that formula drifts, and the continued fractions are exact."""
+_VANISHING_LOG_POINT = -40
+"""Below this, the lower tail is the first term of its series to the last digit."""
+_SLOW_UPPER_TAIL, _TINY_SHAPE = 1.1, 0.01
+"""SciPy's upper tail is many times slower below this point, where the complement serves unless the shape is tiny."""
+_SHIFT_SERIES_RADIUS = 0.1
+"""Nearer to zero the closed form of the saddlepoint's shift cancels."""
 
 
 def gamma_law(log_shape: Jet, x: Curve) -> Law:
@@ -38,7 +44,7 @@ def gamma_law(log_shape: Jet, x: Curve) -> Law:
 
 
 def prentice_law(q: Jet, w: Curve) -> Law:
-    """The law of log(G q²) / q for G of shape 1 / q², which is normal at q = 0."""
+    """Prentice (1974): the law of log(G q²) / q for G of shape 1 / q², which is normal at q = 0."""
     small = np.abs(q.value) < NEARLY_NORMAL
     log_size = 0.5 * log(q * q)
     skewed = _Gamma(-2 * log_size, Curve(w.at * q, w.log_slope + log_size))
@@ -72,7 +78,7 @@ class _Gamma(RatioLaw):
 
     @lazy
     def log_ratio(self) -> Jet:
-        vanishing = self.x.value + self.log_shape.value < -40
+        vanishing = self.x.value + self.log_shape.value < _VANISHING_LOG_POINT
         far = (self.log_kernel.value < FAR) & ~vanishing
         cases = [
             (vanishing, lambda _, log_shape: -log_shape),
@@ -85,8 +91,7 @@ class _Gamma(RatioLaw):
 
 def _nearer_tail(x: Array, log_shape: Array) -> Array:
     shape, point, upper = np.broadcast_arrays(np.exp(log_shape), np.exp(x + log_shape), x > 0)
-    # SciPy's upper tail is many times slower below 1.1, where the complement loses nothing.
-    direct = upper & ((point > 1.1) | (shape < 0.01))
+    direct = upper & ((point > _SLOW_UPPER_TAIL) | (shape < _TINY_SHAPE))
     tail = np.empty(point.shape)
     tail[direct] = special.gammaincc(shape[direct], point[direct])
     lower = special.gammainc(shape[~direct], point[~direct])
@@ -116,15 +121,17 @@ def _lower_fraction(x: Jet, log_shape: Jet) -> Jet:
 _saddlepoint_shift = with_series_at_zero(
     lambda x: (log_exprel(x) - 0.5 * log(exp_remainder(x))) / x,
     [1 / 3, 1 / 36, -1 / 1620, -1 / 3240, 1 / 136080, 17 / 3061800, -1 / 12247200],
-    0.1,
+    _SHIFT_SERIES_RADIUS,
 )
 
 
 def _nearly_normal(q: Jet, w: Curve) -> Law:
-    """Barndorff-Nielsen's r* for the cdf, with its next term, at the slope that makes the density exact."""
+    """Barndorff-Nielsen's (1986) r* for the cdf, with its next term, at the slope that makes the density exact."""
     x = w.at * q
     stretch = exp(0.5 * log(exp_remainder(x)))
-    root, shift, square = w.at * stretch, q * _saddlepoint_shift(x) / stretch, q * q
+    signed_root = w.at * stretch
+    shift = q * _saddlepoint_shift(x) / stretch
+    square = q * q
     shift += 13 / 1620 * q * square
-    log_slope = w.log_slope + shift * root + half_square(shift) - square / 12
-    return Normal(Curve(root + shift, log_slope))
+    log_slope = w.log_slope + shift * signed_root + half_square(shift) - square / 12
+    return Normal(Curve(signed_root + shift, log_slope))

@@ -1,4 +1,9 @@
-"""The generators. Each turns a baseline's cdf G, with survival S, into a new cdf."""
+"""The generators. Each turns a baseline's cdf G, with survival S, into a new cdf.
+
+Sources: gamma, Zografos and Balakrishnan (2009); beta, Eugene, Lee and Famoye (2002); odd log-logistic, Gleaton and
+Lynch (2006); transmuted, Shaw and Buckley (2007); alpha power, Mahdavi and Kundu (2017); Kumaraswamy, Cordeiro and
+de Castro (2011); Marshall and Olkin (1997).
+"""
 
 from models.distributions.beta_law import Beta
 from models.distributions.family import ATANH, Generator, Shape

@@ -18,6 +18,9 @@ from models.numerics.special import (
     softplus,
 )
 
+_NARROW_GAP = 1e-4
+"""Relative to 1 + |a|. It balances the midpoint rule's error against the digits that the difference loses."""
+
 
 class InverseGaussian(RatioLaw):
     """With the Mills ratio M, the cdf is φ(a) (M(-a) + M(b)) and survival φ(a) (M(a) - M(b))."""
@@ -47,7 +50,7 @@ def _log_difference(a: Jet, log_gap: Jet) -> Jet:
     gap, larger = exp(log_gap), -log_normal_hazard(a)
     # Across a narrow gap the two ratios cancel, and the midpoint rule gives their quotient.
     return larger + where(
-        gap.value < 1e-4 * (1 + abs(a.value)),
+        gap.value < _NARROW_GAP * (1 + abs(a.value)),
         lambda: log_gumbel_cdf(log_gap + log(normal_hazard_excess(a + 0.5 * gap))),
         lambda: log1mexp(-log_normal_hazard(a + gap) - larger),
     )

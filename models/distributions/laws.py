@@ -24,6 +24,9 @@ from models.numerics.special import (
     softplus,
 )
 
+_NEARLY_CERTAIN = -1e-100
+"""A log survival nearer to zero may underflow, or overflow in its log's derivatives. The log odds do neither."""
+
 
 @dataclass(slots=True)
 class Curve:
@@ -92,7 +95,7 @@ class Law(ABC):
     @lazy
     def log_cumulative_hazard(self) -> Curve:
         """log(-log survival)."""
-        if (self.log_survival.value > -1e-100).any():
+        if (self.log_survival.value > _NEARLY_CERTAIN).any():
             return self.log_odds.odds_to_hazard()
         at = log(-self.log_survival)
         return Curve(at, self.log_hazard - at)

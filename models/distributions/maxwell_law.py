@@ -11,6 +11,8 @@ from models.numerics.special import exp, log, log1mexp, power_series
 _LOG_GAMMA = float(special.gammaln(1.5))
 _SMALL = -4.0
 """Below this log z² the closed form cancels, and a series gives the cdf."""
+_LARGE_SQUARE = 1e8
+"""Above this z² the log hazard's curvature is lost in rounding, and is taken as zero."""
 
 _lower_ratio = power_series(1 / special.poch(1.5, np.arange(1, 8)))
 
@@ -43,7 +45,7 @@ class Maxwell(Law):
             return Jet(log_survival), Jet(log_hazard)
         fall, growth = -np.exp(log_hazard), 1.5 - square * scaled / total
         bend = fall * growth
-        curvature = (-bend - square) * (square < 1e8)
+        curvature = (-bend - square) * (square < _LARGE_SQUARE)
         return x.chain(log_survival, fall, bend), x.chain(log_hazard, growth, curvature)
 
     @lazy

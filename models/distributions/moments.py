@@ -12,6 +12,21 @@ from models.distributions.quantiles import standard_quantile
 from models.numerics.jets import Jet, constants
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(16)
+"""Exact to degree 31 on each panel."""
+_PANELS_PER_DOUBLING, _FARTHEST_LOG_ODDS = 6, 2.0**36
+"""The panels reach so far because a moment that barely exists gets its value from the extreme tail."""
+_PANEL_TOLERANCE = 1e-12
+"""A panel whose probability differs from the cdf's by more is halved."""
+_MOST_HALVINGS, _MOST_WRONG_PANELS = 12, 200
+"""Bounds on that work. If so many panels disagree, the likely cause is rounding, which halving cannot cure."""
+_FAR_T = 1e13
+"""Stands for an infinite t, where a hazard has reached its limit."""
+_FAR_LOG_Z = 200.0
+"""The same where z itself is needed, and must stay within floating point."""
+_LIMIT_ERROR = 1e-9
+"""Allowed in such a limit, so that a moment on the very boundary counts as infinite."""
+_UNIT_POWER = 1e-6
+"""A tail index this near 1 is taken to be 1. It is well above `_LIMIT_ERROR`, by which the index is shrunk."""
 
 
 def panel_log_odds(per_doubling: int, farthest: float) -> Array:
@@ -21,7 +36,7 @@ def panel_log_odds(per_doubling: int, farthest: float) -> Array:
 
 
 class Nodes(NamedTuple):
-    """Points t and their weights. The last axis runs within a panel, and the one before across."""
+    """Points t and their weights, as [..., panel, node]."""
 
     t: Array
     weight: Array
@@ -38,31 +53,31 @@ def tail_indices(family: Family, shapes: Sequence[Array]) -> tuple[Array, Array]
     Each is the limit of a hazard of log y, and overflows where the tail is lighter than any power.
     Moments exist for the orders strictly between minus the first and the second.
     """
-    far = np.full(np.broadcast_shapes((1,), *(shape.shape for shape in shapes)), 1e13)
+    far = np.full(np.broadcast_shapes((1,), *(shape.shape for shape in shapes)), _FAR_T)
     lower = family.standard_law(Jet(-far), constants(shapes)).log_odds.log_slope.value
     upper = family.standard_law(Jet(far), constants(shapes)).log_odds.log_slope.value
-    margin = 1 - 1e-9
+    margin = 1 - _LIMIT_ERROR
     return tuple(np.nan_to_num(np.exp(side), nan=np.inf) * margin for side in (lower, upper))
 
 
 def log_density_at_zero(family: Family, predictors: Sequence[Jet]) -> Jet:
     """The limit for y itself, which is also that of the hazard. It is finite if the cdf starts as a straight line."""
     power = tail_indices(family, [shape.value for shape in family.relative_shapes(predictors)])[0]
-    log_y = family.scale_of(predictors).value - 200
+    log_y = family.scale_of(predictors).value - _FAR_LOG_Z
     return (
         family.law(log_y, predictors).log_density
         - log_y
-        + np.where(np.abs(power - 1) < 1e-6, 0, np.copysign(np.inf, 1 - power))
+        + np.where(np.abs(power - 1) < _UNIT_POWER, 0, np.copysign(np.inf, 1 - power))
     )
 
 
 def exponential_rate(family: Family, shapes: Sequence[Array]) -> float:
     """The limit of the hazard of z. The generating function exists below it."""
-    t = np.array([100.0, 200.0])
+    t = np.array([_FAR_LOG_Z / 2, _FAR_LOG_Z])
     near, far = family.standard_law(Jet(t), constants(shapes)).log_odds.log_slope.value - t
-    if not np.isfinite(far) or far > near + 1e-9:
+    if not np.isfinite(far) or far > near + _LIMIT_ERROR:
         return np.inf
-    return 0.0 if far < near - 1e-9 else float(np.exp(far)) * (1 - 1e-9)
+    return 0.0 if far < near - _LIMIT_ERROR else float(np.exp(far)) * (1 - _LIMIT_ERROR)
 
 
 class Expectations:
@@ -70,15 +85,15 @@ class Expectations:
 
     def __init__(self, family: Family, shapes: Sequence[Array]) -> None:
         self.family, self.shapes = family, shapes
-        edges = standard_quantile(family, panel_log_odds(6, 2.0**36), shapes)
+        edges = standard_quantile(family, panel_log_odds(_PANELS_PER_DOUBLING, _FARTHEST_LOG_ODDS), shapes)
         edges = np.unique(edges[np.isfinite(edges)])
-        for _ in range(12):  # Halve each panel whose mass is not what the cdf says it is.
+        for _ in range(_MOST_HALVINGS):
             nodes = panel_nodes(edges[:-1], edges[1:])
             log_density = family.standard_law(Jet(nodes.t), constants(shapes)).log_density.value
             log_mass = np.nan_to_num(log_density + np.log(nodes.weight), nan=-np.inf)
             exact = family.standard_law(Jet(edges), constants(shapes)).log_cdf.value
-            wrong = np.abs(np.exp(log_mass).sum(axis=1) - np.diff(np.exp(exact))) > 1e-12
-            if not 0 < wrong.sum() < 200:
+            wrong = np.abs(np.exp(log_mass).sum(axis=1) - np.diff(np.exp(exact))) > _PANEL_TOLERANCE
+            if not 0 < wrong.sum() < _MOST_WRONG_PANELS:
                 break
             edges = np.union1d(edges, (edges[:-1] + edges[1:])[wrong] / 2)
         self.t, self.log_mass = nodes.t.ravel(), log_mass.ravel()

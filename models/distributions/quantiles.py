@@ -13,16 +13,29 @@ from models.numerics.jets import Jet, compose, constants, variables
 from models.numerics.special import softplus
 
 _MAX_STEPS = 200
+"""Room to widen a bracket many times, and then to halve it down to the last digit."""
+_REACH = 4
+"""A step is at most this times 1 + |t|, so that a far quantile is bracketed in a few steps."""
+_LAST_MISS = 1e-8
+"""In asinh of the log odds. The Newton step that follows squares it, to about rounding error."""
+_CLOSED_BRACKET = 1e-15
+"""A bracket this narrow, relative to t, is a few floating-point numbers wide."""
 _TABLE_NODES = 1500
+"""More would cost more to build, and fewer would fail the check more often. Fewer quantiles are solved directly."""
+_TABLE_END = 4.5
+"""In asinh of the log odds: a tail probability of about 1e-20."""
+_TABLE_TOLERANCE = 1e-9
+"""In the same units. A table that misses by more gives only guesses for the solver."""
 
 
 def normal_log_odds(score: Array) -> Array:
+    """The log odds of Φ(score)."""
     log_odds: Array = log_ndtr(score) - log_ndtr(-score)
     return log_odds
 
 
 def standard_quantile(family: Family, log_odds: Array, shapes: Sequence[Array], guess: Array | float = 0.0) -> Array:
-    """The t = log(y / scale) at which the log odds of the cdf are `odds`."""
+    """The t = log(y / scale) at which the log odds of the cdf are `log_odds`. The arguments broadcast."""
     layout = np.broadcast_shapes(np.shape(log_odds), *(np.shape(shape) for shape in shapes))
     target, t = (np.broadcast_to(part, layout).flatten() for part in (log_odds, guess))
     flat = [s.ravel() if s.size == 1 else np.broadcast_to(s, layout).ravel() for s in shapes]
@@ -34,33 +47,34 @@ def standard_quantile(family: Family, log_odds: Array, shapes: Sequence[Array], 
 def _solve(family: Family, log_odds: Array, shapes: list[Array], t: Array) -> Array:
     """Light tails make the odds exponential in t, and asinh makes them nearly straight again."""
     answer = np.where(np.isinf(log_odds), log_odds, np.nan)
-    left = np.flatnonzero(np.isfinite(log_odds + sum(shapes)))
-    target, t = np.arcsinh(log_odds[left]), t[left]
-    low, high, last_miss = np.full((3, len(left)), np.inf) * [[-1], [1], [1]]
-    blind = np.ones(len(left), dtype=bool)
+    active = np.flatnonzero(np.isfinite(log_odds + sum(shapes)))
+    target, t = np.arcsinh(log_odds[active]), t[active]
+    low, high = np.full(len(active), -np.inf), np.full(len(active), np.inf)
+    last_miss = np.full(len(active), np.inf)
+    blind = np.ones(len(active), dtype=bool)  # Every point tried so far gave NaN.
     for _ in range(_MAX_STEPS):
-        if not len(left):
+        if not len(active):
             break
-        own = constants(shape if shape.size == 1 else shape[left] for shape in shapes)
+        own = constants(shape if shape.size == 1 else shape[active] for shape in shapes)
         curve = family.standard_law(Jet(t), own).log_odds
         # The odds overflow to NaN only far out, where the sign of t gives the side.
         miss = np.arcsinh(curve.at.value) - target
         blind &= np.isnan(miss)
         miss = np.where(np.isnan(miss), np.copysign(np.inf, t), miss)
         low, high = np.where(miss < 0, t, low), np.where(miss > 0, t, high)
-        reach = 4 + 4 * np.abs(t)
+        reach = _REACH + _REACH * np.abs(t)
         step = miss * np.exp(np.log(np.hypot(1, curve.at.value)) - curve.log_slope.value)
         newton = t - np.clip(step, -reach, reach)
         bracketed = np.isfinite(high - low)
         useful = (newton >= low) & (newton <= high) & ~(bracketed & (np.abs(miss) > last_miss / 2))
         halved = np.where(bracketed, ~blind * (low + high) / 2, t - np.sign(miss) * reach)
-        done = (np.abs(miss) < 1e-8) & useful | (high - low <= 1e-15 * np.abs(t))
+        done = ((np.abs(miss) < _LAST_MISS) & useful) | (high - low <= _CLOSED_BRACKET * np.abs(t))
         t = np.where(useful, newton, halved)
-        answer[left[done]] = t[done]
+        answer[active[done]] = t[done]
         # Odds that are NaN at 0 and on either side of it come from a shape that has overflowed.
         going = ~done & ~(blind & bracketed & (low * high == 0))
-        left, target, t, low, high, last_miss, blind = (
-            part[going] for part in (left, target, t, low, high, np.abs(miss), blind)
+        active, target, t, low, high, last_miss, blind = (
+            part[going] for part in (active, target, t, low, high, np.abs(miss), blind)
         )
     return answer
 
@@ -88,13 +102,14 @@ def log_quantiles(family: Family, log_odds: Array, predictors: Sequence[Array], 
 def quantile_table(family: Family, *shapes: float) -> Callable[[Array], Array]:
     """`standard_quantile` by Hermite interpolation, where that checks out to 1e-9 in the odds."""
     arrays = [np.array([shape]) for shape in shapes]
-    grid = np.linspace(-4.5, 4.5, _TABLE_NODES + 1)
+    grid = np.linspace(-_TABLE_END, _TABLE_END, _TABLE_NODES + 1)
     t = standard_quantile(family, np.sinh(grid), arrays)
     slope = np.cosh(grid) / np.exp(family.standard_law(Jet(t), constants(arrays)).log_odds.log_slope.value)
     if not np.isfinite(t + slope).all():
         return lambda log_odds: standard_quantile(family, log_odds, arrays)
     coarse = CubicHermiteSpline(grid[::2], t[::2], slope[::2])
-    exact = (np.abs(coarse(grid[1::2]) - t[1::2]) / 16 < 1e-9 * slope[1::2]).all()
+    # Half the spacing leaves a sixteenth of a cubic's error.
+    exact = (np.abs(coarse(grid[1::2]) - t[1::2]) / 16 < _TABLE_TOLERANCE * slope[1::2]).all()
     spline = CubicHermiteSpline(grid, t, slope, extrapolate=False)
 
     def look_up(log_odds: Array) -> Array:

@@ -16,7 +16,9 @@ FAR = -200.0
 """Below this log density a continued fraction replaces SciPy, whose tails soon underflow."""
 
 FRACTION_DEPTH = 8
+"""The fractions are used only far out in a tail, where they converge in a few terms."""
 SHAPE_STEP = 4e-3
+"""On a shape's link. It balances a fourth-order difference's truncation error against rounding."""
 
 
 class RatioLaw(Law):
