@@ -17,10 +17,13 @@ Learned = dict[str, list[float]]
 
 MAX_DEGREE = 20
 MAX_SPLINE_COLUMNS = 200
+"""Both are far past any sensible model, and bound the work that one term can ask for."""
 
 
 @dataclass(frozen=True)
 class Basis:
+    """`learn` takes x, frequencies and options. `apply` gives [row], or [column, row] if `is_matrix`."""
+
     learn: Callable[[Array, Array | None, Options], Learned]
     apply: Callable[[Array, Learned], Array]
     options: tuple[str, ...] = ()
@@ -57,7 +60,7 @@ def _standardise(x: Array, learned: Learned) -> Array:
 
 
 def _learn_polynomial(x: Array, weights: Array | None, options: Options) -> Learned:
-    """The three-term recurrence of the polynomials that are orthonormal on these rows."""
+    """The three-term recurrence of the polynomials that are orthonormal on these rows (Forsythe, 1957)."""
     degree = _whole(options, "degree", 1, 1, MAX_DEGREE)
     if options.get("raw"):
         return {"powers": [float(power) for power in range(1, degree + 1)]}

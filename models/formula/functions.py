@@ -93,7 +93,7 @@ def learn(node: Expression, table: Table, weights: Array | None) -> Expression:
 
 
 def evaluate(node: Expression, table: Table) -> Array:
-    """One value for each row, or for a basis one such line for each of its columns."""
+    """The values as [row], or for a basis [column, row]."""
     if isinstance(node, Name):
         return table.numbers(node.name)
     if isinstance(node, Constant):

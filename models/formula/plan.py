@@ -39,10 +39,12 @@ class Variable:
         return [f"{text}[{k + 1}]" for k in range(self.width)] if self.width > 1 else [text]
 
     def values(self, table: Table) -> Array:
+        """Of a numeric variable, as [column, row]."""
         values = evaluate(self.expression, table)
         return values if values.ndim == 2 else values[None]
 
     def codes(self, table: Table) -> Integers:
+        """Each row's position in `levels`. Refuses a level that is not there."""
         found = _categories(self.expression, table)
         position: dict[str | None, int] = {level: code for code, level in enumerate(self.levels)}
         codes = np.array(
@@ -115,7 +117,8 @@ class Plan:
         start = int(self.intercept)
         for term in self.terms:
             if term.width == len(term.variables) == 1 and not self.variables[term.variables[0]].levels:
-                dense[start], start = data[term.variables[0]][0], start + 1  # The commonest, and so worth a short cut.
+                dense[start] = data[term.variables[0]][0]  # The commonest, and so worth a short cut.
+                start += 1
                 continue
             cell, places, products = self._layout(term, data)
             for shift, values in products:
@@ -143,8 +146,8 @@ class Plan:
             else:
                 count = len(data[index])
                 products = [
-                    (shift + k * stride, line if values is None else values * line)
-                    for k, line in enumerate(data[index])
+                    (shift + k * stride, column if values is None else values * column)
+                    for k, column in enumerate(data[index])
                     for shift, values in products
                 ]
             stride *= count
@@ -188,7 +191,9 @@ def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limi
             whole.add(factors[0])
         counts = {i: len(variables[i].levels) - (i not in whole) if i in factors else variables[i].width for i in order}
         # Every cell and an intercept is one column too many. R reports the last as NA.
-        width = prod(counts.values()) - (every_cell and has_constant)
+        width = prod(counts.values())
+        if every_cell and has_constant:
+            width -= 1
         has_full_factor |= bool(factors)
         has_constant |= len(factors) == len(order)
         combinations = prod(counts[index] for index in factors)

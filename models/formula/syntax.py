@@ -12,7 +12,9 @@ from models.core.records import Refusal, quoted
 from models.core.table import level_name
 
 MAX_LENGTH = 50_000
+"""In characters: room for thousands of terms, and a bound on the parser's time."""
 MAX_DEPTH = 30
+"""Keeps the recursive walks of a formula far from Python's limit."""
 
 _OTHER_LETTERS = r"[^\x00-\xbf\s\u2000-\u2bff\u3000-\u3004]"  # Vowel signs, which \w leaves out.
 _PLAIN_NAME = rf"(?:[^\W\d]|\.(?!\d)|{_OTHER_LETTERS})(?:[\w.]|{_OTHER_LETTERS})*"

@@ -10,6 +10,9 @@ from models.formula.syntax import Call, Constant, Expression, Name, broken, colu
 Term = frozenset[int]
 """Positions in the list of variables."""
 
+_WORK_PER_TERM = 200
+"""An expansion can make many duplicates for each term that it keeps, so its work has a bound of its own."""
+
 
 @dataclass(frozen=True)
 class RightSide:
@@ -60,7 +63,7 @@ class _Expansion:
         self.variables: list[Expression] = []
         self.positions: dict[str, int] = {}
         self.intercept = True
-        self.work_left = 200 * max_terms
+        self.work_left = _WORK_PER_TERM * max_terms
 
     def terms(self, node: Expression, *, top: bool = False) -> list[Term]:
         """`top` is true until an operator other than + is entered: offsets may stand only there."""

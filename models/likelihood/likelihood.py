@@ -16,6 +16,7 @@ from models.numerics.predictor import LinearPredictors
 from models.numerics.special import log1mexp
 
 _FEW_MEMBERS = 8
+"""Up to this many, a long table is shared among threads. More make better use of rows that are in the cache."""
 
 
 def log_probability(family: Family, lower: Array, upper: Array, predictors: Sequence[Jet]) -> Jet:
@@ -79,6 +80,7 @@ class Likelihood(LinearPredictors):
 
     @property
     def size(self) -> float:
+        """The rows, or their total weight if that is more. It sets the solver's tolerances."""
         return max(self.observations.total, len(self))
 
     @cached_property
@@ -104,6 +106,7 @@ class Likelihood(LinearPredictors):
 
     @cached_property
     def parts(self) -> list[tuple[slice, "Likelihood"]]:
+        """Blocks of rows that fit the cache, each with its place in the whole."""
         cuts = list(blocks(len(self)))
         # A copy of the whole, because a cached reference to itself would delay its release.
         return [(rows, self.take(rows) if len(cuts) > 1 else replace(self)) for rows in cuts]
@@ -113,11 +116,12 @@ class Likelihood(LinearPredictors):
         return [self.take(rows) for rows in blocks(len(self), WIDE_BLOCK)]
 
     def rows(self, coefficients: Array, *, derivatives: bool = True) -> Jet:
-        """Each row's own log-likelihood, with its derivatives in the linear predictors."""
+        """Each row's own log-likelihood as [member, row], with its derivatives in the linear predictors."""
         predictors = (variables if derivatives else constants)(self.predictors(coefficients))
         return self.filled(row_logliks(self.family, self.observations, predictors), len(coefficients))
 
     def filled(self, rows: Jet, members: int) -> Jet:
+        """With every part spread out to [member, row]."""
         shape = members, len(self)
         return rows.map(lambda part: part if np.shape(part) == shape else np.full(shape, part))
 
@@ -135,20 +139,23 @@ class Likelihood(LinearPredictors):
     def _sums(self, coefficients: Array, members: Integers | None, order: int) -> Evaluation:
         """The value, and its derivatives up to `order`, of which the Hessian has its upper blocks alone."""
         count, width, spans = len(coefficients), self.width, self.spans
+        hessian_width = width if order == 2 else 0
 
         def of_block(part: Likelihood) -> Evaluation:
-            sums = Evaluation(np.zeros(count), np.zeros((count, width)), np.zeros((count, width, width * (order == 2))))
+            sums = Evaluation(np.zeros(count), np.zeros((count, width)), np.zeros((count, width, hessian_width)))
             for batch, rows in part._weighted_rows(coefficients, members, derivatives=order > 0):
                 sums.value[batch] = rows.value.sum(axis=1)
                 for i, slope in rows.first.items():
                     sums.gradient[batch, spans[i]] = part.designs[i].sums(slope)
-                for (i, j), curvature in rows.second.items() if order == 2 else ():
+                if order < 2:
+                    continue
+                for (i, j), curvature in rows.second.items():
                     part.designs[i].add_cross(part.designs[j], curvature, sums.information[batch, spans[i], spans[j]])
             return sums
 
         if count <= _FEW_MEMBERS and len(self) >= 2 * WIDE_BLOCK:
             each = in_parallel(of_block, self._wide_parts)
-        else:  # Many members make better use of rows that are in the cache.
+        else:
             each = (of_block(part) for _, part in self.parts)
         total = next(each)
         for more in each:
@@ -157,6 +164,7 @@ class Likelihood(LinearPredictors):
         return total
 
     def values(self, coefficients: Array, members: Integers | None = None) -> Array:
+        """Each member's log-likelihood of log y. Add `jacobian` for that of y."""
         return self._sums(coefficients, members, 0).value
 
     def slopes(self, coefficients: Array) -> tuple[Array, Array]:
@@ -164,17 +172,18 @@ class Likelihood(LinearPredictors):
         return self._sums(coefficients, None, 1)[:2]
 
     def __call__(self, coefficients: Array, members: Integers | None = None) -> Evaluation:
-        (value, gradient, hessian), spans = self._sums(coefficients, members, 2), self.spans
-        for span in spans[1:]:
+        value, gradient, hessian = self._sums(coefficients, members, 2)
+        for span in self.spans[1:]:
             hessian[:, span, : span.start] = hessian[:, : span.start, span].mT
         return Evaluation(value, gradient, -hessian)
 
     def scores(self, coefficients: Array) -> Array:
-        """Each row's unweighted score, as a line for each coefficient."""
+        """Each row's unweighted score, as [coefficient, row]."""
         return self.by_coefficient(self.rows(coefficients[None]).first)
 
 
 def _weighted(rows: Jet, weights: Array) -> Jet:
+    """A row of weight zero adds nothing, even if its log-likelihood is not finite."""
     product = rows * weights
     if np.isfinite(product.value.sum()):
         return product

@@ -26,11 +26,18 @@ from models.numerics.special import log1mexp, log_softplus
 ResidualKind = Literal["response", "quantile", "cox_snell", "martingale", "deviance", "unit_deviance"]
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+"""For the mean of y within an interval. It is only a residual, so a short rule serves."""
+_NARROW_GAP, _WIDE_GAP = 1e-6, 700
+"""In cumulative hazard. Across a narrower interval the closed form cancels, and across a wider one it overflows."""
+_START_LOG_ODDS = (-3, 0, 3)
+"""A density may have several modes, so a row's best scale is sought from each tail and from the median."""
+_MOST_STEPS, _PRECISION = 60, 1e-14
+"""The residual is the square root of a difference from that best, which therefore needs every digit."""
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """Each kind has a line for each member of a batch. NaN marks a row that has no such residual."""
+    """Each kind is [member, row]. NaN marks a row that has no such residual."""
 
     family: Family
     observations: Observations
@@ -74,21 +81,25 @@ class Residuals:
 
     @cached_property
     def quantile(self) -> Array:
+        """Dunn and Smyth's (1996) randomised quantile residual."""
         return normal_score(self.log_odds)
 
     @cached_property
     def cox_snell(self) -> Array:
+        """Cox and Snell (1968): the cumulative hazard, or its expectation in an interval that is closed above."""
         low, high = (-log_expit(-end) for end in self.ends)
         gap = high - low
-        further = np.where(gap < 1e-6, gap / 2, 1 - gap / np.expm1(np.minimum(gap, 700)))
+        further = np.where(gap < _NARROW_GAP, gap / 2, 1 - gap / np.expm1(np.minimum(gap, _WIDE_GAP)))
         return np.asarray(np.where(self.observations.exact | self._open_above, low, low + further))
 
     @cached_property
     def martingale(self) -> Array:
-        return 1 - self._open_above - self.cox_snell
+        events = np.where(self._open_above, 0.0, 1.0)
+        return events - self.cox_snell
 
     @cached_property
     def deviance(self) -> Array:
+        """The martingale residual made more symmetric, as in Therneau, Grambsch and Fleming (1990)."""
         log_hazard = np.where(self.observations.exact, log_softplus(Jet(self.ends[0])).value, np.log(self.cox_snell))
         half = -self.martingale - np.where(self._open_above, 0, log_hazard)
         return np.asarray(np.copysign(np.sqrt(2 * np.maximum(half, 0)), self.martingale))
@@ -121,6 +132,7 @@ class Residuals:
 
     @cached_property
     def unit_deviance(self) -> Array:
+        """The signed root of twice what an exact row's log-likelihood would gain from a scale of its own."""
         observations = Observations(
             np.where(self.observations.exact, self.observations.lower, np.nan),
             None,
@@ -140,14 +152,14 @@ def _own_best(family: Family, observations: Observations, predictors: Sequence[A
         # In a scale family the best t is the same for all rows that have the same shapes.
         origin = np.zeros((1, 1))
         log_scale, best = _climb_rows(
-            family, Observations(origin), family.arranged(origin, family.shapes_of(predictors)), [-3, 0, 3]
+            family, Observations(origin), family.arranged(origin, family.shapes_of(predictors)), _START_LOG_ODDS
         )
         return observations.lower + log_scale, best
     return _climb_rows(family, observations, predictors, [0])
 
 
 def _climb_rows(
-    family: Family, observations: Observations, predictors: Sequence[Array], log_odds: list[float]
+    family: Family, observations: Observations, predictors: Sequence[Array], log_odds: Sequence[float]
 ) -> tuple[Array, Array]:
     starts = (
         family.scale_of(predictors)
@@ -155,7 +167,7 @@ def _climb_rows(
         - log_quantiles(family, np.array(log_odds, float)[:, None, None], predictors)
     )
     objective = _OwnScale(family, observations, family.shapes_of(predictors), starts.shape)
-    optima = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=60, precision=1e-14)
+    optima = maximise(objective, starts.reshape(-1, 1), np.ones(1), max_iterations=_MOST_STEPS, precision=_PRECISION)
     values = optima.value.reshape(starts.shape)
     best = np.take_along_axis(optima.coefficients.reshape(starts.shape), values.argmax(axis=0)[None], axis=0)
     return best[0], values.max(axis=0)
