@@ -1,4 +1,7 @@
-"""Hamiltonian Monte Carlo on many chains at once, for posteriors that importance sampling cannot reach."""
+"""Hamiltonian Monte Carlo on many chains at once, for posteriors that importance sampling cannot reach.
+
+See Duane, Kennedy, Pendleton and Roweth (1987), and Neal (2011) for the tuning.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +14,27 @@ from models.core.progress import Progress
 from models.estimators.importance import LogDensity, Mixture
 
 CHAINS = 64
-_WARM_UP, _RUN, _MOST_RUNS, _MOST_LEAPS = 30, 50, 24, 24
+"""They move as one batch, so many cost little more than one, and their means give the effective size."""
+MOST_R_HAT = 1.01
+"""The limit advised by Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021)."""
+_WARM_UPS, _WARM_UP, _BURN_IN = 3, 30, 10
+"""How often the metric is learned, from how many iterations, less how many first ones. All chains pool theirs."""
+_LAST_TUNING = 15
+"""Iterations that fit the step to the last metric."""
+_RUN, _MOST_RUNS = 50, 24
+"""The iterations between checks of convergence, which are even for split R-hat, and the runs before giving up."""
+_FIRST_STEP = 0.8
+"""Times the dimension to the power -1/4, which is how the best step scales. The warm-up corrects it."""
+_TARGET_ACCEPTANCE = 0.8
+"""Stan's default. A higher one takes shorter steps, and so more of them."""
+_LOG_STEP_JITTER = (-0.8, 0.3)
+"""Each chain's step varies, mostly downwards: short steps get out of narrow places."""
+_PATH_LENGTH = 2.2
+"""In posterior deviations. After the jitter, it is about the quarter turn at which a normal forgets its start."""
+_FEWEST_LEAPS, _MOST_LEAPS = 2, 24
+"""Leapfrog steps in a path. The most bounds the cost where the step has become tiny."""
+_BRIDGE_STEPS = 100
+"""They evaluate no density, so plenty are taken in place of a test of convergence."""
 
 Slopes = Callable[[Array], tuple[Array, Array]]
 """The log density and its gradient."""
@@ -20,7 +43,7 @@ Slopes = Callable[[Array], tuple[Array, Array]]
 @dataclass(frozen=True)
 class Chains:
     draws: Array
-    """By iteration, chain and coefficient."""
+    """[iteration, chain, coefficient]."""
 
     @property
     def points(self) -> Array:
@@ -34,7 +57,7 @@ class Chains:
 
     @property
     def r_hat(self) -> float:
-        """Gelman and Rubin's, on half chains."""
+        """Gelman and Rubin's (1992), on half chains."""
         halves = np.concatenate(np.split(self.draws, 2), axis=1)
         return float(np.sqrt(self.points.var(axis=0) / halves.var(axis=0, ddof=1).mean(axis=0)).max())
 
@@ -42,41 +65,44 @@ class Chains:
 class _Sampler:
     def __init__(self, slopes: Slopes, starts: Array, jumps: Mixture, rng: np.random.Generator) -> None:
         self.slopes, self.jumps, self.rng = slopes, jumps, rng
-        self.point, (self.height, self.slope) = starts, slopes(starts)
-        self.root, self.step = jumps.roots[jumps.shares.argmax()], 0.8 * starts.shape[1] ** -0.25
+        self.point = starts
+        self.log_density, self.gradient = slopes(starts)
+        self.covariance_factor = jumps.factors[jumps.shares.argmax()]
+        self.step = _FIRST_STEP * starts.shape[1] ** -0.25
 
-    def _move(self, point: Array, height: Array, slope: Array, correction: Array) -> float:
-        chance = np.nan_to_num(np.exp(np.minimum(height - self.height + correction, 0))) * np.isfinite(
-            slope.sum(axis=1)
-        )
+    def _move(self, point: Array, log_density: Array, gradient: Array, correction: Array) -> float:
+        """Accept or reject each chain's proposal, by Metropolis and Hastings. Returns the mean chance."""
+        chance = np.nan_to_num(np.exp(np.minimum(log_density - self.log_density + correction, 0)))
+        chance[~np.isfinite(gradient.sum(axis=1))] = 0
         taken = self.rng.random(CHAINS) < chance
-        self.point, self.slope = (
-            np.where(taken[:, None], new, old) for new, old in ((point, self.point), (slope, self.slope))
-        )
-        self.height = np.where(taken, height, self.height)
+        self.point = np.where(taken[:, None], point, self.point)
+        self.gradient = np.where(taken[:, None], gradient, self.gradient)
+        self.log_density = np.where(taken, log_density, self.log_density)
         return float(chance.mean())
 
-    def _glide(self) -> float:
+    def _hamiltonian_step(self) -> float:
         first = self.rng.standard_normal(self.point.shape)
-        step = self.step * np.exp(self.rng.uniform(-0.8, 0.3, (CHAINS, 1)))  # Short steps get out of narrow places.
-        point, slope, momentum = self.point, self.slope, first
-        for _ in range(int(np.clip(2.2 / self.step, 2, _MOST_LEAPS))):
-            momentum = momentum + step / 2 * (slope @ self.root)
-            point = np.nan_to_num(point + step * (momentum @ self.root.T))
-            height, slope = self.slopes(point)
-            momentum = momentum + step / 2 * (slope @ self.root)
-        return self._move(point, height, slope, (np.vecdot(first, first) - np.vecdot(momentum, momentum)) / 2)
+        step = self.step * np.exp(self.rng.uniform(*_LOG_STEP_JITTER, (CHAINS, 1)))
+        point, gradient, momentum = self.point, self.gradient, first
+        for _ in range(int(np.clip(_PATH_LENGTH / self.step, _FEWEST_LEAPS, _MOST_LEAPS))):
+            momentum = momentum + step / 2 * (gradient @ self.covariance_factor)
+            point = np.nan_to_num(point + step * (momentum @ self.covariance_factor.T))
+            log_density, gradient = self.slopes(point)
+            momentum = momentum + step / 2 * (gradient @ self.covariance_factor)
+        return self._move(point, log_density, gradient, (np.vecdot(first, first) - np.vecdot(momentum, momentum)) / 2)
 
-    def _jump(self) -> None:
-        """An independence step, which carries chains between modes."""
+    def _independence_step(self) -> None:
+        """A fresh draw from the mixture, which carries chains between modes."""
         point = self.jumps.draw(self.rng, CHAINS)
         self._move(point, *self.slopes(point), self.jumps.log_density(self.point) - self.jumps.log_density(point))
 
     def run(self, iterations: int, *, tune: bool = False) -> Array:
         draws = []
         for _ in range(iterations):
-            self.step *= np.exp(tune * (self._glide() - 0.8))
-            self._jump()
+            acceptance = self._hamiltonian_step()
+            if tune:
+                self.step *= np.exp(acceptance - _TARGET_ACCEPTANCE)
+            self._independence_step()
             draws.append(self.point)
         return np.array(draws)
 
@@ -86,15 +112,16 @@ def sample_chains(
 ) -> tuple[Chains, Mixture]:
     """Runs until the effective size is `wanted` or patience ends. The mixture is fitted to the warm-up."""
     sampler = _Sampler(slopes, starts, proposal, rng)
-    for _ in range(3):
-        points = Chains(sampler.run(_WARM_UP, tune=True)[_WARM_UP // 3 :]).points
+    for _ in range(_WARM_UPS):
+        points = Chains(sampler.run(_WARM_UP, tune=True)[_BURN_IN:]).points
         even = np.full(len(points), 1 / len(points))
         sampler.jumps = sampler.jumps.adapted(points, even)
-        sampler.root = Mixture(np.ones(1), points[:1], sampler.root[None], proposal.df).adapted(points, even).roots[0]
-    sampler.run(_WARM_UP // 2, tune=True)
+        single = Mixture(np.ones(1), points[:1], sampler.covariance_factor[None], proposal.df)
+        sampler.covariance_factor = single.adapted(points, even).factors[0]
+    sampler.run(_LAST_TUNING, tune=True)
     chains = Chains(sampler.run(_RUN))
     for _ in range(_MOST_RUNS):
-        if chains.effective_size >= wanted and chains.r_hat < 1.01:
+        if chains.effective_size >= wanted and chains.r_hat < MOST_R_HAT:
             break
         progress(0.3 + 0.7 * min(chains.effective_size / wanted, 1))
         chains = Chains(np.concatenate([chains.draws, sampler.run(_RUN)]))
@@ -102,12 +129,12 @@ def sample_chains(
 
 
 def bridged_evidence(target: LogDensity, points: Array, proposal: Mixture, rng: np.random.Generator) -> float:
-    """The log of the target's integral, by Meng and Wong's bridge between its draws and the proposal's."""
+    """The log of the target's integral, by Meng and Wong's (1996) bridge between its draws and the proposal's."""
     own, others = (
         np.nan_to_num(target(each) - proposal.log_density(each), nan=-1e300)
         for each in (points, proposal.draw(rng, len(points)))
     )
     evidence = float(np.median(own))
-    for _ in range(100):
+    for _ in range(_BRIDGE_STEPS):
         evidence += float(logsumexp(log_expit(others - evidence)) - logsumexp(log_expit(evidence - own)))
     return evidence

@@ -13,18 +13,20 @@ from models.numerics.special import LOG_ROOT_2PI
 from models.optimise.starts import least_squares, mean_shape_offsets
 
 _LEVEL_SD, _SLOPE_SD = 10.0, 5.0
+"""For the log scale, times the spread of log y if that is over 1: wide enough for the data to decide."""
 _FIRST_SHAPE_SD, _OTHER_SHAPE_SD, _SHAPE_SLOPE_SD = 5.0, 2.5, 2.5
+"""On the links. Further shapes are often barely identified, so they are held more tightly than the first."""
 
 
 @dataclass(frozen=True)
 class Prior:
-    """`lines @ coefficients` are independent normals, and there is a line for each coefficient."""
+    """`lines @ coefficients` are independent normals. `lines` is square: [linear function, coefficient]."""
 
     lines: Array
     means: Array
     sds: Array
     slopes: Integers
-    """The lines that are the scale's standardised slopes."""
+    """The linear functions that are the scale's standardised slopes."""
 
     @cached_property
     def centre(self) -> Array:
@@ -52,36 +54,39 @@ def weak_prior(problem: Problem) -> Prior:
     share, regression = observations.case_weights / observations.total, least_squares(likelihood)
     level = float(likelihood.scale_design.sums(share)[0] @ regression.coefficients[0])
     wide = max(1.0, float(regression.spread[0]))
-    lines, means, sds = (problem.transform.copy(), np.zeros(likelihood.width), np.empty(likelihood.width))
-    centres = [
-        level,
-        *(
-            s.has_unit * level - extra
-            for s, extra in zip(problem.family.shapes, mean_shape_offsets(likelihood), strict=True)
-        ),
-    ]
-    widths = [(_LEVEL_SD * wide, _SLOPE_SD * wide), (_FIRST_SHAPE_SD, _SHAPE_SLOPE_SD)] + [
-        (_OTHER_SHAPE_SD, _SHAPE_SLOPE_SD)
-    ] * len(centres)
+    functions = problem.transform.copy()
+    means, sds = np.zeros(likelihood.width), np.empty(likelihood.width)
+    centres = [level]
+    for shape, offset in zip(problem.family.shapes, mean_shape_offsets(likelihood), strict=True):
+        centres.append(shape.has_unit * level - offset)
     for k, (plan, design, span) in enumerate(zip(problem.plans, likelihood.designs, likelihood.spans, strict=True)):
+        level_sd, slope_sd = _weak_sds(k, wide)
         average = design.sums(share)[0]
-        moments = design.gram(share)[0] - plan.intercept * np.outer(average, average)
-        to_user = np.linalg.inv(problem.transform[span, span]).T
-        lines[span] *= np.sqrt(np.abs(np.vecdot(to_user @ moments, to_user)))[:, None]
-        sds[span] = widths[k][plan.intercept]
+        moments = design.gram(share)[0]
         if plan.intercept:
-            lines[span.start, span], means[span.start], sds[span.start] = (average, centres[k], widths[k][0])
-        else:
-            means[span] = lines[span] @ problem.intercepts[k] * centres[k]
-    return Prior(
-        lines,
-        means,
-        sds,
-        np.arange(1 if problem.scale_plan.intercept else likelihood.scale_span.stop, likelihood.scale_span.stop),
-    )
+            moments = moments - np.outer(average, average)
+        to_user = np.linalg.inv(problem.transform[span, span]).T
+        functions[span] *= np.sqrt(np.abs(np.vecdot(to_user @ moments, to_user)))[:, None]
+        if plan.intercept:
+            sds[span] = slope_sd
+            functions[span.start, span] = average
+            means[span.start], sds[span.start] = centres[k], level_sd
+        else:  # The slopes carry the level.
+            sds[span] = level_sd
+            means[span] = functions[span] @ problem.intercepts[k] * centres[k]
+    end = likelihood.scale_span.stop
+    return Prior(functions, means, sds, np.arange(1 if problem.scale_plan.intercept else end, end))
+
+
+def _weak_sds(parameter: int, wide: float) -> tuple[float, float]:
+    """The deviations of a parameter's mean predictor and of its slopes. Parameter 0 is the scale."""
+    if parameter == 0:
+        return _LEVEL_SD * wide, _SLOPE_SD * wide
+    return _FIRST_SHAPE_SD if parameter == 1 else _OTHER_SHAPE_SD, _SHAPE_SLOPE_SD
 
 
 def given_prior(problem: Problem, normals: list[NormalPrior]) -> Prior:
+    """The weak prior, with the user's own normal in place for each coefficient that has one."""
     prior = weak_prior(problem)
     labels = problem.labels
     for normal in normals:

@@ -27,11 +27,37 @@ from models.numerics.jets import variables
 _REACH = 6.5
 """Expectations run over quantile residuals within this: the rest has a probability of 1e-10."""
 _NODES = _REACH * chebyshev.chebpts1(28)
+"""The residuals at which a score is evaluated, to be interpolated between. Each costs a quantile."""
 _CELLS = 2600
-_PILOT_ROWS = 2000
-_MOST_STEPS = 80
+"""Of the midpoint rule, each 0.005 wide. It is built once, so it can be fine enough for a weight's corners."""
 _NUDGE = 1e-6
+"""The forward difference for the Jacobian, in units. It balances truncation against the terms' rounding."""
+
+_MOST_STEPS = 80
+"""Short steps need many, and a solution that is farther off is not the one near the start."""
+_LONGEST_STEP, _STEP_SHRINKAGE = 0.3, 0.7
+"""In units. Longer steps could jump to another solution, and the limit shrinks whenever one turns back."""
+_DEFINITE, _DAMPED = 1e-9, 0.2
+"""If the scaled Jacobian's least eigenvalue is below the first, damping lifts it to the second."""
+_SINGLE_MOVE_DISCOUNT = 10
+"""One coefficient's move, divided by this, also counts as the step's length, in case the whole seems short."""
+_TOLERANCE, _LONG_TABLE_TOLERANCE = 1e-4, 1e-3
+"""Of the last step, which is still taken and leaves about its square. On many rows, one more pass is dear."""
+_PILOT_TOLERANCE, _HUBER_TOLERANCE = 5e-2, 1e-2
+"""For solutions that serve only as starts."""
+
+_PILOT_ROWS, _PILOT_ROWS_PER_COEFFICIENT = 2000, 50
+"""The start is costly, and is found on a subsample that must stay large enough after trimming."""
+_SECOND_PILOT_THINNING = 10
+"""One row in this many then brings the start close, to save passes over them all."""
+_FEWEST_PER_LEVEL = 10
+"""The least eigenvalue of a subsample's whitened X'X, which is near its row count if every level has its share."""
+_DISTRUSTED = 0.01
+"""A row with a lower covariate weight is named as the likely cause of a failure."""
 _GROSS, _TIGHT = 4.5, 3.7
+"""A quantile residual that a sound row hardly ever has, and a biweight constant that rejects it with room to spare."""
+_READMITTED_ROWS, _READMITTED_SHARE = 3, 0.015
+"""More gross rows than both must come back before that counts as a cluster, and not as chance."""
 
 
 @cache
@@ -74,12 +100,12 @@ class _Equation:
     weighting: Weighting
 
     def _scores(self, observations: Observations, predictors: list[Array]) -> Array:
-        """Of exact rows, along a first axis for the predictors."""
+        """Of exact rows, as [predictor, member, row]."""
         rows = row_logliks(self.family, observations, variables(predictors))
         return np.array([np.broadcast_to(rows.first[i], rows.value.shape) for i in range(len(predictors))])
 
     def _node_scores(self, observations: Observations, predictors: list[Array]) -> Array:
-        """The score at each node's residual, along a last axis."""
+        """The score at each node's residual, as [predictor, member, row, node]."""
         if observations.floor is None and self.family.is_scale_family:
             # It is then the same at every scale.
             predictors = self.family.arranged(np.zeros((1, 1)), self.family.shapes_of(predictors))
@@ -93,7 +119,7 @@ class _Equation:
         )
 
     def terms(self, observations: Observations, predictors: list[Array]) -> tuple[Array, Array]:
-        """Each row's term for each predictor, and its weight."""
+        """The equation's terms as [predictor, member, row], and the weights w(r) as [member, row]."""
         lower, upper = (
             normal_score(end) for end in Residuals(self.family, observations, predictors, np.random.default_rng(0)).ends
         )
@@ -108,17 +134,15 @@ class _Equation:
 
     def with_slope(self, likelihood: Likelihood, coefficients: Array, units: Array) -> tuple[Array, Array]:
         """The equation's value, and minus its Jacobian. Each row depends on its few predictors alone."""
-        spans, total, slope = (
-            likelihood.spans,
-            np.zeros(likelihood.width),
-            np.zeros((1, likelihood.width, likelihood.width)),
-        )
+        spans = likelihood.spans
+        total = np.zeros(likelihood.width)
+        slope = np.zeros((1, likelihood.width, likelihood.width))
         nudges = _NUDGE * np.array([units[0]] + [1] * (len(spans) - 1))
         moves = np.concatenate([np.zeros((1, len(spans))), np.diag(nudges)])
         for rows in blocks(len(likelihood), BLOCK // 2):
             part = likelihood.take(rows)
             predictors = [
-                line + move[:, None] for line, move in zip(part.predictors(coefficients[None]), moves.T, strict=True)
+                own + move[:, None] for own, move in zip(part.predictors(coefficients[None]), moves.T, strict=True)
             ]
             terms = self.terms(part.observations, predictors)[0] * part.observations.case_weights
             for i, design in enumerate(part.designs):
@@ -128,8 +152,13 @@ class _Equation:
         return total, slope[0]
 
     def solve(self, likelihood: Likelihood, start: Array, units: Array, tolerance: float) -> tuple[Array, Array, int]:
-        """Newton's method with short steps, which keeps it at the root nearest to the start."""
-        found, longest, last = start, 0.3, np.zeros(len(start))
+        """Newton's method with short steps, which keeps it at the solution nearest to the start.
+
+        Returns the coefficients, minus the Jacobian, and the number of steps.
+        """
+        found = start
+        longest = _LONGEST_STEP
+        last = np.zeros(len(start))
         for steps in range(1, _MOST_STEPS + 1):
             total, slope = self.with_slope(likelihood, found, units)
             if not (np.isfinite(slope).all() and slope.diagonal().all()):
@@ -137,16 +166,20 @@ class _Equation:
             total, scaled = total * units, slope * np.outer(units, units)
             sizes = np.sqrt(np.abs(scaled.diagonal()))
             weakest = np.linalg.eigvalsh((scaled + scaled.T) / np.outer(sizes, sizes))[0] / 2
-            is_definite = weakest > 1e-9
-            step = np.linalg.solve(scaled + (0 if is_definite else 0.2 - weakest) * np.diag(sizes**2 + 1e-12), total)
+            is_definite = weakest > _DEFINITE
+            damping = 0 if is_definite else _DAMPED - weakest
+            step = np.linalg.solve(scaled + damping * np.diag(sizes**2 + 1e-12), total)
             # In units of the rows that count: a wild covariate distorts the whitened ones.
             length = max(
-                np.sqrt(abs(step @ total) / likelihood.size), np.abs(step * sizes).max() / np.sqrt(likelihood.size) / 10
+                np.sqrt(abs(step @ total) / likelihood.size),
+                np.abs(step * sizes).max() / np.sqrt(likelihood.size) / _SINGLE_MOVE_DISCOUNT,
             )
             if is_definite and length < tolerance:
                 return found + step * units, slope, steps
-            longest *= 0.7 if step @ last < 0 and length > longest else 1
-            found, last = found + step * units * min(1, longest / length), step
+            if step @ last < 0 and length > longest:
+                longest *= _STEP_SHRINKAGE
+            found = found + step * units * min(1, longest / length)
+            last = step
         raise Refusal(
             "no_convergence",
             "The robust equations have no stable solution near the robust start. A level may have lost all its rows, "
@@ -155,11 +188,12 @@ class _Equation:
 
 
 def _solved(problem: Problem) -> tuple[_Equation, Array, Array, Array, int]:
+    """The equation used, the covariate weights, and what `_Equation.solve` returns."""
     trust = covariate_weights(problem)
     try:
         return _solved_with(problem, trust)
     except Refusal as refusal:
-        if refusal.code != "no_convergence" or not (wild := trust < 0.01).any():
+        if refusal.code != "no_convergence" or not (wild := trust < _DISTRUSTED).any():
             raise
         raise Refusal(
             "no_convergence",
@@ -172,7 +206,7 @@ def _solved_with(problem: Problem, trust: Array) -> tuple[_Equation, Array, Arra
     spec = problem.spec.estimator
     assert isinstance(spec, Robust)
     equation = _Equation(problem.family, Weighting.of(spec.weight_function, spec.tuning))
-    rows = spaced_rows(len(trust), max(_PILOT_ROWS, 50 * problem.likelihood.width))
+    rows = spaced_rows(len(trust), max(_PILOT_ROWS, _PILOT_ROWS_PER_COEFFICIENT * problem.likelihood.width))
     if not isinstance(rows, slice) and not _is_representative(problem.likelihood.take(rows)):
         rows = slice(None)
     pilot = problem.likelihood.take(rows)
@@ -180,18 +214,20 @@ def _solved_with(problem: Problem, trust: Array) -> tuple[_Equation, Array, Arra
     first = start
     trusted = problem.likelihood.weighted(problem.likelihood.observations.case_weights * trust)
     if not isinstance(rows, slice):
-        for stage in (rows, spaced_rows(len(trust), max(len(rows), len(trust) // 10))):
+        for stage in (rows, spaced_rows(len(trust), max(len(rows), len(trust) // _SECOND_PILOT_THINNING))):
             with suppress(Refusal):
-                start = equation.solve(trusted.take(stage), start, units, 5e-2)[0]
+                start = equation.solve(trusted.take(stage), start, units, _PILOT_TOLERANCE)[0]
     try:
-        solution = equation.solve(trusted, start, units, 1e-4 if isinstance(rows, slice) else 1e-3)
+        solution = equation.solve(
+            trusted, start, units, _TOLERANCE if isinstance(rows, slice) else _LONG_TABLE_TOLERANCE
+        )
     except Refusal:  # The start may have lost a small level, which Huber's weights never let go of.
         gentle = replace(equation, weighting=Weighting.of("huber", None))
-        solution = equation.solve(trusted, gentle.solve(trusted, start, units, 1e-2)[0], units, 1e-4)
+        solution = equation.solve(trusted, gentle.solve(trusted, start, units, _HUBER_TOLERANCE)[0], units, _TOLERANCE)
     if spec.tuning is None and spec.weight_function == "biweight" and _readmits(pilot, first, solution[0]):
         tighter = replace(equation, weighting=Weighting.of("biweight", _TIGHT))
         with suppress(Refusal):
-            held = tighter.solve(trusted, first, units, 1e-4)
+            held = tighter.solve(trusted, first, units, _TOLERANCE)
             if _readmits(pilot, held[0], solution[0]):
                 return tighter, trust, *held
     return equation, trust, *solution
@@ -200,17 +236,21 @@ def _solved_with(problem: Problem, trust: Array) -> tuple[_Equation, Array, Arra
 def _readmits(likelihood: Likelihood, before: Array, after: Array) -> bool:
     """Whether a cluster of gross errors has drawn the fit towards itself until it no longer looks gross.
 
-    Just past the biweight's reach, such a cluster can leave the equations with no other root.
+    Just past the biweight's reach, such a cluster can leave the equations with no other solution.
     """
     scores = Residuals.of(likelihood, np.array([before, after]), np.random.default_rng(0)).quantile
     gross = (np.abs(scores) > _GROSS).sum(axis=1)
-    return bool(gross[0] - gross[1] > max(3, 0.015 * len(likelihood)))
+    return bool(gross[0] - gross[1] > max(_READMITTED_ROWS, _READMITTED_SHARE * len(likelihood)))
 
 
 def _is_representative(pilot: Likelihood) -> bool:
     """Whether a subsample has enough of every level."""
     ones = np.ones((1, len(pilot)))
-    return all(np.linalg.eigvalsh(design.gram(ones)[0])[:1].sum() > 10 for design in pilot.designs if design.width)
+    return all(
+        np.linalg.eigvalsh(design.gram(ones)[0])[:1].sum() > _FEWEST_PER_LEVEL
+        for design in pilot.designs
+        if design.width
+    )
 
 
 def check_robust(formulas: Formulas) -> None:

@@ -23,11 +23,18 @@ from models.likelihood.problem import Problem
 from models.numerics.design import Design
 from models.numerics.newton import is_positive_definite, maximise
 from models.numerics.special import LOG_2
-from models.numerics.weighted import weighted_median
+from models.numerics.weighted import MAD_TO_SD, weighted_median
 from models.optimise.refits import batches
 from models.optimise.search import find_maximum
 
 _MOST_STEPS = 1000
+"""Reweighting converges only linearly, and more slowly once it is damped."""
+_TOLERANCE = 1e-10
+"""Of the last step in the fit itself, which is tight for the same reason."""
+_REVERSAL, _SETTLING_STEPS = 0.9, 10
+"""A step that undoes this share of the last one is a cycle, unless it is among the first, which may overshoot."""
+_LONG_RUN = 150
+"""So many steps without settling are taken for a longer cycle."""
 _SHRINKS = Note(
     code="shrunk_slopes",
     message="This estimator shrinks slopes towards zero however many rows there are, so its intervals show its own "
@@ -37,7 +44,7 @@ _SHRINKS = Note(
 
 @dataclass(frozen=True)
 class _Fits:
-    """A line for each set of row weights. A member that failed has NaN coefficients."""
+    """Every first axis is the member: one set of case weights. A member that failed has NaN coefficients."""
 
     coefficients: Array
     shape: Array
@@ -101,12 +108,9 @@ def _spec(problem: Problem) -> TwoStage:
 
 def _checked_fit(problem: Problem) -> _Fits:
     observations, spec = problem.likelihood.observations, _spec(problem)
-    own = _fit(problem, observations.case_weights, 1e-10)
-    shape, rate, median = (
-        own.shape.item(),
-        own.rate.item(),
-        weighted_median(np.exp(observations.lower), observations.case_weights).item(),
-    )
+    own = _fit(problem, observations.case_weights, _TOLERANCE)
+    shape, rate = own.shape.item(), own.rate.item()
+    median = weighted_median(np.exp(observations.lower), observations.case_weights).item()
     if np.isnan(shape + rate):
         raise Refusal(
             "prior_at_infinity",
@@ -132,31 +136,27 @@ def _checked_fit(problem: Problem) -> _Fits:
 
 
 def _fit(problem: Problem, case_weights: Array, tolerance: float) -> _Fits:
+    """Both stages, for each member of `case_weights` [member, row]."""
     likelihood, spec = problem.likelihood, _spec(problem)
     design, y = likelihood.scale_design, np.exp(likelihood.observations.lower)
     offset = likelihood.scale_offset
     shape, rate = _prior(likelihood.weighted(case_weights), spec)
-    a = shape if spec.linex_a is None else spec.linex_a
-    constant = np.log(shape + 1) if spec.loss == "zero_one" else (gammaln(shape + 1) - gammaln(shape + 1 - a)) / a
-    targets = (
-        np.where(a < shape + 1 if spec.loss == "linex" else True, constant, np.nan) - np.log(rate + LOG_2 / y) - offset
-    )
-    targets = np.broadcast_to(targets, case_weights.shape)
+    targets = np.broadcast_to(_log_estimates(y, shape, rate, spec) - offset, case_weights.shape)
     weighting, weights = Weighting.of(spec.weight_function, spec.tuning), np.ones_like(case_weights)
     if spec.weight_function == "none":
         return _Fits(_least_squares(design, targets, case_weights), shape, rate, weights, 1)
 
     start = np.tile(find_maximum(likelihood, problem.intercepts).coefficients, (len(case_weights), 1))
     found = maximise(likelihood.weighted(case_weights), start, np.ones(design.width)).coefficients
-    left, damping, last = np.arange(len(case_weights)), np.ones((len(case_weights), 1)), np.zeros_like(found)
+    left = np.arange(len(case_weights))
+    damping = np.ones((len(case_weights), 1))
+    last = np.zeros_like(found)
     for steps in range(1, _MOST_STEPS + 1):
         errors = y - np.exp(design.times(found[left]) + offset)
-        weights[left] = weighting(errors / (1.4826 * weighted_median(np.abs(errors), case_weights[left])))
+        weights[left] = weighting(errors / (MAD_TO_SD * weighted_median(np.abs(errors), case_weights[left])))
         step = _least_squares(design, targets[left], case_weights[left] * weights[left]) - found[left]
-        # A step that undoes the last one is a cycle, and so is a long run that has not settled.
-        cycling = (np.vecdot(step, last[left]) < -0.9 * np.vecdot(last[left], last[left])) & (steps > 10) | (
-            steps % 150 == 0
-        )
+        turned_back = np.vecdot(step, last[left]) < -_REVERSAL * np.vecdot(last[left], last[left])
+        cycling = (turned_back & (steps > _SETTLING_STEPS)) | (steps % _LONG_RUN == 0)
         damping[left[cycling]] /= 2
         found[left] += damping[left] * step
         last[left] = step
@@ -166,18 +166,30 @@ def _fit(problem: Problem, case_weights: Array, tolerance: float) -> _Fits:
     return _Fits(found, shape, rate, weights, steps)
 
 
+def _log_estimates(y: Array, shape: Array, rate: Array, spec: TwoStage) -> Array:
+    """The first stage: the log of the Bayes estimate of each row's median, as [member, row]. NaN if there is none."""
+    if spec.loss == "zero_one":
+        constant = np.log(shape + 1)
+    else:
+        a = shape if spec.linex_a is None else spec.linex_a
+        constant = np.where(a < shape + 1, (gammaln(shape + 1) - gammaln(shape + 1 - a)) / a, np.nan)
+    return np.asarray(constant - np.log(rate + LOG_2 / y))
+
+
 def _least_squares(design: Design, targets: Array, weights: Array) -> Array:
     """NaN where the rows with weight do not fix every coefficient."""
     gram, found = design.gram(np.nan_to_num(weights)), np.full((len(weights), design.width), np.nan)
     is_definite = is_positive_definite(gram)
-    found[is_definite] = np.linalg.solve(gram[is_definite], design.sums(weights * targets)[is_definite, :, None])[
-        ..., 0
-    ]
+    sums = design.sums(weights * targets)
+    found[is_definite] = np.linalg.solve(gram[is_definite], sums[is_definite, :, None])[..., 0]
     return found
 
 
 def _prior(likelihood: Likelihood, spec: TwoStage) -> tuple[Array, Array]:
-    """The marginal law of y is `inverse_lomax`, with the prior's shape and the scale log 2 / rate."""
+    """The prior's shape and rate, each [member, 1]. An empirical one maximises the marginal likelihood.
+
+    The marginal law of y is `inverse_lomax`, with the prior's shape and the scale log 2 / rate.
+    """
     observations, shape, rate = likelihood.observations, spec.prior.shape, spec.prior.rate
     given = [None if rate == "empirical" else np.log(LOG_2 / rate), None if shape == "empirical" else np.log(shape)]
     free = np.array([value is None for value in given])
@@ -191,6 +203,6 @@ def _prior(likelihood: Likelihood, spec: TwoStage) -> tuple[Array, Array]:
         marginal = replace(likelihood, family=FAMILIES["inverse_lomax"], designs=designs, offsets=offsets)
         optima = maximise(marginal, logs[:, free], np.ones(free.sum()))
         logs[:, free] = np.where(optima.converged[:, None], optima.coefficients, np.nan)
-    return np.exp(logs[:, 1:]) if free[1] else np.full((observations.size, 1), shape), LOG_2 / np.exp(
-        logs[:, :1]
-    ) if free[0] else np.full((observations.size, 1), rate)
+    shapes = np.exp(logs[:, 1:]) if free[1] else np.full((observations.size, 1), shape)
+    rates = LOG_2 / np.exp(logs[:, :1]) if free[0] else np.full((observations.size, 1), rate)
+    return shapes, rates

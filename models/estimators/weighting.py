@@ -8,6 +8,7 @@ from models.core.arrays import Array
 from models.core.records import Refusal
 
 _DEFAULTS = {"none": (), "biweight": (4.685,), "huber": (1.345,), "hampel": (2.0, 4.0, 8.0)}
+"""Beaton and Tukey's (1974) and Huber's (1964) are 95% efficient for a normal mean. Hampel's are the customary."""
 
 
 @dataclass(frozen=True)
@@ -31,4 +32,7 @@ class Weighting:
             return np.asarray(np.square(np.fmax(1 - np.square(size / self.constants[0]), 0)))
         first, *rest = self.constants
         weights: Array = first / np.maximum(size, first)
-        return weights * np.clip((rest[1] - size) / (rest[1] - rest[0]), 0, 1) if rest else weights
+        if self.name == "huber":
+            return weights
+        descent, end = rest
+        return weights * np.clip((end - size) / (end - descent), 0, 1)
