@@ -1,4 +1,4 @@
-"""Simulated envelopes: where the sorted residuals would lie if the model were true."""
+"""Simulated envelopes (Atkinson, 1981): where the sorted residuals would lie if the model were true."""
 
 from typing import Literal
 
@@ -15,8 +15,14 @@ from models.inference.fitted import Fitted
 from models.inference.measures import residual_columns
 from models.likelihood.residuals import ResidualKind
 
-_MOST_RANKS = 2_000
+_FEWEST_RANKS, _MOST_RANKS = 20, 2_000
+"""On a long table the bands are found at some ranks alone. They are smooth, and are interpolated between."""
 _MOST_KEPT = 10_000_000
+"""Ranks times replicates: 80 MB of simulated residuals."""
+_WIDTH_QUANTILES = (0.1, 0.9)
+"""A departure is measured against these on its own side: they follow a skew, and are steadier than the band's."""
+_ROUNDING = 1e-9
+"""A residual on a band's very edge is inside it."""
 
 
 class EnvelopeResult(Resampled):
@@ -44,8 +50,10 @@ class Envelope(Analysis):
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         fitted = fitted.repeated()
         own = residual_columns(fitted.problem, fitted.coefficients, (self.residual,))[self.residual]
-        order, ranks = (np.argsort(own), _ranks(len(own), min(_MOST_RANKS, _MOST_KEPT // self.replicates)))
+        order = np.argsort(own)
+        ranks = _ranks(len(own), min(_MOST_RANKS, _MOST_KEPT // self.replicates))
         simulated = refitted_residuals(fitted, self.replicates, self.seed, progress)
+        # [curve, rank], with the real residuals first.
         curves = np.concatenate(
             [own[order[ranks]][None], *(np.sort(getattr(r, self.residual))[:, ranks] for r in simulated)]
         )
@@ -55,7 +63,9 @@ class Envelope(Analysis):
 
         tail = (1 - self.level) / 2
         # The real curve is counted with the simulated ones, which makes the test exact.
-        lower, middle, upper, low_scale, high_scale = np.quantile(curves, [tail, 0.5, 1 - tail, 0.1, 0.9], axis=0)
+        lower, middle, upper, low_scale, high_scale = np.quantile(
+            curves, [tail, 0.5, 1 - tail, *_WIDTH_QUANTILES], axis=0
+        )
         below, above = middle - low_scale + 1e-12, high_scale - middle + 1e-12
         departures = np.maximum((middle - curves) / below, (curves - middle) / above).max(axis=1)
         reach = np.sort(departures)[::-1][min(int((1 - self.level) * len(curves) + 1e-9), len(curves) - 1)]
@@ -71,7 +81,9 @@ class Envelope(Analysis):
 
         def outside(prefix: str) -> int:
             return int(
-                ((residual < table[f"{prefix}lower"] - 1e-9) | (residual > table[f"{prefix}upper"] + 1e-9)).sum()
+                (
+                    (residual < table[f"{prefix}lower"] - _ROUNDING) | (residual > table[f"{prefix}upper"] + _ROUNDING)
+                ).sum()
             )
 
         result = EnvelopeResult(
@@ -89,5 +101,5 @@ def _ranks(count: int, most: int) -> Integers:
     """Every rank, or on many rows enough of them, closest together in the tails."""
     if count <= most:
         return np.arange(count)
-    scores = np.linspace(1, -1, max(most, 20)) * ndtri(0.5 / count)
+    scores = np.linspace(1, -1, max(most, _FEWEST_RANKS)) * ndtri(0.5 / count)
     return np.unique((ndtr(scores) * count).astype(int))

@@ -1,4 +1,4 @@
-"""Kolmogorov-Smirnov, and Chen and Balakrishnan's W* and A*, with bootstrap p-values."""
+"""Kolmogorov-Smirnov, and Chen and Balakrishnan's (1995) W* and A*, with bootstrap p-values."""
 
 from typing import Literal
 
@@ -14,6 +14,9 @@ from models.diagnostics.drawing import independence_notes, refitted_residuals
 from models.inference.fitted import MOST_REPEATED_ROWS, Fitted
 from models.inference.measures import residual_columns
 from models.inference.serial import Test
+
+_EXACT_KS_BELOW = 100
+"""The rows from which the textbook p-value is asymptotic, as in R's `ks.test`."""
 
 
 class KolmogorovTest(Test):
@@ -68,7 +71,7 @@ class GoodnessOfFit(Analysis):
         simulated = simulated[np.isfinite(simulated).all(axis=1)]
         failures = self.replicates - len(simulated)
         p_values = (1 + (simulated >= own).sum(axis=0)) / (1 + len(simulated))
-        textbook = kstwo.sf(own[0], count) if count < 100 else special.kolmogorov(own[0] * np.sqrt(count))
+        textbook = kstwo.sf(own[0], count) if count < _EXACT_KS_BELOW else special.kolmogorov(own[0] * np.sqrt(count))
         result = GoodnessOfFitResult(
             ks=KolmogorovTest(statistic=own[0], p_value=p_values[0], textbook_p_value=textbook),
             w_star=Test(statistic=own[1], p_value=p_values[1]),

@@ -1,4 +1,7 @@
-"""What leaving out each row does to the fit."""
+"""What leaving out each row does to the fit: Cook's (1977) distance, and the likelihood distance.
+
+Both are as in Cook and Weisberg (1982), Residuals and Influence in Regression.
+"""
 
 from typing import Any, Literal
 
@@ -14,9 +17,20 @@ from models.optimise.refits import batches
 
 _EXACT_WORK = 10_000_000
 """Rows times refits. Up to 3,162 rows, every one is refitted."""
-_FEWEST_EXACT = 20
-_MOST_CHANGES = 50_000_000
 _LISTED = 20
+"""The most rows named in the result. The table has them all."""
+_FEWEST_EXACT = 20
+"""However long the table, as many rows are refitted as can be listed."""
+_MOST_CHANGES = 50_000_000
+"""Rows times coefficients: 400 MB of changes."""
+_TIMES_AVERAGE, _LEAST_THRESHOLD = 4, 0.25
+"""The usual 4 / n rule, for a distance that is not divided by k. A move under half an error is never notable."""
+_FULL_LEVERAGE = 1 - 1e-9
+"""1, but for rounding."""
+_TRUSTED_DISTANCE = 9
+"""A one-step estimate that moves by three standard errors or more is no safe start for a refit."""
+_PRECISION = 1e-7
+"""Tighter than a refit's default, because one row's effect is small."""
 
 
 class InfluenceResult(Findings):
@@ -37,7 +51,8 @@ class Influence(Analysis):
         count, width = len(likelihood), likelihood.width
         # A frequency stands for repeated rows, of which one is left out.
         removed = np.ones(count) if problem.has_frequencies else likelihood.observations.case_weights[0]
-        cook, identified = np.empty(count), _leaves_full_rank(likelihood, removed)
+        cook = np.empty(count)
+        identified = _leaves_full_rank(likelihood, removed)
         changes = np.empty((width, count if count * width <= _MOST_CHANGES else 0))
         for span, part in likelihood.parts:
             steps = _one_step(fitted, part, removed[span])
@@ -46,23 +61,22 @@ class Influence(Analysis):
                 changes[:, span] = problem.transform @ fitted.covariance_factor @ steps
         distance, exact = cook.copy(), np.zeros(count, dtype=bool)
         chosen = _most_influential(np.where(identified, np.nan_to_num(cook, nan=np.inf), -1))
-        chosen, top = chosen[identified[chosen]], likelihood.values(fitted.coefficients[None])[0]
+        chosen = chosen[identified[chosen]]
+        top = likelihood.values(fitted.coefficients[None])[0]
         for batch in batches(len(chosen), likelihood) if len(chosen) else ():
             some = chosen[batch]
             found, identified[some] = _without(fitted, some, removed[some])
             change = (found - fitted.coefficients) @ problem.transform.T
-            cook[some], distance[some], exact[some] = (
-                _cook(fitted, change),
-                2 * (top - likelihood.values(found)),
-                True,
-            )
+            cook[some] = _cook(fitted, change)
+            distance[some] = 2 * (top - likelihood.values(found))
+            exact[some] = True
             if changes.size:
                 changes[:, some] = change.T
             progress(batch.stop / len(chosen))
 
         cook[~identified] = distance[~identified] = changes[fitted.runs_away] = np.nan
         changes[:, ~identified[: changes.shape[1]]] = np.nan
-        threshold = max(4 * width / problem.n, 0.25)
+        threshold = max(_TIMES_AVERAGE * width / problem.n, _LEAST_THRESHOLD)
         notable = np.flatnonzero(~(cook <= threshold))
         notable = notable[np.argsort(-np.nan_to_num(cook[notable], nan=np.inf))]
         table: dict[str, Any] = {"row": rows, "generalized_cook": cook, "likelihood_distance": distance}
@@ -70,7 +84,7 @@ class Influence(Analysis):
         message = "Without one of these rows, some coefficient has no finite estimate, so the row has no distance."
         notes = row_notes("unidentified", message, rows[~identified])
         if changes.size:
-            table |= {f"change:{p}:{term}": line for (p, term), line in zip(fitted.model.labels, changes, strict=True)}
+            table |= {f"change:{p}:{term}": own for (p, term), own in zip(fitted.model.labels, changes, strict=True)}
         else:
             notes.append(
                 Note(code="changes_left_out", message="There are too many rows times coefficients to list each change.")
@@ -86,17 +100,18 @@ def _leaves_full_rank(likelihood: Likelihood, removed: Array) -> Mask:
     for index, design in enumerate(likelihood.designs):
         if design.constant is None and design.width:
             gram = sum(part.designs[index].gram(part.observations.case_weights)[0] for _, part in likelihood.parts)
-            inverse_root = np.linalg.inv(np.linalg.cholesky(gram))
+            inverse_factor = np.linalg.inv(np.linalg.cholesky(gram))
             for span, part in likelihood.parts:
-                lines = part.designs[index].times(inverse_root)
-                found[span] &= np.einsum("ij,ij->j", lines, lines) * removed[span] < 1 - 1e-9
+                orthonormal = part.designs[index].times(inverse_factor)
+                found[span] &= np.einsum("ij,ij->j", orthonormal, orthonormal) * removed[span] < _FULL_LEVERAGE
     return found
 
 
 def _one_step(fitted: Fitted, part: Likelihood, removed: Array) -> Array:
-    """One Newton step without each row, along the columns of the fit's root, by Woodbury's identity."""
+    """One Newton step without each row, by Woodbury's identity: [direction of the covariance factor, row]."""
     rows, count = part.rows(fitted.coefficients[None]), len(part.designs)
     shape = fitted.covariance_factor.shape[1], len(part)
+    # In the sums below i, j and k are predictors, r is a direction, and n a row.
     reach = np.array(
         [
             np.broadcast_to(d.times(fitted.covariance_factor[s].T), shape)
@@ -118,19 +133,19 @@ def _most_influential(cook: Array) -> Integers:
 
 
 def _without(fitted: Fitted, rows: Integers, removed: Array) -> tuple[Array, Mask]:
-    """The exact refits, and whether each has a maximum of the same kind as the fit's."""
+    """The exact refits as [row left out, coefficient], and whether each has a maximum of the same kind as the fit's."""
     likelihood = fitted.likelihood
     weights = np.tile(likelihood.observations.case_weights, (len(rows), 1))
     weights[np.arange(len(rows)), rows] -= removed
     steps = _one_step(fitted, likelihood.take(rows), removed)
-    trusted = (np.einsum("ij,ij->j", steps, steps) < 9) & (not fitted.runs_away.any())
+    trusted = (np.einsum("ij,ij->j", steps, steps) < _TRUSTED_DISTANCE) & (not fitted.runs_away.any())
     starts = fitted.coefficients + (fitted.covariance_factor @ np.where(trusted, steps, 0)).T
-    refits = fitted.refitter.climb(likelihood.weighted(weights), starts, precision=1e-7)
+    refits = fitted.refitter.climb(likelihood.weighted(weights), starts, precision=_PRECISION)
     return refits.coefficients, refits.reached if fitted.runs_away.any() else refits.converged
 
 
 def _cook(fitted: Fitted, changes: Array) -> Array:
-    """Over the coefficients that do not run away, which as a rule is all of them."""
+    """The distance of each of `changes` [row left out, coefficient], over the coefficients that do not run away."""
     covariance_factor = (fitted.problem.transform @ fitted.covariance_factor)[~fitted.runs_away]
     sizes = np.sqrt(np.vecdot(covariance_factor, covariance_factor))
     steps = (changes[:, ~fitted.runs_away] / sizes) @ np.linalg.pinv(covariance_factor / sizes[:, None]).T

@@ -17,7 +17,23 @@ from models.numerics.newton import Evaluation
 from models.optimise.refits import batches
 
 _MOST_ROUNDS = 30
+"""An ordinary side takes about five points. The rest are for one that levels off, or must be bisected."""
 _STIFFNESS = 1e3
+"""The spring's, over the profile's own curvature: it rests near its aim, and leaves the problem well conditioned."""
+_PRECISION = 1e-9
+"""Tighter than a refit's default, because the stiff spring magnifies an error in the slope."""
+_FIRST_STEPS, _LATER_STEPS = 4, 3.5
+"""A step is the way to the cutoff over this: enough points to draw, and the fourth lands past the cutoff."""
+_RUNAWAY_STEPS = 8
+"""A runaway coefficient has no standard error, so its first step is at least its own size over this."""
+_MOST_LOST = 4
+"""The failed refits after which a side is given up."""
+_SHALLOW_FOR_STEP, _SHALLOW_FOR_END = 0.01, 0.1
+"""Below these depths a point's slope says too little to set the next step, or to place the end."""
+_FAR_SCALES, _FAR_ESTIMATES, _LEVEL_FALL = 30, 2, 0.01
+"""A side is open once it is this many scales and estimates out, and as far again would lose under this much."""
+_DEPTH_TOLERANCE, _BRACKET_TOLERANCE = 0.01, 1e-4
+"""The end is found once a depth is this near the cutoff (a Newton step follows), or a bracket so few scales wide."""
 
 
 class Curve(Record):
@@ -92,21 +108,28 @@ class _Walk:
     origin: float
     side: int
     scale: float
+    """The standard error, or the natural size of a coefficient that runs away."""
     critical: float
+    """The depth at the interval's end."""
     direction: Array
+    """How the whitened coefficients move with the distance, at the estimate."""
     points: list[_Point]
     aim: float | None
+    """The distance to try next, or None when the walk is over."""
     end: float = np.nan
     lost: list[float] = field(default_factory=list)
+    """The aims at which the refit failed."""
 
     @classmethod
     def of(cls, fitted: Fitted, index: int, side: int, critical: float) -> "_Walk":
-        line, origin = fitted.problem.transform[index], fitted.model.coefficients[index]
+        contrast, origin = fitted.problem.transform[index], fitted.model.coefficients[index]
         points = [_Point(0, 0, 0, fitted.coefficients)]
         if fitted.runs_away[index]:
-            scale = float(np.linalg.norm(line * fitted.refitter.units))
-            return cls(index, origin, side, scale, critical, 0 * line, points, max(scale, abs(origin) / 8))
-        reach = line @ fitted.covariance_factor
+            scale = float(np.linalg.norm(contrast * fitted.refitter.units))
+            return cls(
+                index, origin, side, scale, critical, 0 * contrast, points, max(scale, abs(origin) / _RUNAWAY_STEPS)
+            )
+        reach = contrast @ fitted.covariance_factor
         scale = float(np.linalg.norm(reach))
         return cls(
             index,
@@ -116,7 +139,7 @@ class _Walk:
             critical,
             side * fitted.covariance_factor @ reach / scale**2,
             points,
-            scale * critical / 4,
+            scale * critical / _FIRST_STEPS,
         )
 
     def start(self, aim: float) -> Array:
@@ -135,25 +158,37 @@ class _Walk:
             self.lost.append(self.aim)
         else:
             self.points = sorted([*self.points, point], key=lambda each: each.distance)
-        self.aim = None if len(self.lost) > 4 else self._next_aim()
+        self.aim = None if len(self.lost) > _MOST_LOST else self._next_aim()
 
     def _next_aim(self) -> float | None:
         past = next((k for k, point in enumerate(self.points) if point.depth > self.critical), None)
-        if past is None:
-            last = self.points[-1]
-            step = self.critical / 3.5 * last.depth / last.fall if last.fall > 0 and last.depth > 0.01 else np.inf
-            aim = min(
-                last.distance + min(step, last.distance + self.scale),
-                (last.distance + min(self.lost, default=np.inf)) / 2,
-            )
-            is_level = last.distance > 30 * self.scale + 2 * abs(self.origin) and last.fall * last.distance < 0.01
-            return None if is_level else aim
+        return self._aim_outwards() if past is None else self._aim_at_end(past)
+
+    def _aim_outwards(self) -> float | None:
+        """The next distance while every point is inside the interval, or None if the profile has levelled off."""
+        last = self.points[-1]
+        is_far = last.distance > _FAR_SCALES * self.scale + _FAR_ESTIMATES * abs(self.origin)
+        if is_far and last.fall * last.distance < _LEVEL_FALL:
+            return None
+        step = last.distance + self.scale  # At most about double the distance.
+        if last.fall > 0 and last.depth > _SHALLOW_FOR_STEP:
+            step = min(self.critical / _LATER_STEPS * last.depth / last.fall, step)
+        halfway_to_lost = (last.distance + min(self.lost, default=np.inf)) / 2
+        return min(last.distance + step, halfway_to_lost)
+
+    def _aim_at_end(self, past: int) -> float | None:
+        """Set `end` by Newton's method or bisection, given the first point past it. None once it is found."""
         inside, outside = self.points[past - 1 : past + 1]
         nearer = min(inside, outside, key=lambda point: abs(point.depth - self.critical))
         newton = nearer.distance + (self.critical - nearer.depth) * nearer.depth / max(nearer.fall, 1e-300)
         is_between = inside.distance <= newton <= outside.distance
-        self.end = newton if is_between and nearer.depth > 0.1 else (inside.distance + outside.distance) / 2
-        settled = abs(nearer.depth - self.critical) < 0.01 or outside.distance - inside.distance < 1e-4 * self.scale
+        self.end = (
+            newton if is_between and nearer.depth > _SHALLOW_FOR_END else (inside.distance + outside.distance) / 2
+        )
+        settled = (
+            abs(nearer.depth - self.critical) < _DEPTH_TOLERANCE
+            or outside.distance - inside.distance < _BRACKET_TOLERANCE * self.scale
+        )
         return None if settled else self.end
 
     def notes(self, parameter: str, term: str) -> list[Note]:
@@ -173,7 +208,8 @@ class _Pinned:
     """
 
     likelihood: Likelihood
-    lines: Array
+    contrasts: Array
+    """[member, whitened coefficient]: the linear function that gives each member's pinned coefficient."""
     targets: Array
     stiffness: Array
 
@@ -183,23 +219,24 @@ class _Pinned:
 
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
         value, gradient, information = self.likelihood(coefficients)
-        lines, stiffness = self.lines[members], self.stiffness[members]
-        stretch = np.vecdot(coefficients, lines) - self.targets[members]
+        contrasts, stiffness = self.contrasts[members], self.stiffness[members]
+        stretch = np.vecdot(coefficients, contrasts) - self.targets[members]
         return Evaluation(
             value - stiffness * stretch**2 / 2,
-            gradient - (stiffness * stretch)[:, None] * lines,
-            information + stiffness[:, None, None] * lines[:, :, None] * lines[:, None],
+            gradient - (stiffness * stretch)[:, None] * contrasts,
+            information + stiffness[:, None, None] * contrasts[:, :, None] * contrasts[:, None],
         )
 
 
 def _advance(fitted: Fitted, walks: list[_Walk], top: float) -> None:
-    lines = np.array([walk.side * fitted.problem.transform[walk.index] for walk in walks])
-    aims, origins = np.array([walk.aim for walk in walks]), lines @ fitted.coefficients
+    """Add a point to each walk, with one batch of refits. `top` is the maximum log-likelihood of log y."""
+    contrasts = np.array([walk.side * fitted.problem.transform[walk.index] for walk in walks])
+    aims, origins = np.array([walk.aim for walk in walks]), contrasts @ fitted.coefficients
     stiffness = _STIFFNESS / np.array([walk.scale for walk in walks]) ** 2
-    pinned = _Pinned(fitted.likelihood, lines, origins + aims, stiffness)
+    pinned = _Pinned(fitted.likelihood, contrasts, origins + aims, stiffness)
     starts = np.array([walk.start(aim) for walk, aim in zip(walks, aims, strict=True)])
-    found = fitted.refitter.climb(pinned, starts, precision=1e-9).coefficients
-    distances = np.vecdot(found, lines) - origins
+    found = fitted.refitter.climb(pinned, starts, precision=_PRECISION).coefficients
+    distances = np.vecdot(found, contrasts) - origins
     depths = np.sqrt(2 * np.maximum(top - fitted.likelihood.values(found), 0))
     for walk, *point in zip(walks, distances, depths, stiffness * (aims - distances), found, strict=True):
         walk.record(_Point(*point) if np.isfinite(point[1]) else None)
