@@ -14,8 +14,6 @@ from app.routes import (
     analyses,
     choosing,
     datasets,
-    errors,
-    examples,
     families,
     fits,
     jobs,
@@ -24,8 +22,9 @@ from app.routes import (
     predictions,
     serving,
 )
-from app.routes.guard import OPEN_PATHS, Guard
-from app.routes.model_cache import ModelCache
+from app.web import errors, examples
+from app.web.guard import OPEN_PATHS, Guard
+from app.web.model_cache import ModelCache
 
 _DESCRIPTION = """
 Regression for positive, skewed outcomes: rates, counts, lifetimes and costs.

@@ -28,8 +28,8 @@ def serve(
     from app.api import create_app
     from app.logs import configure_logs
     from app.node import Node
-    from app.routes.guard import is_loopback
     from app.storage import keys
+    from app.web.guard import is_loopback
 
     settings, engine = settings_and_database(workers)
     if not is_loopback(host) and not any(keys.workspaces(engine).values()):

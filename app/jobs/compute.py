@@ -7,23 +7,19 @@ import threading
 import time
 from multiprocessing.connection import Connection
 
-import pyarrow as pa
 import sqlalchemy as sa
 import structlog
 from threadpoolctl import threadpool_limits
 
-from app.jobs.kinds import KINDS
-from app.jobs.work import Outcome, Work
+from app.kinds.catalogue import KINDS
+from app.kinds.outcome import store
+from app.loader import Loader
 from app.logs import configure_logs, log_failure
 from app.settings import Settings
-from app.storage import fits, jobs
-from app.storage.chunks import write_table
-from app.storage.database import Scope, Workspace, open_engine
-from app.storage.tables import result_chunks
+from app.storage import jobs
+from app.storage.database import Workspace, open_engine
 from models.core.progress import Progress
 from models.core.records import Refusal
-from models.inference.results import FitResult
-from models.studies.specification import StudyResult
 
 MAX_STARTS = 25
 """A job that has been started this often is what keeps bringing its service down."""
@@ -78,7 +74,7 @@ def _compute(engine: sa.Engine, settings: Settings, job_id: str) -> Refusal | No
         return Refusal("worker_crashed", f"The job was started {MAX_STARTS} times, and its worker was lost each time.")
     workspace = Workspace(engine, job["workspace"])
     try:
-        outcome = KINDS[job["kind"]](Work(job, workspace, settings, _progress(engine, job_id)))
+        outcome = KINDS[job["kind"]].restore(job, Loader(workspace, settings)).run(job_id, _progress(engine, job_id))
         with workspace.begin() as scope:
             store(scope, job_id, outcome, job["dataset_id"], job["parent_id"] if job["kind"] != "piece" else None)
     except Refusal as refusal:
@@ -104,26 +100,3 @@ def _progress(engine: sa.Engine, job_id: str) -> Progress:
             last = time.monotonic()
 
     return report
-
-
-def store(
-    scope: Scope, job_id: str, outcome: Outcome, dataset_id: str | None = None, fit_id: str | None = None
-) -> None:
-    """Everything, in the one transaction that ends the job. Nothing, if it had ended already."""
-    table = None if outcome.table is None else pa.table(dict(outcome.table))
-    result, rows = outcome.result.model_dump(), None if table is None else len(table)
-    if not jobs.end(scope.connection, job_id, "succeeded", progress=1, result=result, table_rows=rows):
-        return
-    if isinstance(outcome.result, StudyResult):
-        jobs.delete_pieces(scope.connection, job_id)
-    if table is not None:
-        write_table(scope.connection, result_chunks, job_id, table)
-    if outcome.model is not None and isinstance(outcome.result, FitResult):
-        fits.add(scope.connection, job_id, outcome.model, outcome.result)
-    elif fit_id is not None:
-        fits.add_diagnostics(scope.connection, fit_id, job_id, result)
-    for own_id, own in outcome.fits.items():
-        assert own.model is not None
-        jobs.add(scope, own_id, "fit", own.model.model.spec.model_dump() | {"dataset_id": dataset_id}, dataset_id)
-        jobs.start(scope.connection, own_id)
-        store(scope, own_id, own)

@@ -22,9 +22,16 @@ WORKFLOW_VERSION = "1"
 LANES = {"quick": 2, "long": 0}
 """Small jobs have children of their own. The number is how many more a node takes from the queue, to have ready."""
 
+_QUICK_CELLS = 1_000_000
+"""A job that reads or simulates more numbers than this goes in the long lane."""
+
 _DIRECT_BACKLOG = 4
 _POLL_SECONDS, _BEAT_SECONDS, _SWEEP_SECONDS = 0.1, 2.0, 30.0
 log = structlog.get_logger()
+
+
+def lane_for(cost: float) -> str:
+    return "quick" if cost <= _QUICK_CELLS else "long"
 
 
 def _workflow_id(job_id: str) -> str:

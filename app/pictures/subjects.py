@@ -9,9 +9,9 @@ import numpy as np
 import sqlalchemy as sa
 from matplotlib.figure import Figure
 
-from app.jobs.work import Work
+from app.loader import Loader
 from app.pictures import diagnostics, distributions, estimates
-from app.storage import datasets, fits, jobs
+from app.storage import jobs
 from models.core.records import Refusal, listing, not_applicable
 from models.core.table import as_numbers
 from models.distributions.catalogue import family_named
@@ -27,17 +27,16 @@ _MOST_PANELS = 24
 class FitSubject:
     """`needs` gives the id of each job that the pictures draw on, by its kind."""
 
-    work: Work
+    loader: Loader
     fit_id: str
     needs: Mapping[str, str]
 
     def job(self, kind: str) -> sa.RowMapping:
-        with self.work.workspace.begin() as scope:
-            return jobs.get(scope, self.fit_id if kind == "fit" else self.needs[kind])
+        return self.loader.job(self.fit_id if kind == "fit" else self.needs[kind])
 
     def columns(self, kind: str) -> dict[str, Any]:
         job = self.job(kind)
-        with self.work.workspace.begin() as scope:
+        with self.loader.workspace.begin() as scope:
             table = jobs.table(scope, job)
         return {name: table[name].to_numpy() for name in table.column_names if not name.startswith("change:")}
 
@@ -47,7 +46,7 @@ class FitSubject:
 
     @cached_property
     def fitted(self) -> Fitted:
-        return self.work.fitted(self.fit_id)
+        return self.loader.fitted(self.fit_id)
 
     def draw(
         self, name: str, residual: str = "quantile", column: str | None = None, against: str | None = None
@@ -72,17 +71,14 @@ class FitSubject:
                 return estimates.coefficients(fit["result"]["coefficients"], fit["spec"]["level"])
             case "effects":
                 return self._effects(column)
-        both = named([self.fitted, *([self.work.fitted(against)] if against else [])])
+        both = named([self.fitted, *([self.loader.fitted(against)] if against else [])])
         if name in ("density", "cdf"):
             return distributions.fits_over_data(both, name)
         return estimates.observed_and_predicted(both, by_row=name == "predicted")
 
     def _effects(self, column: str | None) -> Figure:
-        with self.work.workspace.begin() as scope:
-            stored = fits.get(scope, self.fit_id)
-            effects = fits.effects(
-                scope, self.fit_id, EffectsSpec(along=None if column is None else Along(column=column))
-            )
+        stored = self.loader.stored_model(self.fit_id)
+        effects = self.loader.effects(self.fit_id, EffectsSpec(along=None if column is None else Along(column=column)))
         if effects.curve is None:
             return estimates.ratios(effects.ratios, stored.model.spec.level)
         is_date = stored.column_types[effects.curve.column] == "date"
@@ -105,33 +101,31 @@ def named(every: list[Fitted]) -> dict[str, Fitted]:
     }
 
 
-def _fit(work: Work, id: str, name: str, needs: dict[str, str], **options: Any) -> Figure:
-    return FitSubject(work, id, needs).draw(name, **options)
+def _fit(loader: Loader, id: str, name: str, needs: dict[str, str], **options: Any) -> Figure:
+    return FitSubject(loader, id, needs).draw(name, **options)
 
 
-def comparison(work: Work, id: str, name: str) -> Figure:
-    with work.workspace.begin() as scope:
+def comparison(loader: Loader, id: str, name: str) -> Figure:
+    with loader.workspace.begin() as scope:
         ranking = jobs.get(scope, id)["result"]["ranking"]
         best = [line["fit_id"] for line in ranking if jobs.exists(scope, line["fit_id"])][:_BEST_DRAWN]
     if not best:
         raise not_applicable("The comparison's fits have been deleted.")
-    return distributions.fits_over_data(named([work.fitted(fit_id) for fit_id in best]), name)
+    return distributions.fits_over_data(named([loader.fitted(fit_id) for fit_id in best]), name)
 
 
-def _simulation(work: Work, id: str, name: str) -> Figure:
-    with work.workspace.begin() as scope:
-        job = jobs.get(scope, id)
+def _simulation(loader: Loader, id: str, name: str) -> Figure:
+    job = loader.job(id)
     return estimates.study(job["result"]["items"], "average_length" if name == "length" else name, job["spec"]["level"])
 
 
-def _dataset(work: Work, id: str, name: str, columns: list[str]) -> Figure:
-    with work.workspace.begin() as scope:
-        dataset = datasets.get(scope, id)
+def _dataset(loader: Loader, id: str, name: str, columns: list[str]) -> Figure:
+    dataset = loader.dataset(id)
     numeric = [
         each.name for each in dataset.columns if each.type in ("number", "integer") and each.missing < dataset.n_rows
     ]
     names = (columns or numeric)[: 1 if name == "histogram" else _MOST_PANELS]
-    table = work.load(dataset, names) if names else None
+    table = loader.table(dataset, names) if names else None
     values = {own: as_numbers(table[own], own) for own in names if table}
     values = {own: np.where(np.abs(column) < 1e150, column, np.nan) for own, column in values.items()}
     if not values or not all(np.isfinite(column).any() for column in values.values()):
@@ -145,7 +139,7 @@ def _dataset(work: Work, id: str, name: str, columns: list[str]) -> Figure:
     )
 
 
-def _family(_: Work, id: str, name: str, parameters: list[dict[str, float]]) -> Figure:
+def _family(_: Loader, id: str, name: str, parameters: list[dict[str, float]]) -> Figure:
     return distributions.family_curves(family_named(id), name, parameters)
 
 

@@ -9,11 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from app.figures import figure
-from app.jobs.work import Work
+from app.loader import Loader
 from app.pictures.canvas import render
 from app.pictures.subjects import FitSubject, comparison
 from app.reports.checks import checks
-from app.storage import fits, jobs
 from models.formula.syntax import label
 from models.prediction.effects import EffectsSpec
 
@@ -30,24 +29,22 @@ def _inline(picture: Figure) -> str:
     return f"data:image/svg+xml;base64,{b64encode(render(picture, 'svg')).decode()}"
 
 
-def report(work: Work, fit_id: str, needs: dict[str, str], skipped: dict[str, str], comparison_id: str | None) -> str:
+def report(
+    loader: Loader, fit_id: str, needs: dict[str, str], skipped: dict[str, str], comparison_id: str | None
+) -> str:
     """A comparison's report ends with that of its best fit."""
-    context = _fit_context(FitSubject(work, fit_id, needs), skipped)
+    context = _fit_context(FitSubject(loader, fit_id, needs), skipped)
     if comparison_id is None:
         return _TEMPLATES.get_template("fit.html").render(context)
-    with work.workspace.begin() as scope:
-        ranked = jobs.get(scope, comparison_id)["result"]
-    curves = {name: _inline(comparison(work, comparison_id, name)) for name in ("density", "cdf")}
+    ranked = loader.job(comparison_id)["result"]
+    curves = {name: _inline(comparison(loader, comparison_id, name)) for name in ("density", "cdf")}
     return _TEMPLATES.get_template("comparison.html").render(context, comparison=ranked, curves=curves)
 
 
 def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, Any]:
     fit, results = subject.job("fit"), {kind: subject.job(kind)["result"] for kind in subject.needs}
-    with subject.work.workspace.begin() as scope:
-        dataset, ratios = (
-            fits.dataset_of(scope, subject.fit_id),
-            fits.effects(scope, subject.fit_id, EffectsSpec()).ratios,
-        )
+    dataset = subject.loader.dataset_of(subject.fit_id)
+    ratios = subject.loader.effects(subject.fit_id, EffectsSpec()).ratios
     names = ["qq", "residuals_fitted", "residuals", "predicted_sorted"] + ["cook"] * ("influence" in results) + ["cdf"]
     return {
         "fit": fit,

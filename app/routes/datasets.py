@@ -15,11 +15,11 @@ from app.files.columns import ColumnType
 from app.files.json_files import JsonDataset
 from app.files.options import ReadOptions
 from app.files.reading import read_file
-from app.routes import examples
-from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
 from app.storage import datasets
 from app.storage.chunks import page_of
 from app.storage.datasets import Dataset
+from app.web import examples
+from app.web.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
 from models.core.arrays import Array
 from models.core.records import Number, Record, Refusal, validated
 from models.core.table import Categorical
@@ -111,12 +111,13 @@ def _store(call: Caller, dataset_id: str, path: Path, options: ReadOptions) -> D
     with suppress(Refusal), call.workspace.begin() as scope:
         return datasets.get(scope, dataset_id)  # A repeat of an idempotency key.
     read, name = read_file(path, options, call.node.settings)
+    dataset = Dataset.of(dataset_id, name or options.name, read)
     try:
         with call.workspace.begin() as scope:
-            return datasets.add(scope, dataset_id, name or options.name, read)
+            datasets.add(scope, dataset, read.table)
     except sa.exc.IntegrityError:  # A repeat that came at the same time.
-        with call.workspace.begin() as scope:
-            return datasets.get(scope, dataset_id)
+        return call.loader.dataset(dataset_id)
+    return dataset
 
 
 @router.get("", response_model=DatasetList)
@@ -145,14 +146,12 @@ def get_dataset_rows(call: Call, id: str, offset: Offset = 0, limit: RowLimit = 
 @router.get("/{id}/summary", response_model=DatasetSummary)
 def get_dataset_summary(call: Call, id: str) -> Response:
     """Each column's figures or levels, and the correlations of the first 200 with numbers."""
-    described, numeric = [], dict[str, Array]()
-    with call.workspace.begin() as scope:
-        dataset = datasets.get(scope, id)
-        for name, kind in dataset.types.items():
-            column = datasets.load(scope, dataset, [name])[name]
-            described.append(ColumnSummary(name=name, type=kind, **dict(describe(column))))
-            if not isinstance(column, Categorical) and len(numeric) < _MOST_CORRELATED:
-                numeric[name] = column
+    dataset, described, numeric = call.loader.dataset(id), [], dict[str, Array]()
+    for name, kind in dataset.types.items():
+        column = call.loader.table(dataset, [name])[name]
+        described.append(ColumnSummary(name=name, type=kind, **dict(describe(column))))
+        if not isinstance(column, Categorical) and len(numeric) < _MOST_CORRELATED:
+            numeric[name] = column
     matrix = Correlations(columns=list(numeric), matrix=correlations(numeric).tolist())
     return answer(DatasetSummary(n_rows=dataset.n_rows, columns=described, correlations=matrix))
 

@@ -2,18 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Response
 
-from app.routes import examples
-from app.routes.common import Limit, Offset, Page, answer
-from models.core.records import Record, Refusal
-from models.distributions.catalogue import FAMILIES, family_named
+from app.web import examples
+from app.web.common import Limit, Offset, Page, answer
+from app.web.families import Name, family_in_path
+from models.core.records import Record
+from models.distributions.catalogue import FAMILIES
 from models.distributions.evaluation import Evaluated, EvaluationSpec, evaluate
 from models.distributions.family import Family
 
 router = APIRouter(prefix="/v1/families", tags=["Families"])
-
-Name = Annotated[str, Path(openapi_examples={"gamma_maxwell": {"value": "gamma_maxwell"}})]
 
 
 class FamilyInfo(Record):
@@ -41,13 +40,6 @@ class FamilyInfo(Record):
 
 class FamilyList(Page[FamilyInfo]):
     """The baselines, then each generator's families."""
-
-
-def family_in_path(name: str) -> Family:
-    try:
-        return family_named(name)
-    except Refusal as refusal:
-        raise Refusal("not_found", refusal.detail) from None
 
 
 @router.get("", response_model=FamilyList)

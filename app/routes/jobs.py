@@ -1,56 +1,19 @@
-"""Any job, and the routes that every collection of jobs has."""
+"""Any job, whatever its kind."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.routes.common import AS_FILES, Call, Limit, Offset, Page, RowLimit, Wait, answer
-from app.routes.submission import Job, JobSummary, Status, finished, shown
 from app.storage import jobs
+from app.web.common import Call
+from app.web.job_collections import add_collection
+from app.web.job_schemas import Job
+from app.web.submission import finished, shown
 
 
 class AnyJob(Job[dict[str, Any], dict[str, Any]]):
     """The `spec` and `result` are those of the job's kind."""
-
-
-class AnyJobSummary(JobSummary[dict[str, Any]]):
-    """A job without its result."""
-
-
-class JobList(Page[AnyJobSummary]):
-    """Newest first."""
-
-
-def add_collection(router: APIRouter, kind: str, model: Any) -> None:
-    """List, get and delete, for the jobs of one kind. The kind `job` stands for all."""
-
-    @router.get("", response_model=JobList, name=f"list_{kind}s")
-    def list_jobs(
-        call: Call,
-        status: Status | None = None,
-        dataset_id: str | None = None,
-        kind_filter: Annotated[str | None, Query(alias="kind", include_in_schema=kind == "job")] = None,
-        offset: Offset = 0,
-        limit: Limit = 100,
-    ) -> Response:
-        """Newest first, without their results."""
-        filters = {"status": status, "dataset_id": dataset_id, "kind": kind_filter if kind == "job" else kind}
-        with call.workspace.begin() as scope:
-            return answer(jobs.page(scope, filters, offset, limit))
-
-    @router.get("/{id}", response_model=model, responses=AS_FILES, name=f"get_{kind}")
-    async def get_job(call: Call, id: str, wait: Wait = 0, offset: Offset = 0, limit: RowLimit = None) -> Response:
-        """`offset` and `limit` page a result's `columns`, which also go out as CSV or Parquet."""
-        return await shown(call, await finished(call, id, kind, wait), offset, limit)
-
-    @router.delete("/{id}", status_code=204, name=f"delete_{kind}")
-    def delete_job(call: Call, id: str) -> None:
-        """Stop it if it is running, and remove it with its result. A fit takes its analyses along."""
-        with call.workspace.begin() as scope:
-            jobs.delete(scope, id, kind)
-        call.request.app.state.models.forget(call.workspace, id)
-        call.workspace.flush_deleted()
 
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])

@@ -5,8 +5,8 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 
-from app.routes.common import Call
 from app.storage import jobs, nodes
+from app.web.common import Call
 from models.core.records import Record, Refusal
 
 router = APIRouter(tags=["Operations"])

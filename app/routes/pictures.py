@@ -1,8 +1,6 @@
 """Pictures and reports. Each is drawn in a compute child, after the analyses that it needs."""
 
-import asyncio
 from base64 import b64decode
-from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -10,19 +8,13 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field, create_model
 from starlette.concurrency import run_in_threadpool
 
-from app.routes.analyses import analysis_check
-from app.routes.common import Call, Caller
-from app.routes.families import Name, family_in_path
-from app.routes.fits import residual_job
-from app.routes.submission import Order, computed, required
-from app.storage import datasets, fits, jobs
-from app.storage.database import Scope, new_id
-from models.core.records import Refusal, Request
-from models.diagnostics.analysis import Analysis
-from models.diagnostics.envelope import Envelope
-from models.diagnostics.goodness_of_fit import GoodnessOfFit
-from models.diagnostics.influence import Influence
-from models.diagnostics.profile import Profile
+from app.kinds.drawing import PictureKind, PictureRequest, ReportKind, ReportRequest
+from app.storage import jobs
+from app.web.common import Call, Caller
+from app.web.families import Name, family_in_path
+from app.web.needs import gathered
+from app.web.submission import computed
+from models.core.records import Request
 from models.distributions.catalogue import FAMILIES
 from models.likelihood.residuals import ResidualKind
 
@@ -55,59 +47,14 @@ _Parameters: Any = create_model(
 )
 
 
-async def _drawn(call: Caller, kind: str, form: str, spec: dict[str, Any], owner: str | None = None) -> Response:
+async def _drawn(call: Caller, drawing: PictureKind | ReportKind) -> Response:
+    content = b64decode((await computed(call, drawing))["content"])
+    return Response(content, headers=_INERT, media_type=_MEDIA[drawing.request.form])
+
+
+async def _picture(call: Caller, owner: str | None, **fields: Any) -> Response:
     """`owner` is the job that it is a picture of."""
-
-    def check(scope: Scope) -> Order:
-        dataset_id = (
-            jobs.get(scope, owner)["dataset_id"] if owner else spec["id"] if spec["subject"] == "dataset" else None
-        )
-        rows = datasets.get(scope, dataset_id).n_rows if dataset_id else 0
-        return Order(kind, spec | {"form": form}, 10 * rows, None if owner else dataset_id, owner)
-
-    return Response(b64decode((await computed(call, check))["content"]), headers=_INERT, media_type=_MEDIA[form])
-
-
-def _analyses(scope: Scope, fit_id: str, residual: ResidualKind) -> dict[str, Analysis]:
-    """With fewer replicates where each is slow, so that someone can wait for them."""
-    rows, model = fits.dataset_of(scope, fit_id).n_rows, fits.get(scope, fit_id).model
-    work = max(rows, jobs.get(scope, fit_id)["result"]["n"]) * (
-        1 if model.family.one_peak and not model.at_boundary else 50
-    )
-    replicates = 999 if work <= 2_000 else 199 if work <= 20_000 else 39
-    return {
-        "envelope": Envelope(kind="envelope", residual=residual, replicates=replicates),
-        "goodness_of_fit": GoodnessOfFit(kind="goodness_of_fit", replicates=replicates),
-        "influence": Influence(kind="influence"),
-        "profile": Profile(kind="profile"),
-    }
-
-
-async def _gathered(
-    call: Caller, fit_id: str, kinds: Iterable[str], residual: ResidualKind = "quantile"
-) -> tuple[dict[str, str], dict[str, Refusal]]:
-    """The id of each job, made now or earlier, and why any other does not apply."""
-
-    def plan() -> dict[str, Analysis]:
-        with call.workspace.begin() as scope:
-            return _analyses(scope, fit_id, residual)
-
-    analyses, needs, refused = await run_in_threadpool(plan), {}, {}
-
-    async def gather(kind: str) -> None:
-        try:
-            if kind == "residuals":
-                needs[kind] = (await residual_job(call, fit_id))["id"]
-            else:
-                job_id = new_id(call.workspace.name, fit_id, analyses[kind].model_dump_json())
-                needs[kind] = (await required(call, job_id, analysis_check(call, fit_id, analyses[kind])))["id"]
-        except Refusal as refusal:
-            if kind == "residuals" or refusal.code not in ("not_applicable", "replicates_failed", "too_large"):
-                raise
-            refused[kind] = refusal
-
-    await asyncio.gather(*map(gather, kinds))
-    return needs, refused
+    return await _drawn(call, PictureKind(PictureRequest(**fields), call.loader, owner))
 
 
 async def _succeeded(call: Caller, job_id: str, kind: str) -> Any:
@@ -131,18 +78,18 @@ async def plot_fit(
     """One picture of a fit. Any analysis that it needs is run, and kept."""
     for fit_id in filter(None, (id, against)):
         await _succeeded(call, fit_id, "fit")
-    needs, refused = await _gathered(call, id, _NEEDS[name], residual) if name in _NEEDS else ({}, {})
+    needs, refused = await gathered(call, id, _NEEDS[name], residual) if name in _NEEDS else ({}, {})
     if refused and (name, residual) != ("qq", "quantile"):
         raise next(iter(refused.values()))
     options = {"needs": needs, "residual": residual, "column": column, "against": against}
-    return await _drawn(call, "picture", form, {"subject": "fit", "id": id, "name": name} | options, id)
+    return await _picture(call, id, subject="fit", id=id, name=name, form=form, **options)
 
 
 async def _report(call: Caller, fit_id: str, comparison_id: str | None = None) -> Response:
-    needs, refused = await _gathered(call, fit_id, ("residuals", "envelope", "goodness_of_fit", "influence"))
+    needs, refused = await gathered(call, fit_id, ("residuals", "envelope", "goodness_of_fit", "influence"))
     skipped = {kind: refusal.detail for kind, refusal in refused.items()}
-    spec = {"fit_id": fit_id, "needs": needs, "skipped": skipped, "comparison_id": comparison_id}
-    return await _drawn(call, "report", "html", spec, fit_id)
+    request = ReportRequest(fit_id=fit_id, needs=needs, skipped=skipped, comparison_id=comparison_id)
+    return await _drawn(call, ReportKind(request, call.loader, fit_id))
 
 
 @router.get("/fits/{id}/report", **_PAGE)
@@ -161,7 +108,7 @@ async def report_comparison(call: Call, id: str) -> Response:
 async def plot_comparison(call: Call, id: str, name: Literal["density", "cdf"], form: Form) -> Response:
     """The best four models over the data."""
     await _succeeded(call, id, "comparison")
-    return await _drawn(call, "picture", form, {"subject": "comparison", "id": id, "name": name}, id)
+    return await _picture(call, id, subject="comparison", id=id, name=name, form=form)
 
 
 @router.get("/simulations/{id}/plots/{name}.{form}", **_IMAGE)
@@ -170,7 +117,7 @@ async def plot_simulation(
 ) -> Response:
     """One figure of a study, by sample size."""
     await _succeeded(call, id, "simulation")
-    return await _drawn(call, "picture", form, {"subject": "simulation", "id": id, "name": name}, id)
+    return await _picture(call, id, subject="simulation", id=id, name=name, form=form)
 
 
 @router.get("/datasets/{id}/plots/{name}.{form}", **_IMAGE)
@@ -184,7 +131,7 @@ async def plot_dataset(
     ] = None,
 ) -> Response:
     """Box plots, or one column's histogram with a kernel density."""
-    return await _drawn(call, "picture", form, {"subject": "dataset", "id": id, "name": name, "columns": column or []})
+    return await _picture(call, None, subject="dataset", id=id, name=name, form=form, columns=column or [])
 
 
 @router.get("/families/{name}/plots/{curve}.{form}", **_IMAGE)
@@ -202,4 +149,4 @@ async def plot_family(
     sets = [
         {own: each[min(k, len(each) - 1)] for own, each in given.items()} for k in range(max(map(len, given.values())))
     ]
-    return await _drawn(call, "picture", form, {"subject": "family", "id": name, "name": curve, "parameters": sets})
+    return await _picture(call, None, subject="family", id=name, name=curve, form=form, parameters=sets)

@@ -8,16 +8,15 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from app.jobs.compute import store
-from app.jobs.work import Outcome
-from app.routes import examples
-from app.routes.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
-from app.routes.fits import FitJob
-from app.routes.predictions import PredictBody, Predictions, predictions
-from app.routes.submission import finished, shown
+from app.kinds.outcome import Outcome, store
 from app.storage import fits, jobs, model_names
 from app.storage.fits import StoredModel
 from app.storage.model_names import NamedModel, Pointer
+from app.web import examples
+from app.web.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
+from app.web.job_schemas import FitJob
+from app.web.predictions import PredictBody, Predictions, predictions
+from app.web.submission import finished, shown
 from models.core import records
 from models.inference.integrity import check_model
 from models.inference.results import FitResult

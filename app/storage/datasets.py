@@ -1,19 +1,18 @@
 """Stored datasets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import sqlalchemy as sa
 
-from app.files.columns import ColumnInfo, ColumnType, Read, describe, to_column
-from app.files.json_tables import column_as
+from app.files.columns import ColumnInfo, ColumnType, Read, describe
 from app.storage.chunks import read_table, write_table
 from app.storage.database import Scope, now
 from app.storage.tables import dataset_chunks, datasets, jobs
 from models.core.records import Note, Record, Refusal
-from models.core.table import Column, Table, require_columns
+from models.core.table import require_columns
 
 _FIELDS = [column for column in datasets.c if column.name != "workspace"]
 _BY_ID = sa.select(*_FIELDS).where(
@@ -34,15 +33,17 @@ class Dataset(Record):
     def types(self) -> dict[str, ColumnType]:
         return {column.name: column.type for column in self.columns}
 
+    @classmethod
+    def of(cls, dataset_id: str, name: str | None, read: Read) -> Self:
+        table = read.table
+        return cls(
+            id=dataset_id, name=name, n_rows=len(table), columns=describe(table), notes=read.notes, created_at=now()
+        )
 
-def add(scope: Scope, dataset_id: str, name: str | None, read: Read) -> Dataset:
-    table = read.table
-    dataset = Dataset(
-        id=dataset_id, name=name, n_rows=len(table), columns=describe(table), notes=read.notes, created_at=now()
-    )
+
+def add(scope: Scope, dataset: Dataset, table: pa.Table) -> None:
     scope.connection.execute(datasets.insert(), dataset.model_dump() | {"workspace": scope.workspace})
-    write_table(scope.connection, dataset_chunks, dataset_id, table)
-    return dataset
+    write_table(scope.connection, dataset_chunks, dataset.id, table)
 
 
 def get(scope: Scope, dataset_id: str) -> Dataset:
@@ -61,27 +62,6 @@ def read(scope: Scope, dataset: Dataset, names: Sequence[str] | None = None, row
         wanted = set(names)
         positions = [index for index, name in enumerate(dataset.types) if name in wanted]
     return read_table(scope.connection, dataset_chunks, dataset.id, positions, rows)
-
-
-def load(scope: Scope, dataset: Dataset, names: Sequence[str]) -> Table:
-    """Some columns for the statistics. A large table comes a column at a time, to save memory."""
-    columns: dict[str, Column] = {}
-    for group in [names] if dataset.n_rows < 100_000 else [[name] for name in names]:
-        table = read(scope, dataset, group)
-        columns |= {
-            field.name: to_column(field, column) for field, column in zip(table.schema, table.columns, strict=True)
-        }
-    return Table.numbered(columns, dataset.n_rows, tuple(dataset.types))
-
-
-def load_like(scope: Scope, dataset: Dataset, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
-    """New rows for a model whose columns had these types."""
-    table = load(scope, dataset, names)
-    for name in names:
-        found, expected = dataset.types[name], types.get(name, "number")
-        if found != expected and {found, expected} != {"number", "integer"}:
-            table = table.with_column(name, column_as(name, read(scope, dataset, [name])[name].to_pylist(), expected))
-    return table
 
 
 def delete(scope: Scope, dataset_id: str) -> None:

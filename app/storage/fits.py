@@ -4,23 +4,15 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 
 from app.files.columns import ColumnType
 from app.storage import datasets, jobs
 from app.storage.database import Scope
 from app.storage.tables import coefficients, diagnostics, fits
-from models.core.records import Note, Record, Refusal
-from models.core.specification import Limits
-from models.inference.fitted import Fitted
+from models.core.records import Record, Refusal
 from models.inference.model import Model
-from models.inference.results import Coefficient, FitResult
-from models.likelihood.formulas import read_formulas
-from models.likelihood.problem import prepare, usable_rows
-from models.prediction.effects import ContrastResult, Effects, EffectsSpec, averaged_effects
-from models.prediction.quantities import point_columns
-from models.prediction.ratios import ratios
+from models.inference.results import FitResult
 
 
 class StoredModel(Record):
@@ -77,24 +69,3 @@ def dataset_of(scope: Scope, fit_id: str) -> datasets.Dataset:
             "no_rows", "This fit was imported without its rows. It can predict and score, but not be examined."
         )
     return datasets.get(scope, dataset_id)
-
-
-def restore(scope: Scope, fit_id: str, limits: Limits) -> Fitted:
-    dataset, model = dataset_of(scope, fit_id), get(scope, fit_id).model
-    formulas = read_formulas(model.spec, list(dataset.types), limits)
-    return Fitted(prepare(formulas, datasets.load(scope, dataset, formulas.columns), limits, model.plans), model)
-
-
-def effects(scope: Scope, fit_id: str, spec: EffectsSpec) -> Effects:
-    """An imported fit has no rows, and gives its ratios alone."""
-    job, model = jobs.succeeded(scope, fit_id, "fit"), get(scope, fit_id).model
-    table, curve, contrasts, notes = None, None, list[ContrastResult](), list[Note]()
-    if job["dataset_id"] or spec.along or spec.contrasts:
-        dataset = dataset_of(scope, fit_id)
-        own = model.spec.model_copy(update={"complete_in": [*model.spec.complete_in, *point_columns(spec.quantity)]})
-        formulas = read_formulas(own, list(dataset.types), Limits())
-        table = usable_rows(formulas, datasets.load(scope, dataset, formulas.columns))[0]
-        case_weights = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
-        curve, contrasts, notes = averaged_effects(model, table, case_weights, spec)
-    coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]
-    return Effects(ratios=ratios(model, coefficients, table), curve=curve, contrasts=contrasts, notes=notes)

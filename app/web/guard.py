@@ -18,8 +18,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app import metrics
 from app.node import Node
 from app.problems import too_large
-from app.routes.errors import answer_for
 from app.storage import keys
+from app.web.errors import answer_for
 from models.core.records import Refusal
 
 OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json")

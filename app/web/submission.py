@@ -2,79 +2,38 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 from fastapi import Response
 from starlette.concurrency import run_in_threadpool
 
+from app.jobs.queue import lane_for
+from app.kinds.kind import Kind
 from app.problems import ProblemDetails, too_large
-from app.routes.common import Caller, answer
-from app.routes.errors import problem_response
 from app.storage import jobs
-from app.storage.database import Scope, new_id
-from models.core.records import Record, Refusal
-
-Spec = TypeVar("Spec")
-Result = TypeVar("Result")
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+from app.storage.database import new_id
+from app.web.common import Caller, answer
+from app.web.errors import problem_response
+from models.core.records import Refusal
 
 _REQUIRED_SECONDS = 120
-QUICK_CELLS = 1_000_000
-"""A job that reads or simulates more numbers than this goes in the long lane."""
 
 
-class JobSummary(Record, Generic[Spec]):
-    id: str
-    kind: str
-    status: Status
-    progress: float
-    """From 0 to 1."""
-    spec: Spec
-    error: ProblemDetails | None
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-
-
-class Job(JobSummary[Spec], Generic[Spec, Result]):
-    result: Result | None
-
-
-@dataclass(frozen=True)
-class Order:
-    """A job that has passed every check that can be made at once."""
-
-    kind: str
-    spec: dict[str, Any]
-    cells: float
-    dataset_id: str | None = None
-    parent_id: str | None = None
-    pieces: list[dict[str, Any]] = field(default_factory=list)
-    """The parts of a job that fans out. The job itself runs when they are all done."""
-
-
-Check = Callable[[Scope], Order]
-
-
-def _accept(call: Caller, job_id: str, check: Check, may_exist: bool) -> None:
+def _accept(call: Caller, job_id: str, new: Kind[Any], may_exist: bool) -> None:
     queue, limit = call.node.queue, call.node.settings.max_queued_jobs
+    with call.workspace.begin() as scope:
+        if may_exist and jobs.exists(scope, job_id):
+            return
+        if jobs.count_waiting(scope) >= limit:
+            raise too_large("queued jobs in a workspace", limit, "max_queued_jobs", "queue_full")
+    new.check()
+    lane, pieces = lane_for(new.cost()), {new_id(): piece for piece in new.pieces(job_id)}
     try:
         with call.workspace.begin() as scope:
-            if may_exist and jobs.exists(scope, job_id):
-                return
-            if jobs.count_waiting(scope) >= limit:
-                raise too_large("queued jobs in a workspace", limit, "max_queued_jobs", "queue_full")
-            order = check(scope)
-            lane = "quick" if order.cells <= QUICK_CELLS else "long"
-            jobs.add(scope, job_id, order.kind, order.spec, order.dataset_id, order.parent_id)
-            pieces = {new_id(): piece for piece in order.pieces}
-            for piece_id, piece in pieces.items():
-                jobs.add(scope, piece_id, "piece", piece, parent_id=job_id)
+            for own_id, own in ({job_id: new} | pieces).items():
+                own.add(scope, own_id)
             is_direct = not pieces and queue.has_room(lane)
             for queued in [] if is_direct else pieces or [job_id]:
                 queue.enqueue(scope.connection, queued, lane)
@@ -95,13 +54,13 @@ def _read(call: Caller, job_id: str, kind: str | None) -> sa.RowMapping:
 
 
 async def finished(
-    call: Caller, job_id: str, kind: str | None, wait: float, check: Check | None = None, *, may_exist: bool = True
+    call: Caller, job_id: str, kind: str | None, wait: float, new: Kind[Any] | None = None, *, may_exist: bool = True
 ) -> sa.RowMapping:
-    """The job once it has ended, or as it is after `wait` seconds. With a `check`, it is made first."""
+    """The job once it has ended, or as it is after `wait` seconds. A `new` one is accepted first."""
     deadline, pause = time.monotonic() + wait, 0.05
     with call.node.queue.waiters.watch(job_id) as ended:
-        if check is not None:
-            await run_in_threadpool(_accept, call, job_id, check, may_exist)
+        if new is not None:
+            await run_in_threadpool(_accept, call, job_id, new, may_exist)
         is_new = not may_exist
         while True:
             if not (is_new and wait):
@@ -117,9 +76,9 @@ async def finished(
 
 
 async def submit(
-    call: Caller, check: Check, wait: float, idempotency_key: str | None, collection: str = "jobs"
+    call: Caller, new: Kind[Any], wait: float, idempotency_key: str | None, collection: str = "jobs"
 ) -> Response:
-    job = await finished(call, call.new_id(idempotency_key), None, wait, check, may_exist=bool(idempotency_key))
+    job = await finished(call, call.new_id(idempotency_key), None, wait, new, may_exist=bool(idempotency_key))
     location = f"/v1/{collection}/{job['id']}"
     if wait and job["error"]:
         response = problem_response(ProblemDetails(**job["error"]))
@@ -145,9 +104,9 @@ async def shown(call: Caller, job: sa.RowMapping, offset: int = 0, limit: int | 
     return await run_in_threadpool(with_rows)
 
 
-async def required(call: Caller, job_id: str, check: Check) -> sa.RowMapping:
+async def required(call: Caller, job_id: str, new: Kind[Any]) -> sa.RowMapping:
     """A job that a GET needs. It is made if it is not there, and its result is kept."""
-    job = await finished(call, job_id, None, _REQUIRED_SECONDS, check)
+    job = await finished(call, job_id, None, _REQUIRED_SECONDS, new)
     if job["status"] in jobs.UNFINISHED:
         raise Refusal("not_ready", "This is still being computed. Ask again shortly.")
     if job["status"] != "succeeded":
@@ -157,11 +116,11 @@ async def required(call: Caller, job_id: str, check: Check) -> sa.RowMapping:
     return job
 
 
-async def computed(call: Caller, check: Check) -> Any:
+async def computed(call: Caller, new: Kind[Any]) -> Any:
     """The result of a job that is not kept."""
     job_id = new_id()
     try:
-        return (await required(call, job_id, check))["result"]
+        return (await required(call, job_id, new))["result"]
     finally:
         await run_in_threadpool(_forget, call, job_id)
 
@@ -169,13 +128,3 @@ async def computed(call: Caller, check: Check) -> Any:
 def _forget(call: Caller, job_id: str) -> None:
     with suppress(Refusal), call.workspace.begin() as scope:
         jobs.delete(scope, job_id, None)
-
-
-def job_responses(model: Any) -> dict[str, Any]:
-    """The arguments that describe a route that submits a job."""
-    return {
-        "status_code": 202,
-        "response_model": model,
-        "response_description": "The job, which has not ended yet",
-        "responses": {201: {"model": model, "description": "The job, which ended within `wait`"}},
-    }

@@ -10,6 +10,7 @@ from fastapi import Depends, Header, Query, Request, Response
 from pydantic import BaseModel
 
 from app.files.writing import TABLE_WRITERS
+from app.loader import Loader
 from app.node import Node
 from app.storage.database import Workspace, new_id
 from models.core.records import Record
@@ -35,6 +36,10 @@ class Caller:
     @property
     def workspace(self) -> Workspace:
         return Workspace(self.node.engine, self.request.scope["workspace"])
+
+    @property
+    def loader(self) -> Loader:
+        return Loader(self.workspace, self.node.settings)
 
     @property
     def table_format(self) -> str | None:

@@ -18,7 +18,7 @@ SCORED_ROWS = [{"income": 541, "food": 311}, {"income": 901, "food": 486}]
 
 def exported() -> Any:
     """The export of a Weibull fit to the rows above."""
-    return json.loads(files("app.routes").joinpath("example_export.json").read_bytes())
+    return json.loads(files("app.web").joinpath("example_export.json").read_bytes())
 
 
 def body(**examples: Any) -> Any:

@@ -1,0 +1,1 @@
+"""The kinds of job. Each is one class, and gets the queue, progress and storage for nothing."""

@@ -1,0 +1,23 @@
+"""Every kind of job, by the name that it is stored under."""
+
+from typing import Any
+
+from app.kinds.drawing import PictureKind, ReportKind
+from app.kinds.examining import AnalysisKind, LikelihoodRatioKind, ResidualsKind
+from app.kinds.fitting import ComparisonKind, FitKind, SelectionKind
+from app.kinds.kind import Kind
+from app.kinds.studies import PieceKind, SimulationKind
+
+_ALL: list[type[Kind[Any]]] = [
+    FitKind,
+    ComparisonKind,
+    SelectionKind,
+    ResidualsKind,
+    LikelihoodRatioKind,
+    AnalysisKind,
+    SimulationKind,
+    PieceKind,
+    PictureKind,
+    ReportKind,
+]
+KINDS = {kind.name: kind for kind in _ALL}

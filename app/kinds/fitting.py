@@ -1,0 +1,161 @@
+"""The jobs that fit models to a table: a fit, a comparison and a selection."""
+
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+from pydantic import TypeAdapter, model_validator
+
+from app.files.columns import Read
+from app.files.json_tables import JsonTable
+from app.files.options import ReadOptions
+from app.kinds.kind import Kind
+from app.kinds.outcome import Outcome
+from app.storage import datasets, jobs
+from app.storage.database import Scope, new_id
+from app.storage.datasets import Dataset
+from app.storage.fits import StoredModel
+from models.choosing.comparison import ComparisonSpec, compare, ranking_rule, read_candidates
+from models.choosing.selection import SelectionSpec, check_rule, select
+from models.core.progress import Progress
+from models.core.records import Request
+from models.core.specification import FitSpec
+from models.estimators.catalogue import fit_effort
+from models.estimators.checks import check_columns
+from models.estimators.fit import Fit, fit
+from models.likelihood.formulas import Formulas, read_formulas
+from models.likelihood.problem import prepare
+
+_PROGRESS_ONCE_PREPARED = 0.1
+"""Reading the rows and building the design are about this share of a fit."""
+
+
+class OnDataset(Request):
+    dataset_id: str | None = None
+
+
+class WithData(OnDataset):
+    data: JsonTable | None = None
+    """A table in place of `dataset_id`. It is stored as a dataset."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.dataset_id is None) == (self.data is None):
+            raise ValueError("send exactly one of dataset_id and data")
+        return self
+
+    def without_data(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"data", "dataset_id"})
+
+
+DataRequest = TypeVar("DataRequest", bound=WithData)
+
+
+class FittingKind(Kind[DataRequest]):
+    """A table that comes in the request is stored with the job, and so not at all if the job is refused."""
+
+    @cached_property
+    def _inline(self) -> Read | None:
+        return None if self.request.data is None else self.request.data.read(ReadOptions(), self.loader.settings)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        if self._inline is not None:
+            return Dataset.of(new_id(), None, self._inline)
+        return self.loader.dataset(self.request.dataset_id or "")
+
+    def add(self, scope: Scope, job_id: str) -> None:
+        if self._inline is not None:
+            datasets.add(scope, self.dataset, self._inline.table)
+        spec = self.request.model_dump(exclude={"data"}) | {"dataset_id": self.dataset.id}
+        jobs.add(scope, job_id, self.name, spec, self.dataset.id)
+
+    def read_formulas(self, spec: FitSpec) -> Formulas:
+        return read_formulas(spec, list(self.dataset.types), self.loader.settings.limits)
+
+    def check_columns(self, formulas: Formulas) -> None:
+        doubts = {column.name: column.doubt for column in self.dataset.columns if column.type == "text"}
+        check_columns(formulas, self.dataset.n_rows, doubts)
+
+    def fit_cost(self, formulas: Formulas) -> float:
+        return self.dataset.n_rows * len(formulas.columns) * fit_effort(formulas.family, formulas.spec.estimator)
+
+    def fit_outcome(self, done: Fit) -> Outcome:
+        types = {name: kind for name, kind in self.dataset.types.items() if name in done.columns}
+        return Outcome(done.result, done.row_weights, StoredModel(model=done.model, column_types=types))
+
+
+class FitRequest(FitSpec, WithData):
+    """A table, a formula and a family are all that a fit needs."""
+
+
+class FitKind(FittingKind[FitRequest]):
+    name = "fit"
+    schema = TypeAdapter(FitRequest)
+
+    @cached_property
+    def formulas(self) -> Formulas:
+        return self.read_formulas(FitSpec(**self.request.without_data()))
+
+    def check(self) -> None:
+        self.check_columns(self.formulas)
+
+    def cost(self) -> float:
+        return self.fit_cost(self.formulas)
+
+    def run(self, job_id: str, progress: Progress) -> Outcome:
+        loader, formulas = self.loader, self.formulas
+        problem = prepare(formulas, loader.table(self.dataset, formulas.columns), loader.settings.limits)
+        progress(_PROGRESS_ONCE_PREPARED)
+        return self.fit_outcome(fit(problem, progress))
+
+
+class ComparisonRequest(ComparisonSpec, WithData):
+    """A fit's fields, with the families or candidates to try."""
+
+
+class ComparisonKind(FittingKind[ComparisonRequest]):
+    name = "comparison"
+    schema = TypeAdapter(ComparisonRequest)
+
+    @cached_property
+    def candidates(self) -> list[Formulas]:
+        return read_candidates(self.request, list(self.dataset.types), self.loader.settings.limits)
+
+    def check(self) -> None:
+        ranking_rule(self.request, self.candidates)
+
+    def cost(self) -> float:
+        folds = ranking_rule(self.request, self.candidates)[1] or 0
+        return (1 + folds) * sum(map(self.fit_cost, self.candidates))
+
+    def run(self, job_id: str, progress: Progress) -> Outcome:
+        names = list(dict.fromkeys(name for each in self.candidates for name in each.columns))
+        table, by_id = self.loader.table(self.dataset, names), {new_id(): each for each in self.candidates}
+        result, fits = compare(self.request, by_id, table, self.loader.settings.limits, progress)
+        return Outcome(result, fits={fit_id: self.fit_outcome(done) for fit_id, done in fits.items()})
+
+
+class SelectionRequest(SelectionSpec, WithData):
+    """A fit's fields, with the rule by which terms go in and out."""
+
+
+class SelectionKind(FittingKind[SelectionRequest]):
+    name = "selection"
+    schema = TypeAdapter(SelectionRequest)
+
+    @cached_property
+    def formulas(self) -> Formulas:
+        return self.read_formulas(self.request.parts()[0])
+
+    def check(self) -> None:
+        check_rule(self.formulas, self.request.parts()[1])
+        self.check_columns(self.formulas)
+
+    def cost(self) -> float:
+        """Each step tries every term, and there may be a step for each."""
+        return self.fit_cost(self.formulas) * len(self.formulas.sides[0].terms) ** 2
+
+    def run(self, job_id: str, progress: Progress) -> Outcome:
+        table, rule = self.loader.table(self.dataset, self.formulas.columns), self.request.parts()[1]
+        result, chosen = select(self.formulas, rule, table, self.loader.settings.limits, (job_id, new_id()), progress)
+        return Outcome(result, fits={result.fit_id: self.fit_outcome(chosen)})

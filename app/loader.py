@@ -1,0 +1,96 @@
+"""From what is stored to what the statistics takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+
+from app.files.columns import ColumnType, to_column
+from app.files.json_tables import column_as
+from app.settings import Settings
+from app.storage import datasets, fits, jobs
+from app.storage.database import Workspace
+from app.storage.datasets import Dataset
+from app.storage.fits import StoredModel
+from models.core.records import Note
+from models.core.specification import Limits
+from models.core.table import Column, Table
+from models.inference.fitted import Fitted
+from models.inference.results import Coefficient
+from models.likelihood.formulas import read_formulas
+from models.likelihood.problem import prepare, usable_rows
+from models.prediction.effects import ContrastResult, Effects, EffectsSpec, averaged_effects
+from models.prediction.quantities import point_columns
+from models.prediction.ratios import ratios
+
+_ROWS_READ_AT_ONCE = 100_000
+"""A longer table comes a column at a time, so that it is never whole in memory twice."""
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Each read is a transaction of its own that ends before any computing: PostgreSQL drops one that idles."""
+
+    workspace: Workspace
+    settings: Settings
+
+    def job(self, job_id: str) -> sa.RowMapping:
+        with self.workspace.begin() as scope:
+            return jobs.get(scope, job_id)
+
+    def dataset(self, dataset_id: str) -> Dataset:
+        with self.workspace.begin() as scope:
+            return datasets.get(scope, dataset_id)
+
+    def dataset_of(self, fit_id: str) -> Dataset:
+        with self.workspace.begin() as scope:
+            return fits.dataset_of(scope, fit_id)
+
+    def stored_model(self, fit_id: str) -> StoredModel:
+        with self.workspace.begin() as scope:
+            return fits.get(scope, fit_id)
+
+    def _read(self, dataset: Dataset, names: Sequence[str]) -> pa.Table:
+        with self.workspace.begin() as scope:
+            return datasets.read(scope, dataset, names)
+
+    def table(self, dataset: Dataset, names: Sequence[str]) -> Table:
+        columns: dict[str, Column] = {}
+        for group in [names] if dataset.n_rows < _ROWS_READ_AT_ONCE else [[name] for name in names]:
+            read = self._read(dataset, group)
+            columns |= {
+                field.name: to_column(field, cells) for field, cells in zip(read.schema, read.columns, strict=True)
+            }
+        return Table.numbered(columns, dataset.n_rows, tuple(dataset.types))
+
+    def table_like(self, dataset: Dataset, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
+        """New rows for a model whose columns had these types."""
+        table = self.table(dataset, names)
+        for name in names:
+            found, expected = dataset.types[name], types.get(name, "number")
+            if found != expected and {found, expected} != {"number", "integer"}:
+                cells = self._read(dataset, [name])[name].to_pylist()
+                table = table.with_column(name, column_as(name, cells, expected))
+        return table
+
+    def fitted(self, fit_id: str) -> Fitted:
+        """A stored model together with the rows that it was fitted to."""
+        dataset, model, limits = self.dataset_of(fit_id), self.stored_model(fit_id).model, self.settings.limits
+        formulas = read_formulas(model.spec, list(dataset.types), limits)
+        return Fitted(prepare(formulas, self.table(dataset, formulas.columns), limits, model.plans), model)
+
+    def effects(self, fit_id: str, spec: EffectsSpec) -> Effects:
+        """An imported fit has no rows, and gives its ratios alone."""
+        model, job = self.stored_model(fit_id).model, self.job(fit_id)
+        table, curve, contrasts, notes = None, None, list[ContrastResult](), list[Note]()
+        if job["dataset_id"] or spec.along or spec.contrasts:
+            dataset, needed = self.dataset_of(fit_id), [*model.spec.complete_in, *point_columns(spec.quantity)]
+            own = model.spec.model_copy(update={"complete_in": needed})
+            formulas = read_formulas(own, list(dataset.types), Limits())
+            table = usable_rows(formulas, self.table(dataset, formulas.columns))[0]
+            case_weights = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
+            curve, contrasts, notes = averaged_effects(model, table, case_weights, spec)
+        coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]
+        return Effects(ratios=ratios(model, coefficients, table), curve=curve, contrasts=contrasts, notes=notes)

@@ -1,0 +1,1 @@
+"""What the routes share, so that none imports another."""
