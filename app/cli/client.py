@@ -15,7 +15,8 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from app.cli.setup import UNREACHABLE, fail, printable, settings_and_database, start_fork_server
+from app.cli.setup import UNREACHABLE, fail, printable, settings_and_database
+from app.jobs.fork_server import start_fork_server
 
 
 class Client:

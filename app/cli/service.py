@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.setup import fail, settings_and_database, start_fork_server
+from app.cli.setup import fail, settings_and_database
+from app.jobs.fork_server import start_fork_server
 
 commands = typer.Typer()
 

@@ -1,6 +1,5 @@
 """Settings and the database for a command, or a plain message on why there are none."""
 
-from multiprocessing import forkserver
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
@@ -22,13 +21,6 @@ def printable(text: str) -> str:
 def fail(message: str, code: int = REFUSED) -> NoReturn:
     typer.echo(printable(f"Error: {message}"), err=True)
     raise typer.Exit(code)
-
-
-def start_fork_server(workers: int | None) -> None:
-    """It does the imports once, so that a child starts in milliseconds. Called first, it imports while we do."""
-    if workers != 0:
-        forkserver.set_forkserver_preload(["app.jobs.compute"])
-        forkserver.ensure_running()
 
 
 def settings_and_database(workers: int | None = None, **fixed: Any) -> "tuple[Settings, sa.Engine]":

@@ -5,7 +5,6 @@ import os
 import signal
 import threading
 import time
-from multiprocessing.connection import Connection
 
 import sqlalchemy as sa
 import structlog
@@ -28,19 +27,13 @@ _PROGRESS_SECONDS = 0.25
 log = structlog.get_logger()
 
 
-def serve(pipe: Connection, settings: Settings, niceness: int) -> None:
-    """Answer each id with whether its job has ended."""
+def set_up(settings: Settings, niceness: int) -> sa.Engine:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
     threading.Thread(target=_die_with_parent, daemon=True).start()
     configure_logs(settings)
     os.nice(niceness)
     threadpool_limits(1)
-    engine = open_engine(settings)
-    try:
-        while True:
-            pipe.send(_attempt(engine, settings, pipe.recv()))
-    except (EOFError, OSError):
-        return
+    return open_engine(settings)
 
 
 def _die_with_parent() -> None:
@@ -49,7 +42,8 @@ def _die_with_parent() -> None:
         os._exit(1)
 
 
-def _attempt(engine: sa.Engine, settings: Settings, job_id: str) -> bool:
+def attempt(engine: sa.Engine, settings: Settings, job_id: str) -> bool:
+    """Whether the job has ended."""
     try:
         if (refusal := _compute(engine, settings, job_id)) is not None:
             with engine.begin() as connection:
@@ -57,7 +51,7 @@ def _attempt(engine: sa.Engine, settings: Settings, job_id: str) -> bool:
         # Whoever finds every piece done puts the study together. Two may, and one of them counts.
         with engine.begin() as connection:
             study = jobs.advance_study(connection, job_id)
-        return study is None or _attempt(engine, settings, study)
+        return study is None or attempt(engine, settings, study)
     except sa.exc.SQLAlchemyError as error:
         log_failure("database_unavailable", error, job_id=job_id)
         return False

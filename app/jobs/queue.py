@@ -2,12 +2,14 @@
 
 import threading
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 import sqlalchemy as sa
 import structlog
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, SetWorkflowID
 
+from app.jobs.children import ChildLostError
 from app.jobs.runner import Runner
 from app.jobs.waiters import Waiters
 from app.logs import log_failure
@@ -99,8 +101,8 @@ class Queue:
             retry_connection_errors=False,
         )
         if workers:
-            with self.runner.pools["quick"].borrow():
-                pass  # The first job should not wait for the imports.
+            with suppress(ChildLostError), self.runner.pools["quick"].borrow():
+                pass  # The first job should not wait for the imports. If they fail, it will say why.
         threading.Thread(target=self._keep_house, daemon=True).start()
 
     def stop(self) -> None:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 import structlog
 
 from app import metrics
-from app.jobs.children import Child, Pool
+from app.jobs.children import Child, ChildLostError, Pool
 from app.logs import log_failure
 from app.problems import too_large
 from app.settings import Settings
@@ -39,19 +39,19 @@ class Runner:
 
     def _see_to_its_end(self, job_id: str, lane: str) -> None:
         """While the database is away, it waits."""
-        crashes, pause = 0, 0.25
+        crashes, cause, pause = 0, "", 0.25
         while True:
             try:
                 if crashes == MAX_CRASHES:
-                    detail = f"The job's process died {crashes} times. It may need more memory than there is."
+                    detail = f"The job's process died {crashes} times. {cause}"
                     self._fail(job_id, Refusal("worker_crashed", detail))
                     break
                 with self.pools[lane].borrow() as child:
                     if self._watch(child, job_id):
                         break
-            except (EOFError, OSError):
-                crashes += 1
-                log.warning("child_died", job_id=job_id)
+            except ChildLostError as error:
+                crashes, cause = crashes + 1, str(error)
+                log.warning("child_died", job_id=job_id, cause=cause)
                 continue
             except sa.exc.SQLAlchemyError as error:
                 log_failure("database_unavailable", error, job_id=job_id)
@@ -62,7 +62,7 @@ class Runner:
         """Whether the job has ended. A child is never left busy."""
         settings, deadline = self.settings, time.monotonic() + self.settings.max_job_seconds
         try:
-            child.pipe.send(job_id)
+            child.give(job_id)
             while not child.pipe.poll(_WATCH_SECONDS):
                 refusal = None
                 if time.monotonic() > deadline:
@@ -76,7 +76,7 @@ class Runner:
                     if refusal:
                         self._fail(job_id, refusal)
                     return True
-            return bool(child.pipe.recv())
+            return child.answer()
         except BaseException:
             child.kill()
             raise

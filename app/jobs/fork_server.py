@@ -1,0 +1,22 @@
+"""The process that children are forked from. It does the imports once, so that a child starts in milliseconds."""
+
+import os
+import sys
+from multiprocessing import forkserver, util
+
+
+def start_fork_server(workers: int | None) -> None:
+    """Called first, it imports while we do."""
+    if workers != 0:
+        _import_only_from_our_path()
+        forkserver.set_forkserver_preload(["app.jobs.entry"])
+        forkserver.ensure_running()
+
+
+def _import_only_from_our_path() -> None:
+    """The fork server and the resource tracker start and restart as `python -c`, which imports from its folder."""
+    # Only the flag -P stops that. PYTHONSAFEPATH is ignored under -E, which they inherit and a launcher may set.
+    flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    util._args_from_interpreter_flags = lambda: [*flags, "-P"]  # type: ignore[attr-defined]
+    # Python 3.11's fork server is not given our path, and might preload another copy of this package.
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
