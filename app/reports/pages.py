@@ -13,10 +13,13 @@ from app.loader import Loader
 from app.pictures.canvas import render
 from app.pictures.subjects import FitSubject, comparison
 from app.reports.checks import checks
+from models.core.specification import MaximumLikelihood
 from models.formula.syntax import label
 from models.prediction.effects import EffectsSpec
 
 _ROWS_SHOWN = 10
+_USUAL_ESTIMATOR = MaximumLikelihood().model_dump()
+"""A ranking names any other."""
 _TEMPLATES = Environment(
     loader=PackageLoader("app.reports"),
     autoescape=True,
@@ -38,7 +41,9 @@ def report(
         return _TEMPLATES.get_template("fit.html").render(context)
     ranked = loader.job(comparison_id)["result"]
     curves = {name: _inline(comparison(loader, comparison_id, name)) for name in ("density", "cdf")}
-    return _TEMPLATES.get_template("comparison.html").render(context, comparison=ranked, curves=curves)
+    return _TEMPLATES.get_template("comparison.html").render(
+        context, comparison=ranked, curves=curves, usual_estimator=_USUAL_ESTIMATOR
+    )
 
 
 def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, Any]:
