@@ -92,7 +92,7 @@ def cell_text(cell: Any) -> str | None:
 
 def column_as(name: str, cells: list[Any], kind: ColumnType) -> Column:
     if kind in ("number", "integer"):
-        with suppress(ValueError, OverflowError):
+        with suppress(ValueError, OverflowError, TypeError):  # Text or dates, which are refused below.
             return np.array(cells, dtype=float)
     text = [(cell_text(cell) or "").strip() if cell == cell else "" for cell in cells]  # NaN is missing.
     if kind == "text":
