@@ -21,7 +21,8 @@ from models.core.records import Request
 from models.core.specification import FitSpec
 from models.estimators.catalogue import fit_effort
 from models.estimators.checks import check_columns
-from models.estimators.fit import Fit, fit
+from models.estimators.fit import fit
+from models.estimators.reporting import Fit
 from models.likelihood.formulas import Formulas, read_formulas
 from models.likelihood.problem import prepare
 
