@@ -62,6 +62,7 @@ def test_a_censored_posterior_and_its_evidence_agree_with_quadrature(family, law
         * stats.norm.pdf(shape)
     )
     assert result.sampler.method == method
+    assert result.sampler.r_hat == (pytest.approx(1, abs=0.01) if method == "mcmc" else None)
     assert result.log_marginal_likelihood == pytest.approx(np.log(mass.sum() * 0.05**2), abs=0.03)
     for line, grid in zip(result.coefficients, (scale, shape), strict=True):
         mean = np.average(grid, weights=mass)

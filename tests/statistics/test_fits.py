@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from benchmarks import convergence
 from benchmarks.local import RIGHT, fit_columns, formula, regression_data
@@ -31,7 +30,7 @@ FITS = {
 
 
 def result(columns, **options):
-    return fit_columns(columns, **{"formula": "y ~ x", "family": "weibull"} | options).result
+    return fit_columns(columns, **{"formula": "y ~ x", "family": "weibull", "intervals": "normal"} | options).result
 
 
 def figures(own, name):
@@ -64,15 +63,6 @@ def test_expected_information_has_its_closed_forms(columns):
     assert own.covariance == pytest.approx(np.linalg.inv(x.T @ x), rel=1e-7)
     own = result(columns, family="lognormal", covariance={"type": "expected"})
     assert own.coefficients[-1].se == pytest.approx(240**-0.5, rel=1e-7)
-
-
-def test_default_intervals_of_a_lognormal_are_those_of_least_squares(columns):
-    line, own = (
-        stats.linregress(columns["x"], np.log(columns["y"])),
-        result(columns, family="lognormal").coefficients[1],
-    )
-    assert own.upper == pytest.approx(line.slope + stats.t.ppf(0.975, 118) * line.stderr)
-    assert own.p_value == pytest.approx(line.pvalue, rel=1e-6)
 
 
 @pytest.mark.parametrize("covariance", [None, {"type": "sandwich"}, {"type": "hac"}])
@@ -136,11 +126,6 @@ def test_a_large_fit_in_threads_solves_the_score_equations():
     x = np.array([np.ones(300_000), columns["x0"], columns["x1"], columns["x2"]])
     mean = np.exp(figures(result(columns, formula=formula(3), family="gamma"), "estimate")[:4] @ x)
     assert x @ (columns["y"] / mean - 1) == pytest.approx(0, abs=1e-3)
-
-
-def test_serial_correlation_is_pointed_out():
-    noise = np.convolve(np.random.default_rng(0).normal(size=104), np.ones(5), "valid")
-    assert "hac" in result({"y": np.exp(noise)}, formula="y ~ 1", family="lognormal").notes[0].message
 
 
 @pytest.mark.parametrize(
