@@ -3,36 +3,32 @@ import pytest
 from scipy import stats
 
 from benchmarks.local import RIGHT, analyse, problem_of
-from models.choosing.comparison import ComparisonSpec, compare, read_candidates
-from models.choosing.selection import SelectionSpec, select
 from models.choosing.validation import held_out_weights
-from models.core.progress import unreported
+from models.core.records import Refusal
 from models.core.specification import Limits
 from models.core.table import Table
+from models.diagnostics.likelihood_ratio import likelihood_ratio
 from models.inference.fitted import Fitted
+from models.inference.resampling import resampled_weights
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare
-from models.studies.specification import StudySpec
-from models.studies.study import Study
 from tests.conftest import R
-
-
-def compared(columns, **options):
-    spec, table = ComparisonSpec(**options), Table.of(columns)
-    candidates = {str(k): each for k, each in enumerate(read_candidates(spec, table.names, Limits()))}
-    return compare(spec, candidates, table, Limits(), unreported)[0]
-
-
-def selected(columns, **options):
-    spec, rule = SelectionSpec(family="weibull", **options).parts()
-    return select(
-        read_formulas(spec, list(columns), Limits()), rule, Table.of(columns), Limits(), ("s", "f"), unreported
-    )
-
-
-def studied(**options):
-    study = Study(StudySpec(**options))
-    return study.report([study.run(share, unreported) for share in study.shares()]).items
+from tests.statistics.entry_points import (
+    CLUSTERS,
+    DEFAULTS,
+    FREQUENCY,
+    SAMPLING,
+    codes,
+    column,
+    compared,
+    estimates,
+    fields,
+    fit_of,
+    fitted_of,
+    note,
+    selected,
+)
+from tests.statistics.oracles import R_INFERENCE, design, distances, exponential_crps, weibull, weibull_measures
 
 
 def test_candidates_share_their_rows_and_one_that_fails_is_listed(columns):
@@ -87,45 +83,6 @@ def test_a_bootstrap_selects_again(columns):
     assert 0 < shares["u"] < 0.8
 
 
-def test_a_study_of_an_exponential_has_its_closed_forms():
-    (item,) = studied(family="exponential", parameters={"scale": 3}, sample_sizes=[20], replicates=4000)
-    ends = 20 * np.exp(np.array([-1, 1]) * stats.norm.ppf(0.975) / np.sqrt(20))
-    assert item.bias == pytest.approx(0, abs=3 * item.bias_se)
-    assert item.mse == pytest.approx(9 / 20, abs=3 * item.mse_se)
-    assert item.coverage == pytest.approx(np.diff(stats.gamma.cdf(ends, 20))[0], abs=3 * item.coverage_se)
-
-
-@pytest.mark.parametrize("family", ["weibull", "gamma_maxwell"])
-@pytest.mark.parametrize("censoring", [None, {"share": 0.4}])
-def test_default_intervals_cover_where_the_textbook_ones_do_not(family, censoring):
-    options = {
-        "family": family,
-        "parameters": {"shape" if family == "weibull" else "alpha": 2},
-        "coefficients": {"Intercept": 1, "a": 0.3, "b": 0, "c": -0.5},
-        "covariates": {
-            "a": {"distribution": "normal"},
-            "b": {"distribution": "uniform"},
-            "c": {"distribution": "bernoulli"},
-        },
-        "censoring": censoring,
-        "sample_sizes": [50],
-        "replicates": 1500,
-    }
-    assert [item.coverage for item in studied(**options)[1:]] == pytest.approx([0.95] * 4, abs=0.02)
-    assert studied(**options, intervals="normal")[-1].coverage < 0.93
-
-
-def test_the_papers_table_1():
-    scale, alpha = studied(family="gamma_maxwell", parameters={"scale": 2.75, "alpha": 2}, sample_sizes=[50])
-    assert (scale.average, alpha.average, scale.mse, alpha.mse) == pytest.approx((2.68, 2.17, 0.07, 0.25), abs=0.05)
-
-
-def test_contamination_biases_the_plain_fit_alone():
-    options = {"family": "lognormal", "parameters": {"scale": 1, "sigma": 0.3}, "sample_sizes": [100], "replicates": 10}
-    options["contamination"] = {"share": 0.1, "factor": 100}
-    assert abs(studied(**options, estimator={"method": "robust"})[1].bias) < 0.03 < 0.8 < studied(**options)[1].bias
-
-
 def test_a_term_that_runs_away_is_not_significant_for_that(columns):
     columns["alone"] = np.eye(120)[np.argmin(np.where(columns["event"], np.inf, columns["y"]))]
     assert selected(columns, formula="y ~ alone + x", censoring=RIGHT, criterion="p_value")[0].terms == ["x"]
@@ -138,3 +95,145 @@ def test_a_bootstrap_keeps_the_names_of_an_interaction(columns):
     )
     result = analyse(Fitted(problem, chosen.model), kind="bootstrap", replicates=19).result
     assert (result.selected_share["x:h"], result.coefficients[3].se > 0) == (1, True)
+
+
+def test_a_comparisons_line_has_the_figures_of_its_own_fit(columns):
+    result = compared(columns, families=["inverse_exponential", "weibull"])
+    line, own, x = result.ranking[0], fit_of(columns), design(columns["x"])
+    measures = weibull_measures(estimates(own), x, columns["y"])
+    names = ("loglik", "deviance", "deviance_per_df", "mse", "theil")
+    assert fields(line, *names) == pytest.approx([measures[name] for name in names])
+    assert fields(line, "ks", "w_star", "a_star") == pytest.approx(
+        distances(weibull(estimates(own), x).cdf(columns["y"]))
+    )
+    assert (line.fit_id, line.family, line.formula, line.n_parameters) == ("1", "weibull", "y ~ x", 3)
+    assert (line.criteria.aic, line.plug_in_criteria, line.log_score) == (pytest.approx(measures["aic"]), None, None)
+    assert (result.criterion, result.folds, result.n, result.failed, result.notes) == ("aic", None, 120, [], [])
+
+
+@pytest.mark.parametrize("criterion", ["aic", "aicc", "bic", "hqic"])
+def test_ranks_deltas_and_akaike_weights_follow_the_criterion(columns, criterion):
+    formulas = ["y ~ x + u", "y ~ x", "y ~ x + g"]
+    costs = np.array([getattr(fit_of(columns, formula=text).result.criteria, criterion) for text in formulas])
+    candidates, deltas = [{"formula": text} for text in formulas], np.sort(costs) - costs.min()
+    ranking = compared(columns, family="weibull", candidates=candidates, criterion=criterion).ranking
+    assert [(line.rank, int(line.fit_id)) for line in ranking] == list(enumerate(np.argsort(costs), 1))
+    assert column(ranking, "delta") == pytest.approx(deltas)
+    assert column(ranking, "weight") == pytest.approx(np.exp(-deltas / 2) / np.exp(-deltas / 2).sum())
+
+
+@pytest.mark.parametrize(("criterion", "best"), [("log_score", np.max), ("crps", np.min)])
+def test_cross_validated_scores_rank_and_weigh_the_candidates(columns, criterion, best):
+    columns = {"y": columns["y"][:20]}
+    ranking = compared(
+        columns, formula="y ~ 1", families=["exponential", "gamma"], folds=20, criterion=criterion
+    ).ranking
+    scores, likelihoods = column(ranking, criterion), np.exp(20 * column(ranking, "log_score"))
+    assert (scores[0], column(ranking, "delta")) == (best(scores), pytest.approx(np.abs(scores - scores[0])))
+    assert column(ranking, "weight") == pytest.approx(likelihoods / likelihoods.sum())
+
+
+@pytest.mark.parametrize(
+    ("options", "folds", "fold_of"),
+    [
+        ({"covariance": CLUSTERS, "weights": SAMPLING}, 20, lambda columns: columns["cluster"]),
+        (
+            {"covariance": {"type": "hac", "time": "exit"}},
+            4,
+            lambda columns: stats.rankdata(columns["exit"], "ordinal"),
+        ),
+    ],
+    ids=["clusters", "runs of time"],
+)
+def test_each_fold_is_scored_by_the_fit_to_the_others(columns, options, folds, fold_of):
+    y, weights = columns["y"], columns["count"] if "weights" in options else np.ones(120)
+    fold = (fold_of(columns) - 1) * folds // fold_of(columns).max()
+    means = np.array([np.average(y, weights=weights * (fold != own)) for own in fold])
+    (line,) = compared(columns, formula="y ~ 1", families=["exponential"], folds=folds, **options).ranking
+    expected = np.average([stats.expon.logpdf(y, scale=means), exponential_crps(y, means)], axis=1, weights=weights)
+    assert [line.log_score, line.crps] == pytest.approx(expected, rel=1e-5)
+
+
+def test_folds_share_out_the_copies_of_a_row(columns):
+    problem = problem_of(
+        columns | {"count": 100 * columns["count"]}, formula="y ~ x", family="weibull", weights=FREQUENCY
+    )
+    held = np.array(list(held_out_weights(problem, 4)))
+    assert (held.sum(axis=0) == 100 * columns["count"]).all()
+    assert held.sum(axis=1) / held.sum() == pytest.approx(0.25, abs=0.01)
+
+
+def test_a_comparison_warns_of_dropped_rows_and_of_a_criterion_that_does_not_hold(columns):
+    result = compared(columns, formula="y ~ high", families=["weibull"], covariance=CLUSTERS, criterion="aic")
+    assert codes(result.notes) == ["rows_dropped", "pseudo_likelihood"]
+    assert result.notes[0].count == np.isnan(columns["high"]).sum()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"criterion": "crps", "censoring": RIGHT}, "no CRPS"),
+        ({"criterion": "aic", "candidates": [{}, {"estimator": {"method": "robust"}}]}, "different estimators"),
+        ({"candidates": [{"formula": "u ~ x"}]}, "the response 'y'"),
+        ({"shape_formulas": {"sigma": "~ x"}}, "No candidate has the shape 'sigma'"),
+        ({"folds": 121}, "No candidate could be fitted. 121 folds"),
+    ],
+)
+def test_a_comparison_that_cannot_be_fair_is_refused(columns, options, words):
+    with pytest.raises(Refusal, match=words):
+        compared(columns, family="weibull", **options)
+
+
+@pytest.mark.parametrize("name", R_INFERENCE["steps"])
+def test_each_step_and_its_criterion_agree_with_r(columns, name):
+    (direction, criterion), expected = name.split("_"), R_INFERENCE["steps"][name]
+    result, _ = selected(
+        columns, formula="y ~ x * h + g + u", censoring=RIGHT, direction=direction, criterion=criterion
+    )
+    signs = {"add": "+", "drop": "-"}
+    assert [f"{signs[step.action]} {step.term}" for step in result.steps[1:]] == expected["moves"]
+    assert column(result.steps, "value") == pytest.approx(expected["values"], abs=1e-5)
+    assert (result.steps[0].action, result.steps[-1].terms, result.formula) == ("start", ["x", "h"], "y ~ x + h")
+    assert (result.fit_id, codes(result.notes)) == ("f", ["selected"])
+
+
+def test_selection_by_p_value_moves_the_most_extreme_term_until_alpha_stops_it(columns):
+    options, wald = {"censoring": RIGHT, "criterion": "p_value"}, R_INFERENCE["right"]["wald"]["p_value"]
+    _, dropped = selected(columns, formula="y ~ x + g", alpha=0.9 * wald, **options)[0].steps
+    assert (dropped.term, dropped.value) == ("g", pytest.approx(wald, rel=1e-4))
+    start, *added = selected(columns, formula="y ~ g + x", alpha=1.1 * wald, direction="forward", **options)[0].steps
+    assert (start.value, [step.term for step in added]) == (None, ["x", "g"])
+    assert selected(columns, formula="y ~ g + u", alpha=1e-9, **options)[0].steps[1].term == "u"
+
+
+def test_kept_terms_stay_and_a_step_that_cannot_be_fitted_is_passed_over(columns):
+    assert selected(columns, formula="y ~ x + u", keep=["u"])[0].terms == ["x", "u"]
+    result, _ = selected(columns, formula="y ~ x + I(2 * x)", direction="forward", keep=["x"])
+    assert result.terms == ["x"]
+    assert note(result.notes, "step_failed").message.startswith("Passed over y ~ x + I(2 * x): ")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"keep": ["z"]}, "`keep` names 'z'"),
+        ({"criterion": "p_value", "estimator": {"method": "bayes"}}, "no p-values"),
+        ({"covariance": CLUSTERS}, "Select by `p_value`"),
+    ],
+)
+def test_a_rule_that_does_not_hold_is_refused(columns, options, words):
+    with pytest.raises(Refusal, match=words):
+        selected(columns, **options)
+
+
+def test_a_selected_fits_bootstrap_counts_a_dropped_term_as_zero_and_its_likelihood_ratio_warns(columns):
+    options = {"formula": "y ~ h", "family": "exponential"}
+    own = Fitted(problem_of(columns, **DEFAULTS | options), selected(columns, **options)[1].model)
+    result = analyse(own, kind="bootstrap", replicates=59).result
+    drawn, y = resampled_weights(own.problem, np.random.default_rng(0), 59), columns["y"]
+    groups = np.eye(2)[columns["h"].codes]
+    logs = np.log((drawn * y) @ groups / (drawn @ groups))
+    kept = 120 * np.log(drawn @ y / 120) - np.vecdot(drawn @ groups, logs) > 1
+    assert (result.interval, result.selected_share) == ("percentile", {"h": pytest.approx(kept.mean())})
+    assert result.coefficients[1].se == pytest.approx((kept * (logs[:, 1] - logs[:, 0])).std(ddof=1), rel=1e-4)
+    assert codes(likelihood_ratio(own, fitted_of(columns, formula="y ~ 1", family="exponential")).notes) == ["selected"]

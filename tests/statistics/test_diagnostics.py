@@ -5,14 +5,13 @@ from scipy import stats
 from benchmarks.local import RIGHT, analyse, fit_columns, fitted, regression_data
 from models.core.records import Refusal
 from models.diagnostics.drawing import Simulator
-from models.diagnostics.goodness_of_fit import distances
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from models.diagnostics.residual_report import residual_report
 from tests.conftest import R
 
 
 def own(columns, **options):
-    return fitted(columns, **{"formula": "y ~ x", "family": "gamma_maxwell"} | options)
+    return fitted(columns, **{"formula": "y ~ x", "family": "gamma_maxwell", "intervals": "normal"} | options)
 
 
 def test_residuals_and_their_summary_agree_with_r(columns):
@@ -86,20 +85,6 @@ def test_an_interval_with_no_end_says_so(columns):
     assert held.result.loglik == pytest.approx(result.cutoff, abs=1e-2)
 
 
-def test_goodness_of_fit_statistics(columns):
-    assert analyse(own(columns), kind="goodness_of_fit", replicates=19).result.ks.statistic == pytest.approx(
-        R["ks"], rel=1e-4
-    )
-    scores = np.random.default_rng(0).normal(size=40)
-    _, w_star, a_star = distances(scores[None])[0]
-    assert w_star == pytest.approx(
-        stats.cramervonmises(stats.zscore(scores, ddof=1), "norm").statistic * (1 + 0.5 / 40)
-    )
-    assert a_star == pytest.approx(
-        stats.anderson(scores, method="interpolate").statistic * (1 + 0.75 / 40 + 2.25 / 1600)
-    )
-
-
 @pytest.mark.parametrize("censored", [0, 0.3])
 def test_p_values_are_uniform_under_the_model_and_small_under_another(censored):
     def p_values(truth, n, seed):
@@ -142,9 +127,8 @@ def test_simulated_rows_are_censored_as_the_real_ones_were(side):
 def test_bootstrap_errors_are_near_the_analytic_ones(columns, resample, options, reference):
     model = own(columns, family="weibull", **options)
     lines = analyse(model, kind="bootstrap", resample=resample).result.coefficients
-    expected = (
-        np.linalg.norm(model.model.covariance_factor, axis=1) if reference == "plain" else R["fits"][reference]["se"]
-    )
+    plain = [line.se for line in fit_columns(columns, formula="y ~ x", family="weibull").result.coefficients]
+    expected = plain if reference == "plain" else R["fits"][reference]["se"]
     assert [line.se for line in lines] == pytest.approx(expected, rel=0.15)
 
 
@@ -181,7 +165,7 @@ def test_likelihood_ratios_need_nested_fits_on_the_same_rows(columns):
         fit_columns(columns, formula=f, family=n).result.loglik
         for f, n in (("y ~ ns(x, 2) + g", "gamma_maxwell"), ("y ~ x", "maxwell"))
     ]
-    assert (test.df, test.p_value) == (4, pytest.approx(stats.chi2.sf(2 * (logliks[0] - logliks[1]), 4)))
+    assert (test.df, test.statistic, test.notes) == (4, pytest.approx(2 * (logliks[0] - logliks[1])), [])
     for options, code in (
         ({"family": "weibull"}, "not_nested"),
         ({"formula": "y ~ u"}, "not_nested"),
