@@ -14,6 +14,9 @@ from models.likelihood.problem import Problem
 from models.optimise.refits import batches
 from models.prediction.scoring import crps, log_scores, recorded
 
+_UNSEEN = 1e-8
+"""A direction with less than this of X'X, to which an average row adds 1, is zero in the training rows."""
+
 
 def held_out_weights(problem: Problem, folds: int) -> Iterator[Array]:
     """For each fold, the weight that it holds out of each row. Clusters and runs of time stay whole."""
@@ -66,10 +69,21 @@ def _trained(fitted: Fitted, weights: Array) -> Array:
             "no_convergence",
             "The model could not be fitted without one of the folds. Use more folds, or a simpler model.",
         )
-    # A level that only the held-out rows have must not keep what the full fit knew of it.
     for design, span, intercepts in zip(likelihood.designs, likelihood.spans, problem.intercepts, strict=True):
-        sizes, axes = np.linalg.eigh(design.gram(weights))
-        unseen, level = (axes * (sizes < 1e-8)[:, None], intercepts[span] / max(np.linalg.norm(intercepts), 1e-300))
-        slopes = found[:, span] - np.outer(found[:, span] @ level, level)
-        found[:, span] -= np.matvec(unseen, np.vecmat(slopes, unseen))
+        found[:, span] = _without_unseen(found[:, span], design.gram((weights > 0) * 1.0), intercepts[span])
     return found
+
+
+def _without_unseen(coefficients: Array, gram: Array, intercepts: Array) -> Array:
+    """Of all the [fold, coefficient] that fit the training rows alike, those whose predictor varies least.
+
+    A refit keeps what the full fit knew of a level that only the held-out rows have. Here that is forgotten,
+    and the level gets the mean predictor of the other rows. `gram` is each fold's whitened X'X.
+    """
+    sizes, axes = np.linalg.eigh(gram)
+    unseen = axes * (sizes < _UNSEEN)[:, None]
+    seen = coefficients - np.matvec(unseen, np.vecmat(coefficients, unseen))
+    level = intercepts / max(np.linalg.norm(intercepts), 1e-300)
+    hidden = np.matvec(unseen, np.vecmat(level, unseen))  # The part of a constant predictor that is unseen.
+    mean = seen @ level / np.maximum(1 - hidden @ level, _UNSEEN)
+    return np.asarray(seen + mean[:, None] * hidden)

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.local import RIGHT, analyse, problem_of
-from models.choosing.validation import held_out_weights
+from models.choosing.validation import _trained, held_out_weights
 from models.core.records import Refusal
 from models.core.specification import Limits
 from models.core.table import Table
@@ -237,3 +237,24 @@ def test_a_selected_fits_bootstrap_counts_a_dropped_term_as_zero_and_its_likelih
     assert (result.interval, result.selected_share) == ("percentile", {"h": pytest.approx(kept.mean())})
     assert result.coefficients[1].se == pytest.approx((kept * (logs[:, 1] - logs[:, 0])).std(ddof=1), rel=1e-4)
     assert codes(likelihood_ratio(own, fitted_of(columns, formula="y ~ 1", family="exponential")).notes) == ["selected"]
+
+
+@pytest.mark.parametrize("formula", ["y ~ alone", "y ~ C(alone, reference=1)", "y ~ 0 + C(alone)"])
+@pytest.mark.parametrize("lone", [0.01, 300])
+def test_a_level_that_only_the_held_out_row_has_is_scored_as_the_other_rows_are(columns, formula, lone):
+    y, alone = np.r_[columns["y"][:19], lone], np.r_[np.zeros(19), 1]
+    means = np.r_[(y[:19].sum() - y[:19]) / 18, y[:19].mean()]
+    (line,) = compared({"y": y, "alone": alone}, formula=formula, families=["exponential"], folds=20).ranking
+    expected = [stats.expon.logpdf(y, scale=means).mean(), exponential_crps(y, means).mean()]
+    assert [line.log_score, line.crps] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + alone", "y ~ 0 + x + alone", "y ~ 0 + alone"])
+@pytest.mark.parametrize("frequency", [1, 1e9])
+def test_a_folds_coefficients_owe_nothing_to_the_responses_that_it_holds_out(columns, formula, frequency):
+    rows = {"x": columns["x"][:20], "alone": np.r_[np.zeros(19), 1], "count": np.full(20, float(frequency))}
+    fits = (
+        fitted_of(rows | {"y": np.r_[columns["y"][:19], lone]}, formula=formula, weights=FREQUENCY) for lone in (1, 300)
+    )
+    one, other = (_trained(own, (frequency * (1 - rows["alone"]))[None]) for own in fits)
+    assert one == pytest.approx(other, abs=1e-3)
