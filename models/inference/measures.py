@@ -10,7 +10,7 @@ from models.likelihood.residuals import Residuals
 
 
 class Accuracy(Record):
-    """How near the fitted medians are to the rows that have a value."""
+    """How near the fitted medians are to the rows that have a value. Null if none has."""
 
     mse: Number
     theil: Number
@@ -21,13 +21,15 @@ class Accuracy(Record):
 
 def accuracy(observed: Array, median: Array, case_weights: Array) -> Accuracy:
     known = ~np.isnan(observed)
+    if not known.any():
+        return Accuracy(mse=np.nan, theil=np.nan, mean_relative_error=np.nan, max_relative_error=np.nan)
     observed, median, share = observed[known], median[known], case_weights[known] / case_weights[known].sum()
     mse, relative = share @ (observed - median) ** 2, np.abs(observed - median) / observed
     return Accuracy(
         mse=mse,
         theil=np.sqrt(mse) / (np.sqrt(share @ observed**2) + np.sqrt(share @ median**2)),
         mean_relative_error=share @ relative,
-        max_relative_error=relative.max(initial=0),
+        max_relative_error=relative.max(),
     )
 
 

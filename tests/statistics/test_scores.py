@@ -64,3 +64,10 @@ def test_a_tail_too_heavy_for_a_crps_is_named():
     columns = {"y": stats.fisk.ppf(np.linspace(0.02, 0.98, 30), 0.3)}
     found = scored(fit_of(columns, formula="y ~ 1", family="loglogistic").model, columns)
     assert (found.crps, note(found.notes, "not_finite").count) == (np.inf, 30)
+
+
+def test_rows_that_are_all_censored_have_a_log_score_and_no_accuracy(columns):
+    own, new = fit_of(columns, censoring=RIGHT), rows_of(columns, columns["event"] == 0)
+    found = scored(own.model, new)
+    assert found.log_score == pytest.approx(weibull(estimates(own), design(new["x"])).logsf(new["y"]).mean())
+    assert np.isnan([found.mse, found.theil, found.mean_relative_error, found.max_relative_error]).all()
