@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from models.core.records import Refusal, validated
 from models.core.specification import Limits
-from models.inference.integrity import check_model
+from models.formula.plan import Plan, Term, Variable
+from models.formula.syntax import Call, Constant, Name
+from models.inference.integrity import _check_plan, check_model
 from tests.statistics.entry_points import fit_of, predicted
 
 FORMULA = "y ~ g + ns(u, 2) + bs(x, 4) + poly(exit, 2) + scale(entry) + g:h + offset(log(count))"
@@ -53,3 +56,92 @@ def test_an_export_is_accepted_and_predicts_the_same(columns):
 def test_a_damaged_export_is_refused_with_its_fault(columns, change, words):
     with pytest.raises(Refusal, match=words):
         imported(fit_of(columns, formula=FORMULA), change)
+
+
+X, TWO = Name("x"), Constant(2.0)
+SPLINE = {"knots": [1.0, 2.0], "range": [0.0, 3.0]}
+
+
+def is_sound(*variables, terms=(), offsets=()):
+    try:
+        _check_plan(Plan(True, variables, terms, offsets))
+    except Refusal:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("function", "learned", "width"),
+    [
+        ("log", {}, 1),
+        ("log", {"unit": [1.0]}, None),
+        ("center", {"centre": [3.0], "unit": [1.0]}, 1),
+        ("center", {"centre": [np.nan], "unit": [1.0]}, None),
+        ("center", {}, None),
+        ("poly", {"powers": [1.0, 2.0, 3.0]}, 3),
+        ("poly", {"centres": [1.0, 2.0], "norms": [1.0] * 3}, 2),
+        ("poly", {"centres": [1.0] * 3, "norms": [1.0] * 4}, 3),
+        ("poly", {"centres": [1.0, 2.0], "norms": [1.0] * 2}, None),
+        ("poly", {"centres": [1.0, 2.0], "norms": [1.0] * 4}, None),
+        ("ns", SPLINE, 3),
+        *(("ns", SPLINE | {"knots": knots}, None) for knots in ([2.0, 1.0], [1.0, 1.0], [-1.0], [3.0])),
+        ("ns", {"knots": list(range(200)), "range": [-1.0, 300.0]}, 201),
+        ("ns", {"knots": list(range(201)), "range": [-1.0, 300.0]}, None),
+        *(("bs", SPLINE | {"degree": [degree]}, 2 + degree) for degree in (1, 3, 20)),
+        *(("bs", SPLINE | {"degree": degree}, None) for degree in ([], [0], [21], [3, 3])),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_function_is_accepted_with_the_one_width_that_it_can_make_from_what_it_learned(function, learned, width):
+    widths = [*range(25), 201, 202]
+    accepted = [each for each in widths if is_sound(Variable(Call(function, (X,), learned=learned), width=each))]
+    assert accepted == ([] if width is None else [width])
+
+
+@pytest.mark.parametrize("operator", "*/^")
+def test_an_operator_needs_two_operands_in_a_variable_or_an_offset(operator):
+    for count in range(4):
+        node = Call("I", (Call(operator, (X, TWO, X)[:count]),))
+        assert is_sound(Variable(node)) == is_sound(offsets=(node,)) == (count == 2)
+
+
+def test_only_a_column_or_a_factor_has_levels_and_an_offset_has_one_column():
+    factor = Call("C", (X,))
+    for levels in ((), ("a",), ("a", "b"), ("a", "b", "a"), ("a", "b", "c")):
+        is_distinct = levels in (("a", "b"), ("a", "b", "c"))
+        found = [is_sound(Variable(node, levels)) for node in (factor, X, Call("log", (X,)))]
+        assert found == [is_distinct, is_distinct or not levels, not levels]
+    assert not is_sound(Variable(X, width=2))
+    assert not is_sound(offsets=(factor,))
+    assert not is_sound(Variable(Call("eval", (X,))))
+    assert not is_sound(Variable(Call("+", (Call("+", (X, X)), Name("")))))
+
+
+@pytest.mark.parametrize(
+    ("indices", "whole", "widths"),
+    [
+        ((0,), (False,), [1]),
+        ((1,), (False,), [3, 4]),
+        ((1, 0), (True, False), [4, 5]),
+        ((), (), []),
+        ((-1,), (False,), []),
+        ((2,), (False,), []),
+        ((0, 0), (False, False), []),
+        ((0,), (False, False), []),
+        ((0, 1), (False,), []),
+    ],
+)
+def test_a_term_has_a_column_for_each_cell_of_its_variables_or_one_fewer(indices, whole, widths):
+    variables = Variable(X), Variable(Name("g"), tuple("abcde"))
+    terms = [Term(indices, whole, width) for width in range(-1, 9)]
+    assert [term.width for term in terms if is_sound(*variables, terms=(term,))] == widths
+    assert not any(is_sound(*variables, terms=(term, term)) for term in terms)
+
+
+def test_a_result_must_count_at_least_one_row_and_no_more_than_can_be_stored(columns):
+    own, largest = fit_of(columns, formula="y ~ 1", family="exponential"), np.iinfo(np.int64).max
+    for n in (1, largest):
+        check_model(own.model, own.result.model_copy(update={"n": n}), Limits())
+    for n in (-1, 0, largest + 1, largest + 2):
+        with pytest.raises(Refusal, match="its result does not"):
+            check_model(own.model, own.result.model_copy(update={"n": n}), Limits())
