@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 from benchmarks.local import RIGHT
 from models.core.records import Refusal
+from models.distributions.catalogue import FAMILIES
+from models.likelihood.observations import Observations
+from models.prediction.scoring import crps
 from tests.statistics.entry_points import FREQUENCY, SAMPLING, estimates, fit_of, note, predicted, rows_of, scored
 from tests.statistics.oracles import accuracy, design, exponential_crps, weibull
 
@@ -71,3 +74,17 @@ def test_rows_that_are_all_censored_have_a_log_score_and_no_accuracy(columns):
     found = scored(own.model, new)
     assert found.log_score == pytest.approx(weibull(estimates(own), design(new["x"])).logsf(new["y"]).mean())
     assert np.isnan([found.mse, found.theil, found.mean_relative_error, found.max_relative_error]).all()
+
+
+@pytest.mark.parametrize(("shape", "ceiling", "exists"), [(0.49, np.inf, False), (0.7, np.inf, True), (0.3, 9.0, True)])
+def test_a_crps_is_the_integral_of_the_squared_miss_of_the_cdf_where_that_is_finite(shape, ceiling, exists):
+    law, y = stats.fisk(shape, scale=2), np.array([[0.02, 5]])
+    rows = Observations(np.log(y), None, np.full((1, 2), -np.inf), np.full((1, 2), np.log(ceiling)))
+    found = crps(FAMILIES["loglogistic"], rows, list(np.log([[[2]], [[shape]]])), y)[0]
+
+    def exact(value):
+        t = np.linspace([-40, np.log(value)], [np.log(value), min(np.log(ceiling), 60)], 4001)
+        misses = np.c_[law.cdf(np.exp(t[:, 0])), law.sf(np.exp(t[:, 1])) - law.sf(ceiling)] / law.cdf(ceiling)
+        return integrate.simpson(misses**2 * np.exp(t), x=t, axis=0).sum()
+
+    assert found == pytest.approx([exact(value) if exists else np.inf for value in y[0]], rel=1e-5)
