@@ -1,5 +1,7 @@
 """Each check on rows and requests, on both sides of its boundary."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -204,3 +206,11 @@ def test_a_field_takes_the_values_that_have_a_meaning_and_names_itself_for_the_r
 def test_fields_that_make_no_sense_together_are_refused(kind, value, words):
     with pytest.raises(Refusal, match=words):
         validated(kind, value)
+
+
+@pytest.mark.parametrize(("spread", "constant"), [(1e-15, True), (1e-12, False)])
+@pytest.mark.parametrize("size", [1e-9, 1e9])
+def test_a_covariate_that_varies_only_by_rounding_is_constant_whatever_its_size(columns, size, spread, constant):
+    rows = columns | {"x": size * (1 + spread * (np.arange(120) % 2))}
+    with pytest.raises(Refusal, match="the same in every row") if constant else nullcontext():
+        assert problem_of(rows, **DEFAULTS).likelihood.width == 3

@@ -135,3 +135,17 @@ def test_the_weak_prior_widens_with_log_y_and_holds_later_shapes_more_tightly(co
     assert lines @ covariance @ lines.T == pytest.approx(np.diag([10 * spread, 5 * spread, 5, 2.5, 2.5]) ** 2, abs=1e-8)
     assert prior.log_constant == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(np.zeros(5)))
     assert prior.slopes.tolist() == [1]
+
+
+def test_a_curved_posterior_is_reached_by_adapting_and_splitting_the_proposal():
+    y, reported = stats.lomax.rvs(6, size=25, random_state=1), []
+    own = posterior_of(y, "lomax", precision=PRECISION / 100)
+    proposal, sample = own._importance_sample(np.random.default_rng(0), reported.append)
+    grid = np.stack(np.meshgrid(*[np.arange(-10, 70, 0.25)] * 2), axis=-1).reshape(-1, 2)
+    exact = special.logsumexp(log_kernel(y, "lomax", grid[np.abs(grid @ [1, -1]) < 8], PRECISION / 100)) + np.log(
+        1 / 16
+    )
+    assert sample.log_evidence == pytest.approx(exact, abs=0.03)
+    assert (len(proposal.shares) > len(own.modes.value), sample.pareto_k < 0.7) == (True, True)
+    assert 5000 <= sample.effective_size < len(sample.points) < 20_000
+    assert 0 <= reported[0] < reported[-1] < 0.3

@@ -1,5 +1,7 @@
 """The families' quantiles, their tables and their derivatives, against closed forms."""
 
+from dataclasses import replace
+
 import mpmath as mp
 import numpy as np
 import pytest
@@ -92,3 +94,15 @@ def test_normal_scores_and_log_odds_convert_both_ways_in_both_tails():
     log_odds = stats.norm.logcdf(scores) - stats.norm.logsf(scores)
     assert_allclose(normal_log_odds(scores), log_odds, rtol=1e-14)
     assert_allclose(normal_score(log_odds), scores, rtol=1e-13, atol=1e-15)
+
+
+@pytest.mark.parametrize("family", ["weibull", "lognormal", "gamma", "gompertz", "burr", "beta_lomax"])
+@pytest.mark.parametrize(("guess", "most"), [(0.0, 14), (300.0, 24)])
+def test_a_quantile_takes_a_few_steps_and_from_its_own_answer_one(family, guess, most):
+    own, calls, log_odds = FAMILIES[family], [], np.linspace(-30, 30, 41)
+    counted = replace(own, law_at=lambda *arguments: calls.append(1) or own.law_at(*arguments))
+    shapes = [np.array([0.5])] * len(own.shapes)
+    found = standard_quantile(counted, log_odds, shapes, guess)
+    first = len(calls)
+    assert standard_quantile(counted, log_odds, shapes, found + 1e-11) == pytest.approx(found, rel=1e-12)
+    assert (first <= most, len(calls) - first) == (True, 1), first

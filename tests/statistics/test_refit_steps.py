@@ -109,3 +109,11 @@ def test_a_term_that_runs_away_is_judged_by_its_likelihood_ratio(columns):
     )
     assert result.steps[1].value == pytest.approx(stats.chi2.sf(56 * np.log(y.sum() / y[2:].sum()), 1), rel=1e-4)
     assert estimates(chosen) == pytest.approx([np.log(y.sum() / 28)])
+
+
+def test_a_row_of_weight_zero_adds_nothing_even_where_its_density_is_zero(columns):
+    y = columns["y"][:10]
+    whole, rest = (problem_of({"y": v}, formula="y ~ 1", family="weibull").likelihood for v in (np.r_[1e100, y], y))
+    point, weights = np.array([[1, 2.0]]), np.arange(11.0)[None]
+    for found, expected in zip(whole.weighted(weights)(point), rest.weighted(weights[:, 1:])(point), strict=True):
+        assert found == pytest.approx(expected)

@@ -68,3 +68,11 @@ def test_a_rare_indicator_is_drawn_again_until_it_varies_or_is_refused():
     assert set(indicator(0.02)) == {0, 1}
     with pytest.raises(Refusal, match="At n = 5 the covariates keep coming out constant"):
         indicator(1e-9)
+
+
+@pytest.mark.parametrize("share", [0.07, 0.3, 0.9])
+@pytest.mark.parametrize("rows", [40, 30_000])
+def test_a_study_censors_the_share_that_was_asked_for(share, rows):
+    study = study_of([rows], 2, censoring={"share": share})
+    drawn = study._draw(study._problem(rows), np.random.default_rng(0), 30_000 // rows)
+    assert drawn.open_above.mean() == pytest.approx(share, abs=0.01)
