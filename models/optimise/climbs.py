@@ -30,6 +30,9 @@ _SCATTERED_PER_SHAPE, _SCATTERED_WORK = 30, 10_000
 """The most random starts for each free shape, and the most starts times rows: they thin out as they get dear."""
 _SCATTER_WIDTH, _WIDE_SCATTER_WIDTH = 2.5, 4.5
 """Laplace scales on the link. The first covers about the grid's range, and the second reaches past it."""
+_FAR_SHAPES = (-10, 14, -22, 22)
+"""Beyond the grid a generator acts on its baseline's far tail alone, which makes another family with its own tops.
+Only a lone free shape takes the last two."""
 _SLOPE_SCATTER = 1.5
 """In standard errors of least squares, so that scattered slopes stay plausible."""
 _PLACEMENTS = (0.5, 0, 1)
@@ -46,13 +49,17 @@ _OVERFLOWED = 700
 """A shape this far out on its link is at a limit, and any top there is rounding error."""
 
 
+def _free_shapes(family: Family) -> list[int]:
+    spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
+    return [k for k in range(len(family.shapes)) if k != spread]
+
+
 def shape_grid(family: Family, rows: int) -> Array:
     """Starting shapes on their links, as [start, shape]: a grid, and on few rows scattered points as well.
 
     The shape that governs spread is left at zero, for `with_spread` to set.
     """
-    spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
-    free = [k for k in range(len(family.shapes)) if k != spread]
+    free = _free_shapes(family)
     grid = np.array(list(product(_GRIDS[min(len(free), len(_GRIDS) - 1)], repeat=len(free))))
     scattered = min(_SCATTERED_PER_SHAPE * len(free), _SCATTERED_WORK // rows) if len(family.shapes) > 1 else 0
     widths = (_SCATTER_WIDTH, _WIDE_SCATTER_WIDTH) if rows < FEW_ROWS else (_SCATTER_WIDTH,)
@@ -61,6 +68,13 @@ def shape_grid(family: Family, rows: int) -> Array:
     shapes = np.zeros((len(points), len(family.shapes)))
     shapes[:, free] = points
     return shapes
+
+
+def far_shapes(family: Family) -> Array:
+    """[start, shape]: each free shape in turn far out, and the rest neutral."""
+    free = np.eye(len(family.shapes), dtype=bool)[_free_shapes(family)]
+    values = _FAR_SHAPES if len(free) == 1 else _FAR_SHAPES[:2]
+    return np.concatenate([np.where(free, value, NEUTRAL_SHAPE) for value in values])
 
 
 @dataclass(frozen=True)

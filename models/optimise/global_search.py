@@ -7,6 +7,7 @@ The numbers here trade time against the chance of missing the highest top, and n
 `benchmarks/convergence.py` measures that chance: run it after changing one.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from models.core.progress import Progress
 from models.likelihood.likelihood import Likelihood
 from models.numerics.newton import Stop
 from models.optimise.anchoring import RIDGE_LEVEL, anchor
-from models.optimise.climbs import FEW_ROWS, NEUTRAL_SHAPE, Climbs, Ends, shape_grid
+from models.optimise.climbs import FEW_ROWS, NEUTRAL_SHAPE, Climbs, Ends, far_shapes, shape_grid
 from models.optimise.maximum import Maximum, classify
 from models.optimise.refusals import no_convergence, unbounded_likelihood
 from models.optimise.starts import assemble, least_squares_and_units, subsample_size
@@ -55,6 +56,10 @@ _SCATTER_BELOW_ROWS = 200
 _RESERVES, _STARTS_FOR_RESERVES = 6, 20
 """Tops that a subsample merges can be distinct in all the rows. So if there are many starts, a few varied
 survivors of the first round are held back, and join again on the next stage."""
+_NEARLY_AS_HIGH = 3.4
+"""A top lower than the best by more than this is outside its 99% intervals."""
+_DISTINCT_TOPS, _MOST_OTHER_TOPS = 0.01, 4
+"""Climbs along one ridge level off within the first of each other. Each other top costs every interval a walk."""
 
 
 def global_search(likelihood: Likelihood, intercepts: Array, progress: Progress) -> Maximum:
@@ -79,6 +84,7 @@ def global_search(likelihood: Likelihood, intercepts: Array, progress: Progress)
     best: Ends | None = None
     best_height = -np.inf
     iterations = 0
+    tops: list[Ends] = []
     any_spiked = False
     previous_stage = first
     for number, (stage, this_round) in enumerate(schedule, start=1):
@@ -90,6 +96,7 @@ def global_search(likelihood: Likelihood, intercepts: Array, progress: Progress)
 
         if stage is likelihood:
             ends = climbs.run(stage, points, this_round.steps, level=this_round.level)
+            tops.append(ends)
             if ends.heights.max() > best_height:
                 best, best_height = ends, ends.heights.max()
             # On few rows, or until one climb has a top, the highest may all be on their way up spikes.
@@ -100,18 +107,21 @@ def global_search(likelihood: Likelihood, intercepts: Array, progress: Progress)
             survivors = _survivors_on_subsample(ends, this_round)
         iterations += int(ends.optima.iterations.max())
         any_spiked |= bool(ends.spiked.any())
-        if not survivors:
-            break
 
         points = ends.optima.coefficients[survivors]
-        if this_round is _EXPLORE and len(shapes) >= _STARTS_FOR_RESERVES:
-            stride = len(points) // _RESERVES + 1
-            reserves = points[::-stride]  # Evenly through the ranking, from the lowest up.
+        if this_round is _EXPLORE and len(far := far_shapes(likelihood.family)):
+            far = climbs.starts(first, far)  # They begin too low to survive the first round's few steps.
+            if len(shapes) >= _STARTS_FOR_RESERVES:
+                stride = len(points) // _RESERVES + 1
+                reserves = np.concatenate([points[::-stride], far])  # Evenly through the ranking, from the lowest up.
+            points = np.concatenate([points, far])
+        if not len(points):
+            break
         progress(number / len(schedule))
 
     if best is None:
         raise unbounded_likelihood(likelihood.family) if any_spiked else no_convergence(likelihood.family)
-    return _highest(best, units, iterations)
+    return replace(_highest(best, units, iterations), others=_other_tops(tops, best_height))
 
 
 def _stages(likelihood: Likelihood, starts: int) -> list[Likelihood]:
@@ -135,6 +145,17 @@ def _survivors_on_all_rows(ends: Ends, this_round: Round, best_height: float, *,
         return []
     most = len(ends.plain) if keep_all else this_round.survivors
     return ends.leaders(ends.optima.stop == Stop.EXHAUSTED, most, best_height - this_round.margin)
+
+
+def _other_tops(rounds: list[Ends], best_height: float) -> Array:
+    """[top, coefficient], highest first."""
+    heights, points = np.concatenate([each.heights for each in rounds]), np.concatenate([each.plain for each in rounds])
+    kept, last = [], best_height
+    for member in np.argsort(-heights).tolist():
+        if best_height - _NEARLY_AS_HIGH < heights[member] < last - _DISTINCT_TOPS:
+            kept.append(member)
+            last = heights[member]
+    return points[kept[:_MOST_OTHER_TOPS]]
 
 
 def _highest(ends: Ends, units: Array, iterations: int) -> Maximum:

@@ -1,6 +1,6 @@
 """A maximum, and whether it is an ordinary one or lies at a limit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Maximum:
     """The same in the directions that are not. It has no columns if the fit converged."""
     units: Array
     iterations: int
+    others: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """[point, coefficient]: where other climbs ended, nearly as high. An interval must allow for them."""
 
     @property
     def converged(self) -> bool:

@@ -174,6 +174,20 @@ def test_a_top_far_out_at_a_limit_is_found_and_called_a_boundary(family, censore
     assert (convergence.succeeded(line), line["outcome"]) == (True, "boundary")
 
 
+@pytest.mark.parametrize(
+    ("family", "n", "wrong", "best"),
+    [
+        ("kumaraswamy_birnbaum_saunders", 3000, True, -41724.623),
+        ("maxwell_inverse_gaussian", 300, True, -4085.329),
+        ("kumaraswamy_generalized_gamma", 3000, False, -44695.072),
+    ],
+)
+def test_a_top_beyond_the_grid_of_starts_is_found(family, n, wrong, best):
+    """`best` is the slow search's, from `python -m benchmarks.convergence --seed 5 --match FAMILY`."""
+    problem = convergence.Case(family, n, censored=True, wrong=wrong, seed=5).problem()
+    assert find_maximum(problem.likelihood, problem.intercepts).value + problem.likelihood.jacobian[0] > best - 0.02
+
+
 @pytest.mark.parametrize("family", ["burr", "maxwell_weibull"])
 def test_a_refit_agrees_with_its_fit_that_a_very_flat_top_is_a_boundary(family):
     problem = convergence.Case(family, 30, censored=False, wrong=True, seed=3).problem()

@@ -20,10 +20,10 @@ from tests.statistics.entry_points import fit_of
 TOP, LEVEL, STUCK, RISING = Stop
 
 
-def ends_of(*climbs):
+def ends_of(*climbs, width=2):
     """Each is a log-likelihood, how the climb stopped, and whether it is on a spike."""
     value, stop, spiked = map(np.array, zip(*climbs, strict=True))
-    points = np.zeros((len(climbs), 2))
+    points = np.zeros((len(climbs), width))
     return Ends(Optima(points, value * 1.0, None, stop, np.ones(len(climbs))), points, None, spiked > 0)
 
 
@@ -103,7 +103,7 @@ def test_a_search_through_subsamples_ends_at_scipys_maximum_of_all_the_rows(roun
     assert reported == pytest.approx(np.arange(1, len(rounds)) / 5)
 
 
-def test_a_new_stage_takes_the_survivors_a_few_reserves_and_one_fresh_start(rounds):
+def test_a_new_stage_takes_the_survivors_a_few_reserves_the_far_starts_and_one_fresh_start(rounds):
     y = stats.weibull_min.rvs(1.5, size=2100, random_state=0)
     problem = problem_of({"y": y}, formula="y ~ 1", family="kumaraswamy_weibull")
     find_maximum(problem.likelihood, problem.intercepts)
@@ -114,10 +114,11 @@ def test_a_new_stage_takes_the_survivors_a_few_reserves_and_one_fresh_start(roun
 
     reserves, survivors = places(narrowed.points), places(narrowed.ends.optima.coefficients)
     assert (explored.rows, narrowed.rows, grown.rows) == (1000, 1000, 2100)
-    assert reserves[-1] < len(narrowed.points) / 3
-    assert len(narrowed.points) - 1 in reserves
+    ranked, far = np.split(reserves, [-4])
+    assert far.tolist() == list(range(len(narrowed.points) - 4, len(narrowed.points)))
+    assert (ranked[0], ranked[-1] < len(narrowed.points) / 3) == (len(narrowed.points) - 5, True)
     assert survivors[0] == narrowed.ends.optima.value.argmax()
-    assert len(grown.points) - len(_survivors_on_subsample(narrowed.ends, search._NARROW)) - 1 in range(3, 7)
+    assert len(grown.points) - len(_survivors_on_subsample(narrowed.ends, search._NARROW)) - 5 in range(3, 7)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +126,8 @@ def test_a_new_stage_takes_the_survivors_a_few_reserves_and_one_fresh_start(roun
 )
 @pytest.mark.parametrize(("spiked", "code"), [(False, "no_convergence"), (True, "unbounded_likelihood")])
 def test_a_search_with_no_top_is_refused_with_its_cause(monkeypatch, columns, family, advice, spiked, code):
-    monkeypatch.setattr(Climbs, "run", lambda *_, **__: ends_of((-5, STUCK, 0), (-4, STUCK, spiked)))
+    climbs = (-5, STUCK, 0), (-4, STUCK, spiked)
+    monkeypatch.setattr(Climbs, "run", lambda _, rows, *__, **___: ends_of(*climbs, width=rows.width))
     with pytest.raises(Refusal, match=f"simpler family such as {advice}") as caught:
         fit_of(columns, family=family)
     assert caught.value.code == code
