@@ -10,13 +10,15 @@ from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Mask, Rows, b
 from models.distributions.family import Family
 from models.likelihood.observations import Observations
 from models.numerics.design import Design
-from models.numerics.jets import Jet, constants, piecewise, variables
+from models.numerics.jets import Jet, constants, piecewise, variables, where
 from models.numerics.newton import Evaluation
 from models.numerics.predictor import LinearPredictors
 from models.numerics.special import log1mexp
 
 _FEW_MEMBERS = 8
 """Up to this many, a long table is shared among threads. More make better use of rows that are in the cache."""
+_NO_TAIL = 45
+"""In log odds: what lies beyond is lost in rounding."""
 
 
 def log_probability(family: Family, lower: Array, upper: Array, predictors: Sequence[Jet]) -> Jet:
@@ -25,7 +27,17 @@ def log_probability(family: Family, lower: Array, upper: Array, predictors: Sequ
     def between(lower: Jet, upper: Jet, *predictors: Jet) -> Jet:
         # F(b) - F(a) = F(b) S(a) (1 - odds(a) / odds(b)), which cancels in neither tail.
         low, high = family.law(lower, predictors), family.law(upper, predictors)
-        return high.log_cdf + low.log_survival + log1mexp(low.log_odds.at - high.log_odds.at)
+        start, end = low.log_odds.at, high.log_odds.at
+        # An end so far out that its odds have overflowed is an open one.
+        return where(
+            ~(end.value < np.maximum(start.value, 0) + _NO_TAIL),
+            lambda: low.log_survival,
+            lambda: where(
+                ~(start.value > np.minimum(end.value, 0) - _NO_TAIL),
+                lambda: high.log_cdf,
+                lambda: high.log_cdf + low.log_survival + log1mexp(start - end),
+            ),
+        )
 
     exact, has_lower, has_upper = lower == upper, lower > -np.inf, upper < np.inf
     cases: list[tuple[Mask, Callable[..., Jet]]] = [
@@ -78,10 +90,14 @@ class Likelihood(LinearPredictors):
         found[self.scale_span] = False
         return found
 
-    @property
+    @cached_property
     def size(self) -> float:
-        """The rows, or their total weight if that is more. It sets the solver's tolerances."""
-        return max(self.observations.total, len(self))
+        """About how many rows the information amounts to. A crowd of survivors adds next to nothing."""
+        observations = self.observations
+        if observations.weights is None or observations.upper is None:
+            return max(observations.total, len(self))
+        crowd = max(observations.weights[0] @ side[0] for side in (observations.open_above, observations.open_below))
+        return float(max(observations.total - crowd, len(self)))
 
     @cached_property
     def jacobian(self) -> Array:
@@ -94,9 +110,8 @@ class Likelihood(LinearPredictors):
     def take(self, rows: Rows) -> "Likelihood":
         if isinstance(rows, slice) and len(range(len(self))[rows]) == len(self):
             return self
-        designs = tuple(design.take(rows) for design in self.designs)
-        offsets = tuple(None if offset is None else offset[rows] for offset in self.offsets)
-        return Likelihood(designs, offsets, self.family, self.observations.take(rows))
+        some = self.some(rows)
+        return Likelihood(some.designs, some.offsets, self.family, self.observations.take(rows))
 
     def given(self, observations: Observations) -> "Likelihood":
         return replace(self, observations=observations)

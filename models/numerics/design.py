@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from models.core.arrays import Array, Integers, Rows
+from models.core.arrays import Array, Integers, Rows, blocks
 
 _RUN, _STACK = 1024, 8
 """The rows in one short product, and the products in one call: together, a block that stays in the cache."""
@@ -148,6 +148,42 @@ class Design:
         total = np.zeros((len(weights), self.width, self.width))
         self.add_cross(self, weights, total)
         return total
+
+    def paired(self, coefficients: Array) -> Array:
+        """From [coefficient, row], each row times its own coefficients."""
+        total: Array = np.einsum("cr,cr->r", coefficients[self.dense_at], self.dense)
+        for group in self.groups:
+            padded = np.vstack([coefficients[group.at] * group.units[:, None], 0 * total])
+            total += group.weighted(np.take_along_axis(padded, group.codes[None], axis=0)[0])
+        return total
+
+    def rough_leverages(self, weights: Array) -> Array:
+        """Each row's leverage, as if the dense columns were orthogonal and the coded ones had no others beside them."""
+        squares = self.dense**2
+        total = (1 / np.maximum(squares @ weights, 1e-300)) @ squares * weights
+        for group in self.groups:
+            own = group.weighted(group.weighted(weights))
+            total += own / np.maximum(np.bincount(group.codes, own), 1e-300)[group.codes]
+        return np.asarray(total)
+
+    def fewest_rows(self, weights: Array | None, squares: Array | None) -> float:
+        """The fewest rows that any column, or any reference level, in effect rests on (Kish's count).
+
+        `squares` are the weights' own, or the weights again if they are frequencies. None stands for ones.
+        """
+        seconds, fourths = np.zeros((2, len(self.dense)))
+        for rows in blocks(self.dense.shape[1]):
+            own = self.dense[:, rows] ** 2
+            seconds += own.sum(axis=1) if weights is None else own @ weights[rows]
+            fourths += np.vecdot(own if squares is None else own * squares[rows], own)
+        counts = [seconds**2 / fourths]
+        for group in self.groups:
+            own = group.weighted(group.weighted(np.ones(len(group.codes))))
+            second, fourth = own if weights is None else own * weights, own**2 if squares is None else own**2 * squares
+            counts.append(
+                (np.bincount(group.codes, second) ** 2 / np.bincount(group.codes, fourth))[np.bincount(group.codes) > 0]
+            )
+        return float(np.nan_to_num(np.concatenate(counts)).min(initial=np.inf))
 
     def matrix(self) -> Array:
         """The design in full, as [column, row]."""

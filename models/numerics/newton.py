@@ -28,6 +28,8 @@ _SHARE_OF_LEVEL = 1e-4
 """A damped step that promises less than this share of `level` ends a climb without waiting out the patience."""
 _SHORT_STEP = 0.03
 """Over √n. One row in n moves the coefficients by 1 / √n as it runs away, which must not pass for convergence."""
+_LONG_STEP = 0.3
+"""In units. Towards a limit Newton's steps stay about 1 long, however little they gain."""
 _STEP_SLACK = 100
 """A last step is about √precision long. This many times that is allowed, for weakly curved directions."""
 _DAMPING_STEPS = 3
@@ -93,12 +95,14 @@ def maximise(
     max_iterations: int = 100,
     precision: float = 1e-10,
     level: float = 1e-6,
+    slight: float = 0,
 ) -> Optima:
     """Climb from `start`, which is [member, coefficient]. `units` are the coefficients' natural sizes.
 
     The last Newton step, whose gain for each row is below `precision`, is taken unevaluated: the
     coefficients are then right to about `precision`, and the information to about its square root.
-    A climb has levelled once a dozen steps have gained less than `level` together.
+    A climb has levelled once a dozen steps have gained less than `level` together, or once a long step
+    promises less than `slight`.
     """
     count = len(start)
     point = start / units
@@ -125,6 +129,7 @@ def maximise(
         converged = is_newton & (gain < least_gain) & (length < least_step)
         slow = value - earlier[iteration % _PATIENCE, active] < level
         earlier[iteration % _PATIENCE, active] = value
+        slow |= (gain < slight) & (length > _LONG_STEP)
         ended = converged | slow | (~is_newton & (gain < noise + _SHARE_OF_LEVEL * level))
         if ended.any():
             point[active[converged]] += step[converged]

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from models.core.arrays import Array
+from models.core.arrays import Array, Rows
 from models.core.lazy import lazy
 from models.numerics.design import Design
 
@@ -31,6 +31,19 @@ class LinearPredictors:
     def width(self) -> int:
         return int(self.spans[-1].stop)
 
+    @property
+    def count(self) -> int:
+        """Of rows."""
+        return int(self.designs[0].dense.shape[1])
+
+    def some(self, rows: Rows) -> "LinearPredictors":
+        offsets = tuple(None if offset is None else offset[rows] for offset in self.offsets)
+        return LinearPredictors(tuple(design.take(rows) for design in self.designs), offsets)
+
+    def paired(self, columns: Array) -> list[Array]:
+        """From [coefficient, row], each parameter's design times each row's own coefficients, with no offset."""
+        return [design.paired(columns[span]) for design, span in zip(self.designs, self.spans, strict=True)]
+
     def predictors(self, coefficients: Array) -> list[Array]:
         """From [member, coefficient], each parameter's [member, row]. A constant one has a single row."""
         products = [d.times(coefficients[:, span]) for d, span in zip(self.designs, self.spans, strict=True)]
@@ -42,7 +55,7 @@ class LinearPredictors:
 
     def along(self, slopes: dict[int, Array], directions: Array) -> Array:
         """The same along the columns of `directions`, with no full design made: [direction, row]."""
-        total = np.zeros((directions.shape[1], self.designs[0].dense.shape[1]))
+        total = np.zeros((directions.shape[1], self.count))
         for i, slope in slopes.items():
             total += self.designs[i].times(directions[self.spans[i]].T) * slope
         return total

@@ -19,6 +19,9 @@ _PLAIN_STEPS = 25
 """A refit starts near its maximum, so one that needs more is probably on a ridge."""
 _ANCHORED_STEPS = 150
 """Ridges are slow, and only the members that need these steps pay for them."""
+_APPROACH_STEPS = 16
+_SLIGHT = 5e-4
+"""In log-likelihood. It moves the root of a likelihood ratio of 4 by less than a thousandth."""
 
 
 def batches(count: int, likelihood: Likelihood) -> Iterator[slice]:
@@ -90,10 +93,7 @@ class Refitter:
         found, converged = plain.coefficients, plain.converged
         factors = {}
         if len(rest := np.flatnonzero(~converged)):
-            likelihood, spread = self.likelihood, float(self.units[0])
-            anchored = Anchored(
-                likelihood, self.intercepts, anchor(likelihood.observations), spread, len(rest), _Some(objective, rest)
-            )
+            anchored = self._anchored(objective, rest)
             # A start that overflows is no start.
             origins = np.where(np.isfinite(plain.value[rest])[:, None], starts[rest], self.centre)
             optima = maximise(
@@ -106,6 +106,38 @@ class Refitter:
                 converged[rest[own]] = top.converged
                 factors[int(rest[own])] = jacobians[own] @ top.covariance_factor, jacobians[own] @ top.runaway
         return Refits(found, converged, plain.information, factors)
+
+    def approach(self, objective: Objective, starts: Array) -> tuple[Array, Integers]:
+        """A quicker `climb` for where the height matters, and not how far a limit is followed.
+
+        The points [member, coefficient], NaN where there is none, and each one's `Stop`.
+        """
+        steps = _APPROACH_STEPS if self.likelihood.family.one_peak else _APPROACH_STEPS // 4
+        plain = maximise(objective, starts, self.units, max_iterations=steps, precision=1e-6, slight=_SLIGHT)
+        found, stops = plain.coefficients, plain.stop
+        if len(rest := np.flatnonzero(~plain.converged)):
+            origins = np.where(np.isfinite(plain.value[rest])[:, None], found[rest], self.centre)
+            anchored = self._anchored(objective, rest)
+            optima = maximise(
+                anchored,
+                anchored.anchored(origins),
+                self.units,
+                max_iterations=3 * _APPROACH_STEPS,
+                precision=1e-6,
+                level=10 * _SLIGHT,
+                slight=_SLIGHT,
+            )
+            points = anchored.plain(optima.coefficients, np.arange(len(rest)))[0]
+            found[rest], stops[rest] = (
+                np.where(np.isfinite(optima.value)[:, None], points, np.nan),
+                optima.stop,
+            )
+        return found, stops
+
+    def _anchored(self, objective: Objective, members: Integers) -> Anchored:
+        likelihood, spread = self.likelihood, float(self.units[0])
+        some = _Some(objective, members)
+        return Anchored(likelihood, self.intercepts, anchor(likelihood.observations), spread, len(members), some)
 
     def refit(self, likelihood: Likelihood) -> Refits:
         """Each member of a batch of responses or weights, from the known fit."""

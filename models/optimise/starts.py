@@ -19,6 +19,8 @@ _ROWS_PER_COEFFICIENT = 25
 """The fewest in a subsample, so that a wide model is not overfitted there."""
 _JITTER = 1e-14
 """Keeps least squares solvable on a subsample that lacks a rare level."""
+_TAIL_SPREAD = 1.5
+"""About how many spreads the rows in an exponential tail lie from its start, as a root mean square."""
 _ROUNDING = 1e-10
 """A residual spread below this share of the coefficients is rounding error: the fit is exact."""
 _SCORES = ndtri((np.arange(32) + 0.5) / 32)
@@ -59,7 +61,11 @@ def least_squares(likelihood: Likelihood) -> LeastSquares:
     gram = design.gram(case_weights) + _JITTER * np.eye(design.width)
     coefficients = np.linalg.solve(gram, design.sums(case_weights * logs)[..., None])[..., 0]
     residuals = (logs - design.times(coefficients)) * (case_weights > 0)
-    return LeastSquares(coefficients, residuals, np.sqrt(np.vecdot(case_weights * residuals, residuals)))
+    variance = np.vecdot(case_weights * residuals, residuals)
+    if observations.upper is not None:  # Survivors that share one limit hide the spread of the few that failed.
+        closed = case_weights * observations.closed
+        variance = np.fmax(variance, np.vecdot(closed * residuals, residuals) / closed.sum(axis=1) / _TAIL_SPREAD**2)
+    return LeastSquares(coefficients, residuals, np.sqrt(variance))
 
 
 def assemble(likelihood: Likelihood, intercepts: Array, regression: LeastSquares, shift: Array, shapes: Array) -> Array:
