@@ -1,7 +1,7 @@
 """Tables as the statistics sees them: numbers with NaN for missing, or coded categories."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from math import isfinite
 
@@ -41,6 +41,8 @@ class Table:
     """Each row's 1-based position in its dataset."""
     names: tuple[str, ...]
     """Every column of the dataset, of which `columns` may hold only those in use."""
+    dates: Mapping[str, Array] = field(default_factory=dict)
+    """Its columns of dates, in days, whether in use or not. One may show that the rows are a series."""
 
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> "Table":
@@ -59,7 +61,7 @@ class Table:
 
     def take(self, rows: Rows) -> "Table":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Table(columns, self.rows[rows], self.names)
+        return Table(columns, self.rows[rows], self.names, {name: days[rows] for name, days in self.dates.items()})
 
     def with_column(self, name: str, column: Column) -> "Table":
         return replace(self, columns={**self.columns, name: column})

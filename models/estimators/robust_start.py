@@ -124,17 +124,15 @@ def _trimmed_residuals(likelihood: Likelihood, ordinary: Mask) -> Array:
     """[1, row], of least trimmed squares on log y, by the concentration steps of Rousseeuw and Van Driessen (2006)."""
     design, count = likelihood.scale_design, len(likelihood)
     # From least squares on the ordinary rows, so that a level with no row in a subset keeps its value.
-    base = least_squares(likelihood.weighted(likelihood.observations.case_weights * (ordinary + 1e-12)))
-    residuals = np.where(np.isnan(likelihood.observations.typical), np.nan, base.residuals)
-    known = np.nan_to_num(residuals)
+    residuals = least_squares(likelihood.weighted(likelihood.observations.case_weights * (ordinary + 1e-12))).residuals
     starts = _SUBSETS if design.width <= _WIDEST_FOR_SUBSETS else 0
     subsets = np.random.default_rng(0).random((starts, count)) < (design.width + _SPARE_ROWS) / count
     chosen = np.concatenate([ordinary[None], subsets & ordinary])
     kept = min(max(int(_KEPT_SHARE * count), design.width + 1), count)
     for step in range(1, _CONCENTRATION_STEPS + 1):
         gram = design.gram(chosen * 1.0) + 1e-9 * np.eye(design.width)
-        moved = residuals - design.times(np.linalg.solve(gram, design.sums(chosen * known)[..., None])[..., 0])
-        squares = np.nan_to_num(moved * moved, nan=np.inf)
+        moved = residuals - design.times(np.linalg.solve(gram, design.sums(chosen * residuals)[..., None])[..., 0])
+        squares = moved * moved
         chosen = squares <= np.partition(squares, kept - 1)[:, kept - 1, None]
         if step == _STEPS_FOR_ALL:
             chosen = chosen[[np.where(chosen, squares, 0).sum(axis=1).argmin()]]

@@ -32,6 +32,11 @@ class Variable:
     width: int = 1
     """For a numeric variable, its number of columns."""
 
+    @property
+    def has_range(self) -> bool:
+        """Whether it is a spline, which knows where it was fitted."""
+        return isinstance(self.expression, Call) and "range" in self.expression.learned
+
     def names(self, all_levels: bool) -> list[str]:
         text = label(self.expression)
         if self.levels:

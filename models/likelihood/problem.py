@@ -15,7 +15,6 @@ from models.core.specification import (
     IntervalCensoring,
     Limits,
     OneSidedCensoring,
-    SerialCovariance,
 )
 from models.core.table import Categorical, Table, as_categorical
 from models.distributions.family import Family
@@ -24,6 +23,7 @@ from models.formula.syntax import Name, label
 from models.likelihood.formulas import Formulas
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations, read_observations
+from models.likelihood.series import Series, series_of
 from models.numerics.whitening import Whitened, whiten
 
 
@@ -92,11 +92,21 @@ class Problem:
         return np.unique(column.codes, return_inverse=True)[1]
 
     @cached_property
+    def series(self) -> Series | None:
+        return series_of(self.spec, self.table, self.frequencies)
+
+    @property
+    def allows_for_series(self) -> bool:
+        """Whether the fit's intervals take its rows for a series: by request, or because they evidently are one."""
+        spec = self.spec
+        is_default = spec.estimator.allows_for_dependence and spec.intervals != "normal"
+        return spec.covariance_type == "hac" or (is_default and self.series is not None)
+
+    @cached_property
     def time_order(self) -> Integers:
-        covariance = self.spec.covariance
-        if isinstance(covariance, SerialCovariance) and covariance.time is not None:
-            return np.argsort(self.table.numbers(covariance.time), kind="stable")
-        return np.arange(len(self.table))
+        if self.series is None or self.series.column is None:
+            return np.arange(len(self.table))
+        return np.extract(np.diff(self.series.rows, prepend=-1), self.series.rows)
 
 
 @quietly()
@@ -108,7 +118,8 @@ def prepare(
     spec = formulas.spec
     if not len(used):
         raise too_few_rows(0, 1, n_dropped)
-    observations = read_observations(spec, formulas.response, divisor(formulas, used), used)
+    used, observations, more_notes = informative_rows(formulas, used)
+    notes += more_notes
     _require_a_bound(observations, spec, used)
     if plans is None:
         frequencies = used.numbers(spec.weights.column) if spec.weights and spec.weights.kind == "frequency" else None
@@ -125,6 +136,22 @@ def prepare(
     transform, intercepts = _side_by_side(whitened, likelihood)
     notes += _coded_integers(plans, used)
     return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, intercepts, n_dropped, notes)
+
+
+def informative_rows(formulas: Formulas, table: Table) -> tuple[Table, Observations, list[Note]]:
+    """The table and its observations, without the rows that could have had any response, and a note on those."""
+    observations = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
+    if observations.upper is None:
+        return table, observations, []
+    floor, ceiling = (-np.inf, np.inf) if observations.floor is None else (observations.floor, observations.ceiling)
+    is_empty = ((observations.lower == floor) & (observations.upper == ceiling))[0]
+    if not is_empty.any():
+        return table, observations, []
+    if is_empty.all():
+        raise Refusal("all_censored", "Every row is censored where it began, so the data say nothing.")
+    message = "These rows are censored at 0, or at their entry. They say nothing, and are not counted."
+    kept, observations, _ = informative_rows(formulas, table.take(np.flatnonzero(~is_empty)))
+    return kept, observations, row_notes("no_information", message, table.rows[is_empty])
 
 
 def _require_a_bound(observations: Observations, spec: FitSpec, table: Table) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.special import log_expit, logit
+from scipy.special import log_expit, logit, ndtr
 
 from models.core.arrays import Array, Integers, Mask
 from models.distributions.family import Family
@@ -192,3 +192,11 @@ class _OwnScale:
             self.family, self.observations.map(own), self.family.arranged(log_scale, constants(map(own, self.shapes)))
         )
         return Evaluation(row.value[0], row.first[0].T, -row.second[0, 0].T[..., None])
+
+
+def expected_quantile_residuals(likelihood: Likelihood, coefficients: Array) -> Array:
+    """For each row. A censored one takes its mean, since a draw would dilute a correlation."""
+    residuals = Residuals.of(likelihood, coefficients[None], np.random.default_rng(0))
+    low, high = (np.clip(normal_score(end[0]), -8, 8) for end in residuals.ends)
+    mean = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / (np.sqrt(2 * np.pi) * (ndtr(high) - ndtr(low)))
+    return np.where(high - low > 1e-4, np.clip(np.nan_to_num(mean), low, high), low)

@@ -48,7 +48,7 @@ def with_third_row(options, **values):
         (TRUNCATED | INTERVAL, {"floor": 2.9}, {"floor": 4}, "limits in row 3"),
         (TRUNCATED | INTERVAL, {"ceiling": 2.1}, {"ceiling": 2}, "limits in row 3"),
         (TRUNCATED | INTERVAL, {"ceiling": 2.1}, {"ceiling": 1.5}, "limits in row 3"),
-        (TRUNCATED | INTERVAL, {"floor": 2.4, "ceiling": 2.6}, {"floor": 2.6, "ceiling": 2.4}, "limits in row 3"),
+        (TRUNCATED | INTERVAL, {"floor": 2.4, "ceiling": 3.6}, {"floor": 2.6, "ceiling": 2.4}, "limits in row 3"),
         ({"weights": FREQUENCY}, {"count": 1e12}, {"count": 1e12 + 1}, "in row 3. Frequencies are whole"),
         ({"weights": FREQUENCY}, {"count": 2}, {"count": 1.5}, "is 1.5 in row 3. Frequencies are whole"),
         ({"weights": FREQUENCY}, {"count": 0}, {"count": -1}, "is -1 in row 3"),
@@ -64,10 +64,13 @@ def test_a_row_is_refused_by_its_number_just_past_what_is_sound(options, sound, 
 
 
 def test_an_interval_is_cut_at_its_truncation_limits_and_divided_with_them():
-    own = with_third_row(TRUNCATED | INTERVAL | {"formula": "y / per ~ 1"}, y=0.5, high=np.nan, per=4)
+    own = with_third_row(TRUNCATED | INTERVAL | {"formula": "y / per ~ 1"}, y=0.5, high=8, per=4)
     rows = own.likelihood.observations
     ends = np.exp([part[0, 1:3] for part in (rows.lower, rows.upper, rows.floor, rows.ceiling)])
-    assert ends == pytest.approx(np.array([[2, 0.25], [3, 2.25], [1, 0.25], [9, 2.25]]))
+    assert ends == pytest.approx(np.array([[2, 0.25], [3, 2], [1, 0.25], [9, 2.25]]))
+    assert np.exp(
+        with_third_row(TRUNCATED | INTERVAL, high=np.nan).likelihood.observations.upper[0, 2]
+    ) == pytest.approx(9)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

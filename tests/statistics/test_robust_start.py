@@ -72,19 +72,6 @@ def test_trimmed_squares_is_least_squares_on_its_own_nearest_rows_and_ignores_a_
     assert found == pytest.approx(logs - design(x) @ least_squares(design(x[nearest]), logs[nearest])[0], abs=1e-7)
 
 
-def test_a_row_of_which_nothing_is_known_has_no_trimmed_residual():
-    x, logs = line_with_noise(40)
-    columns = {"x": x, "low": np.r_[0, np.exp(logs[1:])], "high": np.r_[np.nan, np.exp(logs[1:])]}
-    problem = problem_of(
-        columns, formula="low ~ x", family="lognormal", censoring={"type": "interval", "upper": "high"}
-    )
-    (found,) = _trimmed_residuals(problem.likelihood, np.ones(40, dtype=bool))
-    assert np.isnan(found).tolist() == [True] + [False] * 39
-    nearest = np.argsort(np.abs(found))[:28]
-    expected = logs - design(x) @ least_squares(design(x[nearest]), logs[nearest])[0]
-    assert found[1:] == pytest.approx(expected[1:], abs=1e-7)
-
-
 @pytest.mark.parametrize("sigma", [0.02, 3])
 @pytest.mark.parametrize("shift", [0, 5.5, -5.5, 30])
 def test_the_start_is_the_fit_to_the_rows_within_reach_of_it_and_a_cluster_of_errors_is_not(sigma, shift):

@@ -30,7 +30,7 @@ def test_least_squares_takes_weights_offsets_and_the_middles_of_intervals_and_sk
     line, squares, _ = oracles.least_squares(x * root[:, None], logs * root)
     found = least_squares(problem.likelihood)
     assert problem.transform[:2, :2] @ found.coefficients[0] == pytest.approx(line)
-    assert found.residuals[0] == pytest.approx(np.r_[0, logs - x @ line])
+    assert found.residuals[0] == pytest.approx(logs - x @ line)
     assert found.spread == pytest.approx([np.sqrt(squares / (root @ root))])
 
 
