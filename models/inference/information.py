@@ -1,0 +1,113 @@
+"""How much the rows say about a fit, and a few rows that stand for them all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models.core.arrays import Array, Integers, spaced_rows
+from models.distributions.quantiles import normal_log_odds, standard_quantile
+from models.likelihood.likelihood import Likelihood
+from models.likelihood.problem import Problem
+from models.numerics.jets import constants
+from models.numerics.newton import Evaluation, Penalised
+from models.optimise.maximum import Maximum
+
+PLENTY_OF_ROWS = 150
+"""With this many events behind an estimate, its skew moves a tail of 2.5% by less than 0.7 points."""
+NEGLIGIBLE_SHIFT = 0.2
+"""Fitting p coefficients shifts a parameter's level by about (p + 2) / 2 of its squared standard error. Where
+p + 2 times that error is below this, the shift is under 0.1 errors."""
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COEFFICIENT = 1500, 20
+"""A sample's rows. They give the likelihood's third derivatives, which are a small correction, within a few percent."""
+_SHAPES_ROWS = 64
+"""Enough to find a typical row's shapes."""
+
+
+def fitted_units(likelihood: Likelihood, coefficients: Array) -> Array:
+    """For each parameter, a change that matters: the spread of log y under the fit for the scale, and 1 for a shape."""
+    family, some = likelihood.family, likelihood.take(spaced_rows(len(likelihood), _SHAPES_ROWS))
+    shapes = family.relative_shapes(constants(some.predictors(coefficients[None])))
+    low, high = standard_quantile(
+        family, normal_log_odds(np.array([-1.0, 1.0])), [np.array(np.median(s.value)) for s in shapes]
+    )
+    return np.array(family.arranged(float(np.nan_to_num((high - low) / 2, nan=1)), [1.0] * len(shapes)))
+
+
+def level_forms(likelihood: Likelihood) -> Array:
+    """[parameter, coefficient]: the forms that give the mean of each parameter's predictor over the rows."""
+    weights, forms = likelihood.observations.case_weights[:1], np.zeros((len(likelihood.designs), likelihood.width))
+    for form, design, span in zip(forms, likelihood.designs, likelihood.spans, strict=True):
+        form[span] = design.sums(weights)[0] / weights.sum()
+    return forms
+
+
+def is_plentiful(problem: Problem, top: Maximum) -> bool:
+    """A quick test that Wald's intervals need no correction. It may miss a fit where they do not."""
+    likelihood, observations = problem.likelihood, problem.likelihood.observations
+    if not top.converged or len(top.others) or problem.n < PLENTY_OF_ROWS:
+        return False
+    errors = np.linalg.norm(problem.intercepts @ top.covariance_factor, axis=1) / np.vecdot(
+        problem.intercepts, problem.intercepts
+    )
+    if not (likelihood.width + 2) * (errors / fitted_units(likelihood, top.coefficients)).max() < NEGLIGIBLE_SHIFT:
+        return False
+    events = observations.weights if observations.upper is None else observations.case_weights * observations.closed
+    weights = None if events is None else events[0]
+    squares = weights if weights is None or problem.has_frequencies else weights**2
+    return all(design.fewest_rows(weights, squares) >= PLENTY_OF_ROWS for design in likelihood.designs)
+
+
+def sparsities(likelihood: Likelihood, coefficients: Array, axes: Array) -> Array:
+    """For each column of `axes`, a step of one standard error: one over the number of events that it rests on.
+
+    It is the squared move of a row's predictors, in their units, averaged over the rows as they are moved.
+    """
+    squares, fourths = np.zeros((2, axes.shape[1]))
+    weights, units = likelihood.observations.case_weights[0], fitted_units(likelihood, coefficients)
+    for design, span, unit in zip(likelihood.designs, likelihood.spans, units, strict=True):
+        moves = np.broadcast_to((design.times(axes[span].T) / unit) ** 2, (axes.shape[1], len(likelihood)))
+        squares, fourths = squares + moves @ weights, fourths + moves**2 @ weights
+    return np.asarray(fourths / squares)
+
+
+def weighted_sample(likelihood: Likelihood, coefficients: Array) -> Likelihood:
+    """Rows taken in proportion to their leverage, with weights that undo it. A rare level or event is taken whole."""
+    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COEFFICIENT * likelihood.width)
+    if len(likelihood) <= 2 * wanted:
+        return likelihood
+    rows, weights = likelihood.rows(coefficients[None]), likelihood.observations.case_weights[0]
+    leverages = np.sum(
+        [
+            design.rough_leverages(weights * (rows.first[k][0] ** 2 + np.abs(rows.second[k, k][0])))
+            for k, design in enumerate(likelihood.designs)
+        ],
+        axis=0,
+    )
+    chances = np.minimum(wanted * (leverages / leverages.sum() + 0.5 / len(likelihood)), 1)
+    # Systematic sampling, in an order that no period of the table can share.
+    order = np.random.default_rng(0).permutation(len(likelihood))
+    taken = np.sort(order[np.diff(np.floor(np.cumsum(chances[order]) + 0.5), prepend=0) > 0])
+    return likelihood.take(taken).weighted((weights / chances)[None, taken])
+
+
+@dataclass(frozen=True)
+class Matched:
+    """A sample's likelihood, plus the quadratic that gives it the slope and curvature of all the rows at a fit."""
+
+    sample: Likelihood
+    centre: Array
+    slope: Array
+    curvature: Array
+
+    @classmethod
+    def of(cls, sample: Likelihood, centre: Array, whole: Evaluation) -> "Matched":
+        own = sample(centre[None])
+        return cls(sample, centre, whole.gradient[0] - own.gradient[0], whole.information[0] - own.information[0])
+
+    @property
+    def size(self) -> float:
+        return self.sample.size
+
+    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
+        value, gradient, information = Penalised(self.sample, self.centre, self.curvature)(coefficients, members)
+        return Evaluation(value + (coefficients - self.centre) @ self.slope, gradient + self.slope, information)
