@@ -1,0 +1,228 @@
+"""Fits with an estimand held, and walks along them to where the signed root of the likelihood ratio meets a goal.
+
+A score here is minus the signed root, so that it rises with the estimand. Everything is a batch: of estimands,
+of goals, and of the members of the likelihood's observations.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from models.core.arrays import Array, Integers, Mask
+from models.inference.estimands import Differentiable
+from models.inference.skovgaard import solved
+from models.numerics.newton import Evaluation, Objective, Stop
+from models.optimise.refits import Refitter, batches
+
+_STIFFNESS = 6.0
+"""A spring over the likelihood's own curvature. A stiffer one lands nearer its aim, but on a curved estimand it
+makes a narrow valley, where Newton's method crawls."""
+_PINNED = 1e4
+"""The same where the aim must be met."""
+_SINGULAR_ROOT = 0.1
+"""Nearer the maximum r* is 0 / 0, so its correction is carried over from the last point."""
+_NEAREST_AIM = 0.5
+"""In scores. A walk's first point is at least this far out, where there is a correction to carry."""
+_TOLERANCE = 0.04
+"""In scores. The last step, no longer than this, is taken unevaluated, which leaves an error of under 0.005."""
+_MOST_ROUNDS, _MOST_LOSSES = 16, 2
+_GROWTH = 2.0
+"""A step is at most this many times the way already come."""
+_LONGEST_MOVE = 1.0
+"""In units."""
+_LEVELLED = 0.004
+"""A profile has no end once its slope is falling, and would lose less than this over the way already come."""
+
+Correction = Callable[[Array, Integers, Array, Array, Array], Array]
+"""From held fits, their members, scores, estimands' gradients and informations, the corrected scores."""
+
+
+class Held(NamedTuple):
+    """A point of a profile for each walk. All is NaN where a fit failed."""
+
+    coefficients: Array
+    estimand: Array
+    score: Array
+    correction: Array
+    """What r* adds to the score."""
+    fall: Array
+    """The slope of minus the log-likelihood in the estimand."""
+    tangent: Array
+    """The slopes of the coefficients in the estimand."""
+
+
+@dataclass(frozen=True)
+class Walks:
+    """Each has an estimand, a member, a goal for its score, and a point of the profile to leave from."""
+
+    which: Integers
+    members: Integers
+    goals: Array
+    origins: Array
+    """The estimand at `starts`."""
+    starts: Array
+    tangents: Array
+    scales: Array
+    """A step in the estimand that is safe, and is about one standard error if that is."""
+    first_steps: Array
+    """In `scales`."""
+
+    def take(self, some: Integers | Mask) -> "Walks":
+        return Walks(*(part[some] for part in vars(self).values()))
+
+
+class Ends(NamedTuple):
+    estimand: Array
+    """Infinite where the score never reaches its goal."""
+    last: Held
+    """The last point that was fitted, with its coefficients carried on to a finite end."""
+
+
+@dataclass(frozen=True)
+class _Spring:
+    """An objective with an estimand on a spring. Wherever that comes to rest is an exact point of the profile."""
+
+    objective: Objective
+    estimands: Differentiable
+    transform: Array
+    walks: Walks
+    targets: Array
+    stiffness: Array
+
+    @property
+    def size(self) -> float:
+        return self.objective.size
+
+    def parts(self, coefficients: Array, some: Integers) -> tuple[Evaluation, Array, Array]:
+        """The evaluation, and the estimands with their gradients."""
+        value, gradient, information = self.objective(coefficients, self.walks.members[some])
+        estimand, slopes, bends = self.estimands.each(coefficients @ self.transform.T, self.walks.which[some])
+        slopes, stiffness, stretch = slopes @ self.transform, self.stiffness[some], estimand - self.targets[some]
+        pull = stiffness * stretch
+        information = information + stiffness[:, None, None] * slopes[:, :, None] * slopes[:, None]
+        if bends.any():
+            information -= pull[:, None, None] * (self.transform.T @ bends @ self.transform)
+        return Evaluation(value - pull * stretch / 2, gradient - pull[:, None] * slopes, information), estimand, slopes
+
+    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
+        return self.parts(coefficients, members)[0]
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """Coefficients are whitened, and `transform` takes them to the user's, as estimands want them."""
+
+    objective: Objective
+    refitter: Refitter
+    transform: Array
+    fits: Array
+    tops: Array
+    """The objective at each member's fit."""
+    correction: Correction | None = None
+
+    def _estimates(self, estimands: Differentiable, walks: Walks) -> Array:
+        return estimands.each(self.fits[walks.members] @ self.transform.T, walks.which).value
+
+    def _moved(self, points: Array, tangents: Array, steps: Array) -> Array:
+        """Starts along the tangents. A profile curves, and from far off it a climb can overflow."""
+        moves = tangents * steps[:, None]
+        longest = np.abs(moves / self.refitter.units).max(axis=1, keepdims=True)
+        return np.asarray(points + moves * (_LONGEST_MOVE / np.maximum(longest, _LONGEST_MOVE)))
+
+    def _hold(self, spring: _Spring, starts: Array, estimates: Array) -> Held:
+        (points, stops), members = self.refitter.approach(spring, starts), spring.walks.members
+        reached = np.isfinite(points).all(axis=1)
+        points[~reached] = self.fits[members[~reached]]
+        (value, _, information), estimand, gradient = spring.parts(points, np.arange(len(points)))
+        stretch = np.where(reached, estimand - spring.targets, np.nan)
+        loss = self.tops[members] - value - spring.stiffness * stretch**2 / 2
+        score = np.sign(estimand - estimates) * np.sqrt(2 * np.maximum(loss, 0))
+        # A climb that was cut short shows only that its point is at least this high.
+        score[(stops > Stop.LEVELLED) & (np.abs(score) > np.abs(spring.walks.goals))] = np.nan
+        correction = np.where(np.isnan(score), np.nan, 0)
+        # A held fit that has run to a boundary keeps its plain root.
+        if self.correction and len(own := np.flatnonzero((stops == Stop.CONVERGED) & (np.abs(score) > _SINGULAR_ROOT))):
+            modified = self.correction(points[own], members[own], score[own], gradient[own], information[own])
+            correction[own] = np.nan_to_num(modified - score[own], posinf=0, neginf=0)
+        response = solved(information, gradient)
+        tangent = np.nan_to_num(response / np.vecdot(response, gradient)[:, None], posinf=0, neginf=0)
+        return Held(points, estimand + 0 * score, score, correction, -spring.stiffness * stretch, tangent)
+
+    def scores_at(self, estimands: Differentiable, walks: Walks, values: Array) -> Array:
+        """The score with each estimand at a value. It inverts `walk`."""
+        estimates, found = self._estimates(estimands, walks), np.empty(len(values))
+        gaps = (values - estimates) / walks.scales
+        aims = estimates + np.copysign(np.maximum(np.abs(gaps), 2 * _SINGULAR_ROOT), gaps) * walks.scales
+        for run in batches(len(values), self.refitter.likelihood):
+            some = walks.take(np.arange(run.start, run.stop))
+            spring = _Spring(self.objective, estimands, self.transform, some, aims[run], _PINNED / some.scales**2)
+            held = self._hold(spring, self._moved(some.starts, some.tangents, aims[run] - some.origins), estimates[run])
+            slope = np.nan_to_num(held.fall / held.score, posinf=0, neginf=0)
+            found[run] = held.score + held.correction + slope * (values[run] - held.estimand)
+        return found
+
+    def walk(self, estimands: Differentiable, walks: Walks) -> Ends:
+        runs = [np.arange(run.start, run.stop) for run in batches(len(walks.goals), self.refitter.likelihood)]
+        ends = [self._walk(estimands, walks.take(run)) for run in runs]
+        last = Held(*map(np.concatenate, zip(*(each.last for each in ends), strict=True)))
+        return Ends(np.concatenate([each.estimand for each in ends]), last)
+
+    def _walk(self, estimands: Differentiable, walks: Walks) -> Ends:
+        """Newton's method on the score, kept within the points that are known to lie on each side of the goal."""
+        count, estimates, side = len(walks.goals), self._estimates(estimands, walks), np.copysign(1, walks.goals)
+        zeros, ends = np.zeros(count), side * np.inf
+        last = Held(
+            walks.starts.copy(), walks.origins.copy(), zeros.copy(), zeros.copy(), zeros.copy(), walks.tangents.copy()
+        )
+        aims, falls = walks.origins + walks.first_steps * walks.scales, walks.first_steps / walks.scales
+        spreads, losses, going = walks.scales.copy(), zeros.copy(), np.arange(count)
+        low, high = np.full((2, count), np.inf) * [[-1], [1]]
+        for number in range(_MOST_ROUNDS):
+            some, before = walks.take(going), Held(*(part[going] for part in last))
+            stiffness = _STIFFNESS / spreads[going] ** 2
+            spring = _Spring(
+                self.objective, estimands, self.transform, some, aims[going] + falls[going] / stiffness, stiffness
+            )
+            starts = self._moved(before.coefficients, before.tangent, aims[going] - before.estimand)
+            held = self._hold(spring, starts, estimates[going])
+            lost, is_singular = np.isnan(held.score), np.abs(held.score) <= _SINGULAR_ROOT
+            held.correction[is_singular] = before.correction[is_singular]
+            for kept, new in zip(last, held, strict=True):
+                kept[going[~lost]] = new[~lost]
+            losses[going] += lost
+
+            here, miss = held.estimand, some.goals - held.score - held.correction
+            low[going], high[going] = np.where(miss > 0, here, low[going]), np.where(miss < 0, here, high[going])
+            plain_slope = np.where(is_singular, 1 / spreads[going], held.fall / held.score)
+            drift = (held.correction - before.correction) / (here - before.estimand) if number else 0
+            slope = plain_slope + np.clip(np.nan_to_num(drift), -np.abs(plain_slope) / 2, np.abs(plain_slope))
+            come = np.abs(here - some.origins)
+            longest = _GROWTH * np.maximum(come, some.scales)
+            step = np.where(slope > 0, np.clip(miss / slope, -longest, longest), np.sign(miss) * longest)
+            middle, is_inside = (low + high)[going] / 2, (low[going] <= here + step) & (here + step <= high[going])
+            step = np.where(is_inside | ~np.isfinite(middle), step, middle - here)
+
+            is_met = (np.abs(miss) < _TOLERANCE) | ((high - low)[going] < _TOLERANCE / 4 * spreads[going])
+            is_level = (
+                (np.abs(held.fall) * come < _LEVELLED) & (np.abs(held.fall) <= np.abs(before.fall)) & (number > 1)
+            )
+            is_level &= ~np.isfinite(middle) & (come > some.scales) & (miss * side[going] > 0)
+            step = np.where(is_met & ~(np.abs(step) < spreads[going]), 0, step)
+            ends[going] = np.where(is_met, here + step, np.where(np.isfinite(middle), middle, ends[going]))
+            last.coefficients[going[is_met]] = self._moved(held.coefficients, held.tangent, step)[is_met]
+
+            aims[going] = np.where(lost, (aims[going] + before.estimand) / 2, here + step)
+            expected = np.where(plain_slope > 0, (held.score + plain_slope * step) * plain_slope, 0)
+            falls[going] = np.where(lost, 0, expected)
+            spreads[going] = np.where(lost, spreads[going], np.minimum(1 / np.abs(plain_slope), longest / _GROWTH))
+            going = going[~(is_met | is_level | (losses[going] > _MOST_LOSSES))]
+            if not len(going):
+                break
+        return Ends(ends, last)
+
+
+def first_steps(goals: Array) -> Array:
+    """From the maximum, in standard errors."""
+    return np.copysign(np.maximum(np.abs(goals), _NEAREST_AIM), goals)
