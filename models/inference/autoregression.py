@@ -1,0 +1,135 @@
+"""The covariance of a fit to a series, whose quantile residuals are taken for a first-order autoregression.
+
+A row's score is a function of its quantile residual. In Hermite polynomials of that residual, the m-th terms of two
+rows have the correlation ρ^m (Mehler's formula), and that gives the variance of the total score. ρ is not known,
+so intervals are averaged over its restricted likelihood (Patterson and Thompson 1971).
+"""
+
+from math import factorial
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss, hermevander
+from scipy.linalg import solve_banded
+from scipy.special import ndtr, softmax, stdtr, stdtrit
+
+from models.core.arrays import Array, Integers
+from models.core.records import Refusal
+from models.distributions.quantiles import log_quantiles, normal_log_odds
+from models.inference.expansion import SCORE
+from models.inference.jackknife import Spread
+from models.likelihood.likelihood import Likelihood
+from models.likelihood.problem import Problem
+from models.likelihood.residuals import expected_quantile_residuals
+from models.numerics.design import sums_by_code
+from models.numerics.jets import variables
+
+_TERMS = 3
+"""Hermite terms. They hold nearly all of a score's variance, and the rest is barely correlated."""
+_NODES = 16
+_HIGHEST_CORRELATION = 0.995
+"""At 1 the series has no mean."""
+_GRID_REACH, _WIDEST_GRID = 5, 2.5
+"""The grid of atanh ρ reaches this many standard errors from the residuals' own correlation, and at most so far."""
+_GRID_POINTS, _LONG_SERIES = 21, 20_000
+"""A longer series has its ρ so well determined that one point serves."""
+_BISECTIONS = 20
+
+
+def serial_spread(problem: Problem, coefficients: Array, independent: Spread, axes: Array, forms: Array) -> Spread:
+    """`independent` holds if the rows are. The first of the `forms` are dual to the columns of `axes`."""
+    series, likelihood = problem.series, problem.likelihood
+    assert series is not None
+    weights = np.sqrt(np.bincount(series.steps))
+
+    def by_step(values: Array) -> Array:
+        """Rows that share a time are added up, at the variance that one row has."""
+        return sums_by_code(series.steps, len(weights), values[..., series.rows]) / weights
+
+    columns = likelihood.by_coefficient(dict.fromkeys(range(len(likelihood.designs)), np.ones(len(likelihood))))
+    residuals, stepped = expected_quantile_residuals(likelihood, coefficients), by_step(columns)
+    correlations, chances, variances, df = _restricted_likelihood(
+        by_step(residuals), stepped[likelihood.scale_span], series.gaps
+    )
+    terms = np.repeat(_hermite_terms(likelihood, coefficients), [design.width for design in likelihood.designs], axis=1)
+    whole = columns[:, series.rows] @ columns[:, series.rows].T
+    within, factor = whole - stepped @ stepped.T, independent.factor
+    sizes, rotation = np.linalg.eigh(factor.T @ (whole * (terms.T @ terms)) @ factor)
+    standard = factor @ (rotation / np.sqrt(np.maximum(sizes, 1e-12 * sizes.max()))) @ rotation.T
+
+    covariances, kept = [], _kept_correlation(likelihood, residuals)
+    for correlation, variance in zip(correlations, variances / np.mean(residuals[series.rows] ** 2), strict=True):
+        # Correlated residuals understate the errors' spread, which the scale's score is measured in.
+        spread = np.where(likelihood.is_shape, 1, np.sqrt(variance) if problem.family.shapes else 1)
+        latent, meat = np.clip(correlation / kept, -_HIGHEST_CORRELATION, _HIGHEST_CORRELATION), 0 * whole
+        for m, term in enumerate(terms, 1):
+            between = kept * _correlated(stepped, latent ** (m * series.gaps)) + (1 - kept) * (whole - within)
+            meat += np.outer(term, term) * (between * np.outer(spread, spread) + within)
+        covariances.append(factor @ standard.T @ meat @ standard @ factor.T)
+    by_form = np.maximum(np.einsum("fi,gij,fj->gf", forms, covariances, forms, optimize=True), 1e-300)
+    errors, own_df = _matched_student(by_form, chances, df)
+    # The covariance at the median ρ, with each axis given the error that the average has.
+    middle, count = np.searchsorted(np.cumsum(chances), 0.5), axes.shape[1]
+    sizes, rotation = np.linalg.eigh(forms[:count] @ covariances[middle] @ forms[:count].T)
+    factor = axes * (errors / np.sqrt(by_form[middle]))[:count] @ (rotation * np.sqrt(np.maximum(sizes, 0)))
+    return Spread(factor, np.maximum(np.minimum(own_df, independent.df), 1), independent.unsupported)
+
+
+def _kept_correlation(likelihood: Likelihood, residuals: Array) -> float:
+    """The share of the responses' correlation that censored residuals show, at every lag.
+
+    It is at least the share of the variance that they keep, and at most 1. This is the geometric mean of the two.
+    """
+    return 1.0 if likelihood.observations.upper is None else min(float(np.sqrt(np.mean(residuals**2))), 1.0)
+
+
+def _hermite_terms(likelihood: Likelihood, coefficients: Array) -> Array:
+    """[term, parameter]: the score of a middle row, in orthonormal Hermite polynomials of its quantile residual."""
+    nodes, weights = hermegauss(_NODES)
+    predictors = likelihood.take(np.array([len(likelihood) // 2])).predictors(coefficients[None])
+    logs = log_quantiles(likelihood.family, normal_log_odds(nodes)[None], predictors)
+    slopes = likelihood.family.law(logs, variables(predictors)).log_density.first
+    scores = np.nan_to_num([np.broadcast_to(slopes[k], logs.shape)[0] for k in range(len(predictors))])
+    polynomials = hermevander(nodes, _TERMS)[:, 1:] / np.sqrt([factorial(m) for m in range(1, _TERMS + 1)])
+    return np.asarray((scores * weights / weights.sum() @ polynomials).T)
+
+
+def _restricted_likelihood(residuals: Array, columns: Array, gaps: Integers) -> tuple[Array, Array, Array, int]:
+    """A grid of ρ, each one's chance under a flat prior, the errors' variance there, and its degrees of freedom."""
+    basis, sizes, _ = np.linalg.svd(columns.T, full_matrices=False)
+    both, count = np.column_stack([basis[:, sizes > 1e-8 * sizes[0]], residuals]), len(residuals)
+    if (df := count - both.shape[1] + 1) < 2:
+        raise Refusal("too_few_rows", f"A series of {count} steps is too short for this formula. Use fewer terms.")
+    centred = residuals - residuals.mean()
+    own = np.clip(centred[1:] @ centred[:-1] / (centred @ centred), -_HIGHEST_CORRELATION, _HIGHEST_CORRELATION)
+    reach = min(_GRID_REACH / np.sqrt(count * (1 - own**2)) + 2 * both.shape[1] / count, _WIDEST_GRID)
+    ends = np.clip(
+        np.arctanh(own) + np.array([-reach, reach]), *np.arctanh([-_HIGHEST_CORRELATION, _HIGHEST_CORRELATION])
+    )
+    correlations = np.tanh(np.linspace(ends[0], ends[1], _GRID_POINTS)) if count < _LONG_SERIES else np.array([own])
+    heights, variances = np.empty((2, len(correlations)))
+    for k, correlation in enumerate(correlations):
+        carried = (correlation**gaps)[:, None]
+        innovations = np.vstack([both[:1], (both[1:] - carried * both[:-1]) / np.sqrt(1 - carried**2)])
+        *sizes, left = np.abs(np.linalg.qr(innovations).R.diagonal())
+        heights[k] = -np.log1p(-(carried**2)).sum() / 2 - np.log(sizes).sum() - df * np.log(left)
+        variances[k] = left**2 / df
+    return correlations, softmax(heights + np.log1p(-(correlations**2))), variances, df
+
+
+def _correlated(columns: Array, carried: Array) -> Array:
+    """X R X', where neighbouring steps have the correlations `carried`, and others their products."""
+    running = solve_banded((1, 0), [np.ones(len(carried) + 1), np.append(-carried, 0)], columns.T, check_finite=False)
+    one_way = columns @ running
+    return np.asarray(one_way + one_way.T - columns @ columns.T)
+
+
+def _matched_student(variances: Array, chances: Array, df: int) -> tuple[Array, Array]:
+    """From [ρ, form]: the error and degrees of freedom of one Student law with the 95% interval of their mixture."""
+    logs, tail = np.log(variances) / 2, ndtr(SCORE)
+    low, high = np.array([logs.min(axis=0), logs.max(axis=0)]) + np.log(stdtrit(df, tail))
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        is_short = chances @ stdtr(df, np.exp(middle - logs)) < tail
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    own_df = np.maximum(1 / (2 * chances @ (logs - chances @ logs) ** 2 + 1 / df), 1)
+    return np.exp(high) / stdtrit(own_df, tail), own_df

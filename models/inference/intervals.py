@@ -1,0 +1,152 @@
+"""Choose how a fit's default intervals are made. docs/calibration.md has the evidence."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from models.core.arrays import Array
+from models.core.records import Note, listing, quoted
+from models.inference.autoregression import serial_spread
+from models.inference.covariance import Scores
+from models.inference.estimands import LinearForms
+from models.inference.expansion import Profiled
+from models.inference.information import PLENTY_OF_ROWS, is_plentiful
+from models.inference.jackknife import Spread, jackknife
+from models.inference.neighbourhood import Neighbourhood, least_squares_df
+from models.inference.profiling import expansion_of
+from models.inference.signed_roots import SignedRoots
+from models.inference.uncertainty import Student, Uncertainty, Wald, tails
+from models.inference.widening import Widening, widened
+from models.likelihood.problem import Problem
+from models.optimise.maximum import Maximum
+from models.optimise.refits import Refitter
+
+_SIGNED_ROOT = (
+    "The modified signed root r* of the likelihood ratio, in Skovgaard's form. Where many events lie behind an "
+    "estimate, its second-order expansion."
+)
+_LEAST_SQUARES = "Those of least squares on log y. What depends on sigma has the modified signed root r*."
+_PLENTIFUL = "The estimate and its standard error (Wald's), since with this much information r* gives the same."
+_ROWS = "Leave-one-out (HC3) scores, against Student's t on Bell and McCaffrey's degrees of freedom."
+_CLUSTERS = "A jackknife over the clusters, against Student's t on Bell and McCaffrey's degrees of freedom."
+_SERIES = (
+    "The variance of the score under a first-order autoregression of the residuals, averaged over its correlation."
+)
+_BOUNDARY = " Runaway coefficients are held at their limit, and have the one end that the likelihood gives them."
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """In the user's coefficients."""
+
+    method: str
+    coefficients: Uncertainty
+    """For the fit's own table. It may be finer than what the model keeps."""
+    covariance_factor: Array
+    profiled: Profiled | None = None
+    widening: Widening | None = None
+    notes: list[Note] = field(default_factory=list)
+    residual_student: Student = field(default_factory=Student)
+
+
+def textbook_intervals(
+    problem: Problem, coefficients: Array, factor: Array, runaway: Array | None = None, method: str | None = None
+) -> Intervals:
+    """From whitened coefficients and factors."""
+    transform, runaway = problem.transform, np.empty((len(factor), 0)) if runaway is None else runaway
+    wald = Wald(transform @ coefficients, transform @ factor, transform @ runaway)
+    return Intervals(
+        method or "The estimate and its standard error, against the normal law (Wald's).", wald, wald.covariance_factor
+    )
+
+
+def likelihood_intervals(problem: Problem, top: Maximum, reported_factor: Array) -> Intervals:
+    """Of maximum likelihood. `reported_factor` is that of the standard errors."""
+    if problem.spec.intervals == "normal":
+        return textbook_intervals(problem, top.coefficients, reported_factor, top.runaway)
+    is_independent = problem.series is None and problem.clusters is None
+    expansion, near = None, Neighbourhood(problem, top.coefficients[None], top.covariance_factor, top.runaway)
+    if not is_plentiful(problem, top):
+        expansion = expansion_of(near, top.others)
+    elif is_independent:
+        return textbook_intervals(problem, top.coefficients, reported_factor, top.runaway, _PLENTIFUL)
+    own = textbook_intervals(problem, top.coefficients, top.covariance_factor, top.runaway)
+    if expansion is not None:
+        method = _SIGNED_ROOT + _BOUNDARY * (not top.converged)
+        own = Intervals(method, expansion, expansion.wald.covariance_factor, expansion.profiled)
+    if is_independent and problem.spec.covariance_type in ("observed", "expected"):
+        if df := least_squares_df(problem):
+            own = replace(
+                own, method=_LEAST_SQUARES, residual_student=Student(df=df, inflation=np.sqrt(problem.n / df))
+            )
+        if expansion is None:
+            return own
+        return replace(own, coefficients=SignedRoots(expansion, lambda: near, 1 / PLENTY_OF_ROWS))
+    refitter = Refitter.of(problem, top.coefficients) if top.converged and problem.clusters is not None else None
+    bread = top.covariance_factor @ top.covariance_factor.T
+    return widened_intervals(
+        problem, top.coefficients, top.runaway, own, bread, lambda _, part: part.scores(top.coefficients), refitter
+    )
+
+
+def widened_intervals(
+    problem: Problem,
+    coefficients: Array,
+    runaway: Array,
+    own: Intervals,
+    bread: Array,
+    scores: Scores,
+    refitter: Refitter | None = None,
+) -> Intervals:
+    """`own` are the intervals that would hold for independent rows from the family itself. The rest is whitened."""
+    transform, spec, axes = problem.transform, problem.spec, problem.whitened(own.covariance_factor)
+    forms, count = np.vstack([np.linalg.pinv(axes), transform]), axes.shape[1]
+    method, notes, spread = _ROWS, [], Spread(axes, np.full(len(forms), np.inf), np.empty((len(axes), 0)))
+    if problem.clusters is not None:
+        method, spread = _CLUSTERS, jackknife(problem, bread, scores, forms, refitter)
+    elif problem.series is None or spec.has_sampling_weights or spec.estimator.needs_sandwich:
+        spread = jackknife(problem.asking(covariance=None), bread, scores, forms, None)
+    if problem.series is not None:
+        method, spread = _SERIES, serial_spread(problem, coefficients, spread, axes, forms)
+        if spec.covariance is None:
+            message = (
+                f"The rows are a series in {quoted(problem.series.column or '')}, so intervals and p-values allow for "
+                'serial correlation, though `se` does not. To take them as independent, send "covariance": '
+                '{"type": "observed"}.'
+            )
+            notes.append(Note(code="series", message=message))
+    widening = Widening(
+        factor=(transform @ spread.factor).tolist(),
+        df=spread.df[:count].tolist(),
+        unsupported=(transform @ spread.unsupported).tolist(),
+    )
+    wald = Wald(transform @ coefficients, own.covariance_factor, transform @ runaway)
+    table = replace(widened(own.coefficients, wald, widening), axes=np.eye(len(axes)), df=spread.df[count:])
+    every = LinearForms(np.eye(len(axes)))
+    if (alone := np.isnan(table.standard_errors(every)) & ~np.isnan(wald.standard_errors(every))).any():
+        names = listing(
+            f"{parameter}: {term}" for (parameter, term), has in zip(problem.labels, alone, strict=True) if has
+        )
+        unit = "row" if problem.clusters is None else "cluster"
+        message = (
+            f"These coefficients rest on one {unit}, which cannot show how much they vary, "
+            f"so they have no interval: {names}."
+        )
+        notes.append(Note(code="rests_on_one_unit", message=message))
+    return Intervals(method, table, own.covariance_factor, own.profiled, widening, notes)
+
+
+def batch_intervals(batch: Problem, fits: Array, factors: Array) -> Array:
+    """[end, member, coefficient], for converged fits to independent rows, as each alone would give them."""
+    (count, width), p = fits.shape, tails(batch.spec.level)
+    first = Maximum(fits[0], np.nan, factors[0], factors[0, :, :0], np.ones(width), 0)
+    every = LinearForms(np.eye(width))
+    if batch.spec.intervals == "normal" or is_plentiful(batch.member(0), first):
+        errors = np.linalg.norm(batch.transform @ factors, axis=2)
+        return np.asarray(fits @ batch.transform.T + ndtri(p)[:, None, None] * errors)
+    near = Neighbourhood(batch, fits, first.covariance_factor, first.runaway)
+    ends, members, which = np.indices((len(p), count, width)).reshape(3, -1)
+    return near.modified.walk(every, near.walks(every, which, ndtri(p)[ends], members)).estimand.reshape(
+        -1, count, width
+    )
