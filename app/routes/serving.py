@@ -30,7 +30,7 @@ class ExportedModel(StoredModel):
     """All that a fit needs to predict, and its result. It holds none of the rows."""
 
     format: Literal["skewfit-model"]
-    version: Literal[1]
+    version: Literal[1, 2]
     result: FitResult
 
 
@@ -52,7 +52,7 @@ def export_fit(call: Call, id: str) -> Response:
     """The model as versioned JSON, which predicts identically after import anywhere."""
     with call.workspace.begin() as scope:
         stored, result = fits.get(scope, id), jobs.get(scope, id)["result"]
-    return answer({"format": "skewfit-model", "version": 1, **stored.model_dump(), "result": result})
+    return answer({"format": "skewfit-model", "version": 2, **stored.model_dump(), "result": result})
 
 
 @router.post("/fits/import", status_code=201, response_model=FitJob)

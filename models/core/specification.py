@@ -103,11 +103,14 @@ class Method(Request):
     """It tends to the truth, so data drawn from its fit are like the real ones."""
     needs_sandwich: ClassVar[bool] = False
     """The inverse information is not its covariance."""
+    allows_for_dependence: ClassVar[bool] = False
+    """It solves estimating equations, so its default intervals can allow for a series that it finds."""
 
 
 class MaximumLikelihood(Method):
     method: Literal["mle"] = "mle"
     maximises_likelihood = True
+    allows_for_dependence = True
 
 
 class Robust(Method):
@@ -117,6 +120,7 @@ class Robust(Method):
     weight_function: WeightFunction = "biweight"
     tuning: Tuning = None
     needs_sandwich = True
+    allows_for_dependence = True
 
 
 class NormalPrior(Request):
@@ -202,18 +206,20 @@ class ModelOptions(Request):
         return [name for name in names if name is not None]
 
     @property
+    def has_sampling_weights(self) -> bool:
+        return self.weights is not None and self.weights.kind == "sampling"
+
+    @property
     def covariance_type(self) -> str:
         asked = self.covariance.type if self.covariance else "observed"
-        sampled = self.weights is not None and self.weights.kind == "sampling"
-        if asked in ("observed", "expected") and (sampled or self.estimator.needs_sandwich):
+        if asked in ("observed", "expected") and (self.has_sampling_weights or self.estimator.needs_sandwich):
             return "sandwich"
         return asked
 
     @property
     def is_pseudo_likelihood(self) -> bool:
         """Rows are not independent draws, so likelihood ratios have no chi-squared law."""
-        sampled = self.weights is not None and self.weights.kind == "sampling"
-        return sampled or self.covariance_type in ("cluster", "hac")
+        return self.has_sampling_weights or self.covariance_type in ("cluster", "hac")
 
 
 class FitSpec(ModelOptions):

@@ -13,6 +13,7 @@ from models.core.specification import Bayes
 from models.estimators.estimate import Estimate, check_linex
 from models.estimators.posterior import Draws, Posterior
 from models.estimators.priors import Prior, given_prior, weak_prior
+from models.inference.intervals import Intervals
 from models.inference.results import Extras, UsedPrior
 from models.inference.uncertainty import PosteriorDraws
 from models.likelihood.formulas import Formulas
@@ -58,12 +59,17 @@ def bayes(problem: Problem, progress: Progress) -> Estimate:
     gaps = (draws.points - draws.weights @ draws.points) * np.sqrt(draws.weights)[:, None]
     evenly = np.cumsum(draws.weights).searchsorted((np.arange(KEPT_DRAWS) + 0.5) / KEPT_DRAWS)
     evidence = None if prior is None else draws.log_evidence + prior.log_constant + float(likelihood.jacobian[0])
+    factor = np.linalg.cholesky(gaps.T @ gaps)
     return Estimate(
         _point(problem, spec, posterior, draws, rng),
-        np.linalg.cholesky(gaps.T @ gaps),
+        factor,
+        Intervals(
+            "Equal tails of the posterior.",
+            PosteriorDraws(draws.points @ problem.transform.T, draws.weights),
+            problem.transform @ factor,
+        ),
         int(posterior.modes.iterations[0]),
         draws=draws.points[evenly],
-        uncertainty=PosteriorDraws(draws.points @ problem.transform.T, draws.weights),
         extras=Extras(prior=used, sampler=draws.sampler, log_marginal_likelihood=evidence),
         notes=notes,
     )

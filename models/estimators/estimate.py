@@ -4,26 +4,22 @@ from dataclasses import dataclass, field
 
 from models.core.arrays import Array
 from models.core.records import Note, Refusal
+from models.inference.intervals import Intervals
 from models.inference.results import Extras
-from models.inference.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """All in the problem's whitened coefficients."""
+    """All but `intervals` in the problem's whitened coefficients."""
 
     coefficients: Array
     covariance_factor: Array
+    intervals: Intervals
     iterations: int
     value: float | None = None
     """The log-likelihood of log y there, if the estimator has it already."""
     runaway: Array | None = None
-    interval_factor: Array | None = None
-    """What intervals are made from, if it is not `root`."""
-    bias: Array | None = None
     draws: Array | None = None
-    uncertainty: Uncertainty | None = None
-    """Of the user's coefficients, if it is finer than what the model keeps."""
     row_weights: Array | None = None
     extras: Extras = field(default_factory=Extras)
     notes: list[Note] = field(default_factory=list)

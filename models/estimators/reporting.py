@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models.core.arrays import Array
 from models.core.records import Note, Refusal, listing
 from models.estimators.estimate import Estimate
-from models.inference.calibration import coefficient_student, coefficient_uncertainty, residual_student
-from models.inference.estimands import Coefficients
+from models.inference.estimands import LinearForms
+from models.inference.extent import Extent
 from models.inference.model import Model
 from models.inference.results import Coefficient, Criteria, Estimated, FitResult, TermTest, coefficient_table
 from models.inference.serial import serial_correlation_notes
-from models.inference.uncertainty import Student, Uncertainty, tails
+from models.inference.uncertainty import Uncertainty, Wald, tails
 from models.likelihood.problem import Problem
 from models.optimise.maximum import is_runaway
 
@@ -36,22 +35,21 @@ def reported(problem: Problem, estimate: Estimate) -> Fit:
 
 
 def _model(problem: Problem, estimate: Estimate) -> Model:
-    transform, width = problem.transform, len(estimate.coefficients)
-    root = transform @ (estimate.covariance_factor if estimate.interval_factor is None else estimate.interval_factor)
-    if not np.isfinite(root).all():
+    transform, intervals = problem.transform, estimate.intervals
+    if not (np.isfinite(estimate.covariance_factor).all() and np.isfinite(intervals.covariance_factor).all()):
         raise Refusal(
             "singular_information", "The covariance cannot be computed. Try fewer terms, or a simpler family."
         )
-    asymptotic = problem.spec.estimator.is_consistent and not problem.spec.estimator.has_posterior
     return Model(
         spec=problem.spec,
         plans=problem.plans,
         coefficients=(transform @ estimate.coefficients).tolist(),
-        root=root.tolist(),
-        runaway=[[]] * width if estimate.runaway is None else (transform @ estimate.runaway).tolist(),
-        bias=[0] * width if estimate.bias is None else (transform @ estimate.bias).tolist(),
-        student=coefficient_student(problem) if asymptotic else Student(),
-        residual_student=residual_student(problem),
+        root=intervals.covariance_factor.tolist(),
+        runaway=[[]] * len(transform) if estimate.runaway is None else (transform @ estimate.runaway).tolist(),
+        profiled=intervals.profiled,
+        widening=intervals.widening,
+        residual_student=intervals.residual_student,
+        extent=Extent.of(problem),
         draws=[] if estimate.draws is None else (estimate.draws @ transform.T).tolist(),
     )
 
@@ -61,13 +59,14 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
     value = likelihood.values(estimate.coefficients[None])[0] if estimate.value is None else estimate.value
     loglik = float(value + likelihood.jacobian[0])
     criteria, is_ml = (Criteria.of(loglik, likelihood.width, problem.n), problem.spec.estimator.maximises_likelihood)
+    wald = Wald(model.estimate, problem.transform @ estimate.covariance_factor, model.runaway_factor)
+    every, uncertainty = LinearForms(np.eye(likelihood.width)), estimate.intervals.coefficients
     runs_away = is_runaway(model.covariance_factor, model.runaway_factor)
-    root = problem.transform @ estimate.covariance_factor
-    se = np.where(runs_away, np.nan, np.sqrt(np.vecdot(root, root)))
-    coefficients = _coefficients(
-        model, se, estimate.uncertainty or coefficient_uncertainty(problem, model.uncertainty, model.estimate)
-    )
-    notes = problem.notes + estimate.notes + serial_correlation_notes(problem, estimate.coefficients)
+    se = np.where(runs_away, np.nan, np.linalg.norm(wald.covariance_factor, axis=1))
+    ends = uncertainty.quantiles(every, tails(model.spec.level))
+    coefficients = coefficient_table(model.labels, model.estimate, se, uncertainty.p_values(every), *ends)
+    notes = problem.notes + estimate.notes + estimate.intervals.notes
+    notes += serial_correlation_notes(problem, estimate.coefficients)
     if model.at_boundary:
         notes.append(_boundary_note([c for c, runs in zip(coefficients, runs_away, strict=True) if runs]))
     return FitResult(
@@ -80,17 +79,15 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
         iterations=estimate.iterations,
         criteria=criteria if is_ml else None,
         plug_in_criteria=None if is_ml else criteria,
+        interval_method=estimate.intervals.method,
         coefficients=coefficients,
         shapes=_shapes(model, coefficients),
-        term_tests=term_tests(model, least_columns=2),
-        covariance=np.where(runs_away[:, None] | runs_away, np.nan, root @ root.T).tolist(),
+        term_tests=_term_tests(model, wald, uncertainty),
+        covariance=np.where(
+            runs_away[:, None] | runs_away, np.nan, wald.covariance_factor @ wald.covariance_factor.T
+        ).tolist(),
         notes=notes,
     )
-
-
-def _coefficients(model: Model, se: Array, uncertainty: Uncertainty) -> list[Coefficient]:
-    ends = uncertainty.quantiles(Coefficients(), tails(model.spec.level))
-    return coefficient_table(model.labels, model.estimate, se, uncertainty.p_values(Coefficients()), *ends)
 
 
 def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimated]:
@@ -109,27 +106,16 @@ def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimate
     return shapes
 
 
-def term_tests(model: Model, least_columns: int = 1) -> list[TermTest]:
-    tests = []
-    runs_away = is_runaway(model.covariance_factor, model.runaway_factor)
+def _term_tests(model: Model, wald: Wald, uncertainty: Uncertainty) -> list[TermTest]:
+    tests, identity = [], np.eye(len(model.coefficients))
     for parameter, plan, span in zip(model.family.parameters, model.plans, model.spans, strict=True):
         for term, columns in plan.spans.items():
-            at = slice(span.start + columns.start, span.start + columns.stop)
-            if (df := at.stop - at.start) >= least_columns:
-                wald = np.nan if runs_away[at].any() else _wald(model.estimate[at], model.covariance_factor[at])
-                p_value = np.nan if model.draws else model.student.joint_p_value(wald, df)
-                tests.append(TermTest(parameter=parameter, term=term, df=df, statistic=wald, p_value=p_value))
+            if len(forms := LinearForms(identity[span][columns])) > 1:
+                statistic, p_value = wald.statistic(forms), uncertainty.joint_p_value(forms)
+                tests.append(
+                    TermTest(parameter=parameter, term=term, df=len(forms), statistic=statistic, p_value=p_value)
+                )
     return tests
-
-
-def _wald(estimate: Array, root: Array) -> float:
-    """NaN if the covariance is singular, as it is with fewer clusters than columns."""
-    se = np.sqrt(np.vecdot(root, root))
-    try:
-        factor = np.linalg.cholesky((root @ root.T) / np.outer(se, se))
-    except np.linalg.LinAlgError:
-        return np.nan
-    return float(np.sum(np.linalg.solve(factor, estimate / se) ** 2)) if factor.diagonal().min() > 1e-6 else np.nan
 
 
 def _boundary_note(runs_away: list[Coefficient]) -> Note:
@@ -142,5 +128,5 @@ def _boundary_note(runs_away: list[Coefficient]) -> Note:
     return Note(
         code="boundary",
         message=f"The likelihood is highest at a limit, where these coefficients run away: {names}. Their "
-        f"estimates are the last iterate, and they have no standard error or interval. {advice}",
+        f"estimates are the last iterate, and they have no standard error. {advice}",
     )

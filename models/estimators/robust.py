@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from models.core.arrays import BLOCK, Array, blocks, spaced_rows
+from models.core.arrays import BLOCK, Array, Rows, blocks, spaced_rows
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, in_rows, row_notes
 from models.core.specification import Robust
@@ -17,6 +17,7 @@ from models.estimators.estimate import Estimate
 from models.estimators.robust_start import covariate_weights, robust_start
 from models.estimators.weighting import Weighting
 from models.inference.covariance import sandwich_factor
+from models.inference.intervals import textbook_intervals, widened_intervals
 from models.likelihood.formulas import Formulas
 from models.likelihood.likelihood import Likelihood, row_logliks
 from models.likelihood.observations import Observations
@@ -268,12 +269,19 @@ def robust(problem: Problem, progress: Progress) -> Estimate:
     progress(0.8)
     weights = trust.copy()
 
-    def scores(rows: slice, part: Likelihood) -> Array:
+    def scores(rows: Rows, part: Likelihood) -> Array:
         terms, own = equation.terms(part.observations, part.predictors(found[None]))
         weights[rows] = trust[rows] * own[0]
         return part.by_coefficient(dict(enumerate(terms * trust[rows])))
 
-    covariance_factor = sandwich_factor(problem, np.linalg.inv(slope), scores)
+    bread = np.linalg.inv(slope)
+    covariance_factor = sandwich_factor(problem, bread, scores)
+    intervals = textbook_intervals(problem, found, covariance_factor)
+    if problem.spec.intervals != "normal":
+        # The equations' own slope gives axes that do not depend on the kind of covariance.
+        axes = np.linalg.inv(np.linalg.cholesky(slope + slope.T, upper=True))
+        own = textbook_intervals(problem, found, axes)
+        intervals = widened_intervals(problem, found, np.empty((len(found), 0)), own, bread, scores)
     notes = row_notes("set_aside", "These rows have a weight below 0.1.", problem.table.rows[weights < 0.1])
     if equation.weighting.constants == (_TIGHT,):
         message = (
@@ -281,4 +289,4 @@ def robust(problem: Problem, progress: Progress) -> Estimate:
             "would draw the fit away."
         )
         notes.append(Note(code="tighter_weights", message=message))
-    return Estimate(found, covariance_factor, steps, row_weights=weights, notes=notes)
+    return Estimate(found, covariance_factor, intervals, steps, row_weights=weights, notes=notes)

@@ -15,7 +15,6 @@ from models.core.specification import Limits, SelectionRule
 from models.core.table import Table
 from models.estimators.catalogue import point_estimate
 from models.estimators.fit import fit
-from models.estimators.reporting import term_tests
 from models.formula.functions import learn
 from models.formula.syntax import Expression, label
 from models.formula.terms import RightSide, Term
@@ -84,14 +83,18 @@ class Stepwise:
         return np.inf if value is None else float(value)
 
     def p_value(self, term: Term, terms: Terms) -> float:
-        """Wald's; or for a term that runs away, which has none, that of the likelihood ratio."""
+        """The fit's own; or for a term that runs away and has none, that of the likelihood ratio."""
         if terms not in self.tests:
-            self.tests[terms] = {
-                t.term: t.p_value for t in term_tests(fit(self.problem(terms)).model) if t.parameter == "scale"
-            }
-        wald = self.tests[terms][self.full.scale_side.term_label(term)]
-        if wald is not None and not np.isnan(wald):
-            return wald
+            done = fit(self.problem(terms))
+            plan, coefficients = (
+                done.model.scale_plan,
+                done.result.coefficients[done.model.family.scale_of(done.model.spans)],
+            )
+            self.tests[terms] = {term: coefficients[span.start].p_value for term, span in plan.spans.items()}
+            self.tests[terms] |= {t.term: t.p_value for t in done.result.term_tests if t.parameter == "scale"}
+        own = self.tests[terms][self.full.scale_side.term_label(term)]
+        if own is not None and not np.isnan(own):
+            return own
         (high, more, _), (low, fewer, _) = self._height(terms), self._height(terms - {term})
         return float(chdtrc(more - fewer, max(2 * (high - low), 0)))
 

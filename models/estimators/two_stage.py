@@ -14,6 +14,7 @@ from models.estimators.estimate import Estimate, check_linex
 from models.estimators.maximum_likelihood import maximum_likelihood
 from models.estimators.reporting import reported
 from models.estimators.weighting import Weighting
+from models.inference.intervals import textbook_intervals
 from models.inference.measures import fit_measures
 from models.inference.resampling import resampled_weights
 from models.inference.results import Extras, UsedPrior
@@ -96,8 +97,16 @@ def two_stage(problem: Problem, progress: Progress) -> Estimate:
         maximum_likelihood=reported(plain, maximum_likelihood(plain, unreported)).result.coefficients,
         measures=fit_measures(problem, own.coefficients[0]),
     )
+    method = "The estimate and its standard error from a bootstrap of cases, against the normal law."
+    intervals = textbook_intervals(problem, own.coefficients[0], covariance_factor, method=method)
     return Estimate(
-        own.coefficients[0], covariance_factor, own.steps, row_weights=own.weights[0], extras=extras, notes=notes
+        own.coefficients[0],
+        covariance_factor,
+        intervals,
+        own.steps,
+        row_weights=own.weights[0],
+        extras=extras,
+        notes=notes,
     )
 
 

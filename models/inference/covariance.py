@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
-from models.core.arrays import BLOCK, Array, Integers, blocks
+from models.core.arrays import BLOCK, Array, Integers, Rows, blocks
 from models.core.records import Refusal
 from models.core.specification import SerialCovariance
 from models.distributions.quantiles import normal_log_odds, quantiles_between
@@ -14,7 +14,7 @@ from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.numerics.design import sums_by_code
 
-Scores = Callable[[slice, Likelihood], Array]
+Scores = Callable[[Rows, Likelihood], Array]
 """The unweighted estimating function of some rows, one line for each coefficient."""
 
 _MOST_SCORES = 500_000_000

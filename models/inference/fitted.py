@@ -8,6 +8,7 @@ import numpy as np
 from models.core.arrays import Array, Mask
 from models.core.records import Refusal
 from models.inference.model import Model
+from models.inference.neighbourhood import Neighbourhood
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.optimise.maximum import is_runaway
@@ -46,6 +47,11 @@ class Fitted:
             return self.problem.whitened(self.model.covariance_factor)
         information = self.likelihood(self.coefficients[None]).information[0]
         return np.linalg.inv(np.linalg.cholesky(information, upper=True))
+
+    @cached_property
+    def neighbourhood(self) -> Neighbourhood:
+        factors = map(self.problem.whitened, (self.model.covariance_factor, self.model.runaway_factor))
+        return Neighbourhood(self.problem, self.coefficients[None], *factors)
 
     @cached_property
     def refitter(self) -> Refitter:

@@ -7,12 +7,23 @@ from models.core.specification import Limits
 from models.formula.bases import BASES, MAX_DEGREE, MAX_SPLINE_COLUMNS
 from models.formula.functions import FACTORS, check
 from models.formula.plan import Plan, Variable
-from models.formula.syntax import Call, Expression, Name, children, label, parse
+from models.formula.syntax import Call, Expression, Name, children, columns_in, label, parse
 from models.inference.model import Model
 from models.inference.results import FitResult
 
 
 def check_model(model: Model, result: FitResult, limits: Limits) -> None:
+    _check_alone(model, limits)
+    for rival in model.rivals:
+        _check_alone(rival.model, limits)
+        _require(set(rival.model.inputs) <= set(model.inputs), "a rival needs a column that it does not")
+    reported = [(each.parameter, each.term) for each in result.coefficients]
+    _require(
+        reported == model.labels and 0 < result.n < 2**63, "its result does not list the coefficients of its plans"
+    )
+
+
+def _check_alone(model: Model, limits: Limits) -> None:
     _require(len(model.plans) == len(model.family.parameters), "it needs a plan for each of its family's parameters")
     _require(
         0 < len(model.coefficients) <= limits.max_coefficients,
@@ -25,10 +36,10 @@ def check_model(model: Model, result: FitResult, limits: Limits) -> None:
         )
     for plan in model.plans:
         _check_plan(plan)
-    reported = [(each.parameter, each.term) for each in result.coefficients]
-    _require(
-        reported == model.labels and 0 < result.n < 2**63, "its result does not list the coefficients of its plans"
-    )
+    numeric = {
+        name for plan in model.plans for v in plan.variables if not v.levels for name in columns_in(v.expression)
+    }
+    _require(model.extent is None or set(model.extent.covariates) <= numeric, "it has the range of a column it lacks")
 
 
 def _require(holds: object, what: str) -> None:

@@ -1,7 +1,8 @@
 """A fitted model: all that prediction needs, and none of the rows."""
 
+from collections.abc import Callable, Sized
 from functools import cached_property
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,28 +13,39 @@ from models.core.specification import FitSpec, Selected
 from models.distributions.catalogue import family_named
 from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels
+from models.inference.expansion import SPARSE, Expansion, Profiled
+from models.inference.extent import Extent
+from models.inference.neighbourhood import Neighbourhood
+from models.inference.signed_roots import SignedRoots
 from models.inference.uncertainty import PosteriorDraws, Student, Uncertainty, Wald
+from models.inference.widening import Widening, widened
 from models.numerics.predictor import spans_of
 
 
 class Model(Request):
     """Coefficients are the user's, on the scales of their links."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     spec: FitSpec
     plans: tuple[Plan, ...]
     """The design of the scale and of each shape."""
     coefficients: list[float]
     root: list[list[float]]
-    """Times its transpose, the covariance that intervals are made from."""
+    """Times its transpose, the covariance that intervals are made from, unless there is a `widening`."""
     runaway: list[list[float]]
     """The directions in which a boundary fit runs off, as columns."""
-    bias: list[float]
-    """What is added to the coefficients to centre an interval."""
-    student: Student
-    """For coefficients, and for the confidence intervals of predictions."""
-    residual_student: Student
-    """For the interval of a new observation."""
+    profiled: Profiled | None = None
+    """Where information is too scarce for Wald's intervals."""
+    widening: Widening | None = None
+    """Under a sandwich, clusters or serial correlation."""
+    rivals: list["Rival"] = Field(default_factory=list, max_length=20)
+    """For the fit that a comparison recommends: the others that are nearly as good."""
+    extent: Extent | None = None
+    residual_student: Student = Field(default_factory=Student)
+    """Where a new row's interval is Student's."""
+    bias: list[float] = Field(default_factory=list)
+    student: Student = Field(default_factory=Student)
+    """These two are the correction that a model of format 1 has: a shift of the centre, and Student's t."""
     draws: list[list[float]] = Field(default_factory=list)
     """For a Bayes fit, equally weighted draws from the posterior."""
 
@@ -42,9 +54,22 @@ class Model(Request):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         width = sum(plan.width for plan in self.plans)
-        lengths = [len(self.root), len(self.runaway), *map(len, (self.coefficients, self.bias, *self.draws))]
-        ragged = any(len(set(map(len, matrix))) != 1 for matrix in (self.root, self.runaway))
-        if ragged or set(lengths) != {width}:
+        matrices, points = [self.root, self.runaway], [self.coefficients, self.bias or self.coefficients, *self.draws]
+        by_axis: list[Sized] = []
+        if own := self.profiled:
+            points += [end for each in own.profiles for end in (each.lower, each.upper)] + own.bounds
+            points += [point for group in own.sparse for point in group.edge]
+            points += [each.coefficients for each in own.outposts]
+            by_axis.append(own.sparsities)
+            if max(own.profiled_axes, default=-1) >= len(own.sparsities):
+                raise ValueError("a profile is along an axis that the covariance lacks")
+        if self.widening:
+            matrices += [self.widening.factor, self.widening.unsupported]
+            by_axis.append(self.widening.df)
+        is_ragged = any(len(set(map(len, matrix))) != 1 for matrix in matrices) or any(
+            len(own) != len(self.root[0]) for own in by_axis
+        )
+        if is_ragged or {*map(len, matrices), *map(len, points)} != {width}:
             raise ValueError(f"the plans have {width} columns, and the coefficients or their covariance do not match")
         return self
 
@@ -89,7 +114,31 @@ class Model(Request):
         return np.array(self.draws)
 
     @cached_property
-    def uncertainty(self) -> Uncertainty:
+    def wald(self) -> Wald:
+        centre = self.estimate + self.bias if self.bias else self.estimate
+        return Wald(centre, self.covariance_factor, self.runaway_factor, self.student)
+
+    @cached_property
+    def stored_uncertainty(self) -> Uncertainty:
+        """What it gives without its rows."""
         if self.draws:
             return PosteriorDraws(self.posterior)
-        return Wald(self.estimate + self.bias, self.covariance_factor, self.runaway_factor, self.student)
+        own = self.wald if self.profiled is None else Expansion(self.wald, self.profiled)
+        return own if self.widening is None else widened(own, self.wald, self.widening)
+
+    @cached_property
+    def may_need_rows(self) -> bool:
+        """Whether some of its intervals are exact only with the rows that it was fitted to."""
+        own = self.stored_uncertainty
+        return isinstance(own, Expansion) and (self.at_boundary or own.sparsities.max(initial=0) > SPARSE)
+
+    def uncertainty(self, neighbourhood: Callable[[], Neighbourhood] | None = None) -> Uncertainty:
+        """For one request. `neighbourhood` is called only if an interval needs the rows."""
+        own = self.stored_uncertainty
+        return SignedRoots(own, neighbourhood) if isinstance(own, Expansion) and self.may_need_rows else own
+
+
+class Rival(Request):
+    weight: Annotated[float, Field(gt=0, le=1e6)]
+    """Beside 1 for the recommended fit."""
+    model: Model

@@ -60,7 +60,7 @@ def coefficient_table(
 
 
 class TermTest(Record):
-    """Wald's test that all of a term's columns are zero."""
+    """That all of a term's columns are zero. The statistic is Wald's, and the p-value is made as the intervals are."""
 
     parameter: str
     term: str
@@ -119,6 +119,8 @@ class FitResult(Extras, WithRows):
     """For maximum likelihood."""
     plug_in_criteria: Criteria | None
     """For the other estimators: the same formulas at their estimates."""
+    interval_method: str | None = None
+    """How the intervals and p-values were made. Null for a fit of format 1."""
     coefficients: list[Coefficient]
     shapes: dict[str, Estimated]
     """The constant shapes, on their natural scales."""

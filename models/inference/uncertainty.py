@@ -1,16 +1,19 @@
 """The interval and the test of any function of a model's coefficients."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
 from models.core.arrays import Array
 from models.core.records import Record
-from models.inference.estimands import Estimands
+from models.inference.estimands import Estimands, LinearForms, Local
 from models.numerics.weighted import weighted_quantiles
 from models.optimise.maximum import is_runaway
+
+_COLLINEAR = 1e-6
+"""The share of a form's standard error that the others must leave, or their covariance counts as singular."""
 
 
 class Student(Record):
@@ -51,7 +54,11 @@ class Uncertainty(ABC):
 
     @abstractmethod
     def p_values(self, estimands: Estimands) -> Array:
-        """Two-sided, that each is zero. It is the level at which the interval just reaches zero."""
+        """Two-sided, that each is zero. It is 1 less the level at which the interval just reaches zero."""
+
+    @abstractmethod
+    def joint_p_value(self, forms: LinearForms) -> float:
+        """That these are all zero."""
 
 
 @dataclass(frozen=True)
@@ -61,31 +68,41 @@ class Wald(Uncertainty):
     centre: Array
     covariance_factor: Array
     runaway_factor: Array
-    student: Student
+    student: Student = field(default_factory=Student)
 
-    def _linearised(self, estimands: Estimands) -> tuple[Array, Array]:
-        """Values and standard errors."""
-        held = self.covariance_factor.shape[1]
-        both = (
-            np.hstack([self.covariance_factor, self.runaway_factor])
-            if self.runaway_factor.size
-            else self.covariance_factor
-        )
-        values, slopes = estimands.slopes(self.centre, both)
-        errors = np.sqrt(np.vecdot(slopes[:held].T, slopes[:held].T))
+    def errors_of(self, local: Local) -> Array:
+        slopes = local.slopes(self.covariance_factor).T
+        errors: Array = np.sqrt(np.vecdot(slopes, slopes))
         if self.runaway_factor.size:
-            errors[is_runaway(slopes[:held].T, slopes[held:].T)] = np.nan
-        return values, errors
+            errors[is_runaway(slopes, local.slopes(self.runaway_factor).T)] = np.nan
+        return errors
 
     def quantiles(self, estimands: Estimands, p: Array) -> Array:
-        values, errors = self._linearised(estimands)
-        return values + self.student.quantiles(p)[:, None] * np.where(np.isinf(values), 0, errors)
+        local = estimands.near(self.centre)
+        errors = np.where(np.isinf(local.values), 0, self.errors_of(local))
+        return local.values + self.student.quantiles(p)[:, None] * errors
 
     def standard_errors(self, estimands: Estimands) -> Array:
-        return self._linearised(estimands)[1]
+        return self.errors_of(estimands.near(self.centre))
 
     def p_values(self, estimands: Estimands) -> Array:
-        return self.student.p_value(np.divide(*self._linearised(estimands)))
+        local = estimands.near(self.centre)
+        return self.student.p_value(local.values / self.errors_of(local))
+
+    def statistic(self, forms: LinearForms) -> float:
+        """Wald's. NaN if a form runs away, or if their covariance is singular, as with fewer clusters than forms."""
+        errors = self.standard_errors(forms)
+        factor = forms.forms @ self.covariance_factor / errors[:, None]
+        try:
+            correlation = np.linalg.cholesky(factor @ factor.T)
+        except np.linalg.LinAlgError:
+            return np.nan
+        if not correlation.diagonal().min() > _COLLINEAR:
+            return np.nan
+        return float(np.sum(np.linalg.solve(correlation, forms.values(self.centre[None])[0] / errors) ** 2))
+
+    def joint_p_value(self, forms: LinearForms) -> float:
+        return self.student.joint_p_value(self.statistic(forms), len(forms))
 
 
 @dataclass(frozen=True)
@@ -109,3 +126,6 @@ class PosteriorDraws(Uncertainty):
 
     def p_values(self, estimands: Estimands) -> Array:
         return np.full(estimands.values(self.points[:1]).shape[1], np.nan)
+
+    def joint_p_value(self, forms: LinearForms) -> float:
+        return np.nan

@@ -9,7 +9,7 @@ from models.core.arrays import Array
 from models.distributions.moments import panel_nodes, tail_indices
 from models.distributions.quantiles import log_quantiles
 from models.numerics.jets import Jet, where
-from models.numerics.special import exp, log, log1mexp
+from models.numerics.special import exp, expm1, log, log1mexp
 
 if TYPE_CHECKING:
     from models.prediction.quantities import Distribution
@@ -35,10 +35,12 @@ def log_variance(fitted: "Distribution") -> Jet:
     if standard := _at_unit_scale(fitted):
         return 2 * fitted.log_scale + log_variance(standard)
     log_mass, log_excess = _nodes(fitted, 2, None)
-    # The variance is flat in the mean that it is taken about, so that mean needs no derivatives.
-    log_mean = _log_sum(Jet(log_mass.value + log_excess)).value
-    log_distance = np.maximum(log_excess, log_mean) + np.log(-np.expm1(-np.abs(log_excess - log_mean)))
-    return _log_sum(log_mass + 2 * log_distance) + _nan_unless_finite(fitted, 2)
+    mean = _log_sum(log_mass + log_excess)
+    log_distance = np.maximum(log_excess, mean.value) + np.log(-np.expm1(-np.abs(log_excess - mean.value)))
+    about_fixed_point = _log_sum(log_mass + 2 * log_distance)
+    # Less the square of the mean's distance from that point, which is zero but has a curvature.
+    drift = expm1(mean - mean.value) * np.exp(mean.value - about_fixed_point.value / 2)
+    return about_fixed_point - drift * drift + _nan_unless_finite(fitted, 2)
 
 
 def _at_unit_scale(fitted: "Distribution") -> "Distribution | None":
@@ -81,9 +83,9 @@ def _log_sum(terms: Jet, extra: Jet | None = None) -> Jet:
     """Over the first axis. Terms that vanish may have derivatives that are not numbers."""
     top: Array = np.nanmax(terms.value, axis=0, initial=-np.inf)
     top = top if extra is None else np.fmax(top, extra.value)
-    total = _kept(exp(Jet(terms.value, terms.first) - top)).map(lambda part: part.sum(axis=0))
+    total = _kept(exp(terms - top)).map(lambda part: part.sum(axis=0))
     return log(total if extra is None else total + _kept(exp(extra - top))) + top
 
 
 def _kept(terms: Jet) -> Jet:
-    return Jet(terms.value, terms.first).map(lambda part: np.where(terms.value > 0, part, 0))
+    return terms.map(lambda part: np.where(terms.value > 0, part, 0))

@@ -1,58 +1,120 @@
 """The interval in which a new response falls."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
-from scipy.special import log_expit, logit, logsumexp
+from scipy.interpolate import make_interp_spline
+from scipy.special import log_expit, logit, logsumexp, ndtr, softmax
 
 from models.core.arrays import Array
 from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
-from models.inference.uncertainty import Wald, tails
+from models.inference.uncertainty import PosteriorDraws, Uncertainty, Wald
 from models.numerics.jets import constants
 from models.numerics.special import LOG_ROOT_2PI
-from models.prediction.quantities import Distribution, NewObservation, Summary, log_point
+from models.prediction.quantities import Distribution, NewObservation, Quantile, Summary
 from models.prediction.rows import RowQuantity, Rows
 
+_RESPONSE_SCORES = np.array([-2.3, -1.1, 0.0, 1.1, 2.3])
+"""Normal scores of the quantiles whose intervals are computed. Between and beyond, one's end is straight in it."""
+_CONFIDENCE_SCORES = np.array([-2.8, -1.6, 0.0, 1.6, 2.8])
+"""The same for the ends of those intervals."""
+_GRID = np.linspace(-4.2, 4.2, 29)
+_GRID_WEIGHTS = softmax(-(_GRID**2) / 2)
+_INTERPOLATION = make_interp_spline(_CONFIDENCE_SCORES, np.eye(len(_CONFIDENCE_SCORES)), k=1)(_GRID)
+_FARTHEST = 1e3
+"""In log y. An end that does not exist is taken to be this far from its estimate."""
+_MOST_STEPS, _TOLERANCE = 60, 1e-9
 
-def new_observation(rows: Rows, quantity: NewObservation) -> tuple[Array, Array]:
-    model, log_given = rows.model, log_point(quantity.given, rows.table)
-    level = quantity.level or model.spec.level
-    if model.draws:
-        logs = _posterior_predictive(rows, log_given, level)
+
+def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array) -> Array:
+    """[probability, row]: the logs of a new response's quantiles, measured as the quantity asks."""
+    model, median = rows.model, RowQuantity.of(rows, Summary(kind="median", given=quantity.given))
+    # The averaging forgives the expansion its errors, so this interval never needs the fit's rows.
+    if isinstance(uncertainty := model.stored_uncertainty, PosteriorDraws):
+        logs = _posterior_predictive(rows, median.log_given, p)
+    elif isinstance(uncertainty, Wald) or model.residual_student.df:
+        logs = _student(rows, median, p)
     else:
-        # Student's interval for a normal model, carried over through the fitted cdf.
-        fitted = Distribution(model.family, constants(rows.fitted), log_given)
-        median = fitted.log_quantile(0.5)
-        log_density = model.family.law(median.value, constants(rows.fitted)).log_density - fitted.log_passed
-        plain = Wald(model.estimate, model.covariance_factor, model.runaway_factor, model.student)
-        error = plain.standard_errors(RowQuantity(rows, Summary(kind="median", given=quantity.given)))
-        leverage = (error * np.exp(log_density.value + LOG_ROOT_2PI)) ** 2
-        scores = model.residual_student.quantiles(tails(level))[:, None] * np.sqrt(1 + leverage)
-        log_odds = fitted.target_log_odds(normal_log_odds(scores)).value
-        logs = log_quantiles(model.family, log_odds, rows.fitted, tabulated=True)
-    lower, upper = np.exp(logs) - (np.exp(log_given) if quantity.remaining and log_given is not None else 0)
-    return lower, upper
+        logs = _calibrated(rows, median, uncertainty, p)
+    if quantity.remaining and median.log_given is not None:
+        return np.asarray(logs + np.log(-np.expm1(np.minimum(median.log_given - logs, 0))))
+    return logs
 
 
-def _posterior_predictive(rows: Rows, log_given: Array | None, level: float) -> Array:
-    """The quantiles of the mixture over the draws, by the Illinois form of false position."""
+def _student(rows: Rows, median: RowQuantity, p: Array) -> Array:
+    """The interval of a normal model, carried over through the fitted cdf. With many events it serves any family."""
+    model, centre = rows.model, median.near(rows.model.estimate)
+    fitted = Distribution(model.family, constants(rows.fitted), median.log_given)
+    log_density = model.family.law(centre.jet.value, fitted.predictors).log_density - fitted.log_passed
+    leverage = (model.wald.errors_of(centre) * np.exp(log_density.value + LOG_ROOT_2PI)) ** 2
+    scores = model.residual_student.quantiles(p)[:, None] * np.sqrt(1 + leverage)
+    return log_quantiles(
+        model.family, fitted.target_log_odds(normal_log_odds(scores)).value, rows.fitted, tabulated=True
+    )
+
+
+def _calibrated(rows: Rows, median: RowQuantity, uncertainty: Uncertainty, p: Array) -> Array:
+    """Quantiles of the cdf's mean over its own confidence distribution (Shen, Liu and Xie 2018).
+
+    At a given confidence the bounds of all the quantiles make one cdf. It is written as the fitted cdf at another
+    value: the fitted quantile whose bound is y.
+    """
+    family, fitted = rows.model.family, constants(rows.fitted)
+    quantiles = [replace(median, quantity=Quantile(kind="quantile", p=own)) for own in ndtr(_RESPONSE_SCORES)]
+    own = np.array([each.values(rows.model.estimate[None]) for each in quantiles])
+    # By quantile, confidence and row.
+    bounds = np.array([uncertainty.quantiles(each, ndtr(_CONFIDENCE_SCORES)) for each in quantiles])
+    bounds = np.maximum.accumulate(np.clip(bounds, own - _FARTHEST, own + _FARTHEST), axis=0)
+    passed = Distribution(family, fitted, median.log_given).log_passed.value
+
+    def log_survival(log_y: Array) -> Array:
+        piece = np.clip((bounds[:, None] < log_y).sum(axis=0), 1, len(bounds) - 1)
+        (start, end), (first, last) = (
+            np.take_along_axis(part[:, None], np.array([piece - 1, piece]), axis=0) for part in (bounds, own)
+        )
+        matching = _INTERPOLATION @ (first + (last - first) * (log_y - start) / np.maximum(end - start, 1e-9))
+        beyond = np.nan_to_num(log_expit(-log_odds_at(family, matching, rows.fitted)), nan=-np.inf)
+        beyond = np.where(matching < own[0] - _FARTHEST / 10, 0, beyond)
+        return np.asarray(np.log(_GRID_WEIGHTS @ np.exp(np.minimum(beyond - passed, 0))))[:, None]
+
+    spread = bounds[-1, -1] - bounds[0, 0]
+    low, high = (
+        np.broadcast_to(end, (len(p), 1, len(spread)))
+        for end in (bounds[0, 0] - 3 * spread, bounds[-1, -1] + 3 * spread)
+    )
+    logs = _inverted(log_survival, p, low, high)
+    logs = np.where(np.abs(logs - own[len(own) // 2]) > _FARTHEST / 10, np.copysign(np.inf, p - 0.5)[:, None], logs)
+    return logs if median.log_given is None else np.maximum(logs, median.log_given)
+
+
+def _posterior_predictive(rows: Rows, log_given: Array | None, p: Array) -> Array:
+    """The quantiles of the mixture over the draws."""
     family, drawn = rows.model.family, rows.predictors(rows.model.posterior)
-    passed = Distribution(family, constants(drawn), log_given).log_passed.value
-    target = logit(tails(level))[:, None, None]
-    each = Distribution(family, constants(drawn), log_given).target_log_odds(target).value
+    each = Distribution(family, constants(drawn), log_given)
+
+    def log_survival(log_y: Array) -> Array:
+        beyond = log_expit(-log_odds_at(family, log_y, drawn))
+        passed = logsumexp(each.log_passed.value + 0 * beyond, axis=1, keepdims=True)
+        return np.asarray(logsumexp(beyond, axis=1, keepdims=True) - passed)
+
+    own = log_quantiles(family, each.target_log_odds(logit(p)[:, None, None]).value, drawn)
+    return _inverted(log_survival, p, own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True))
+
+
+def _inverted(log_survival: Callable[[Array], Array], p: Array, old: Array, new: Array) -> Array:
+    """Quantiles [probability, row] from brackets [probability, 1, row], by the Illinois form of false position."""
 
     def miss(log_y: Array) -> Array:
-        beyond = log_expit(-log_odds_at(family, log_y, drawn))
-        survival = logsumexp(beyond, axis=1, keepdims=True) - logsumexp(passed + 0 * beyond, axis=1, keepdims=True)
-        return np.asarray(np.arcsinh(np.log(-np.expm1(survival)) - survival) - np.arcsinh(target))
+        survival = np.minimum(log_survival(log_y), 0)
+        return np.asarray(np.arcsinh(np.log(-np.expm1(survival)) - survival) - np.arcsinh(logit(p))[:, None, None])
 
-    own = log_quantiles(family, each, drawn)
-    old, new = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
     old_miss, new_miss = miss(old), miss(new)
-    for _ in range(60):
-        if not (moving := np.abs(new_miss) > 1e-9).any():
+    for _ in range(_MOST_STEPS):
+        if not (moving := np.abs(new_miss) > _TOLERANCE).any():
             break
-        trial = np.where(moving, new - new_miss * (new - old) / (new_miss - old_miss), new)
-        trial = np.where(np.isfinite(trial) & np.isfinite(old_miss), trial, (old + new) / 2)
-        trial = np.where(moving, trial, new)
+        trial = new - new_miss * (new - old) / (new_miss - old_miss)
+        trial = np.where(moving, np.where(np.isfinite(trial) & np.isfinite(old_miss), trial, (old + new) / 2), new)
         trial_miss = miss(trial)
         crossed = trial_miss * new_miss < 0
         old, old_miss = np.where(crossed, new, old), np.where(crossed, new_miss, old_miss / 2)

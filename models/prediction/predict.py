@@ -1,19 +1,25 @@
 """Predictions with their intervals, for any number of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from models.core.arrays import BLOCK, Array, quietly
-from models.core.records import Note, row_notes
+from models.core.records import Note, listing, row_notes
 from models.core.table import Table, require_columns
 from models.inference.model import Model
-from models.inference.uncertainty import tails
+from models.inference.neighbourhood import Neighbourhood
+from models.inference.signed_roots import approximation_notes
+from models.inference.uncertainty import Uncertainty
 from models.numerics.jets import constants
-from models.prediction.new_observation import new_observation
-from models.prediction.quantities import NewObservation, Quantity, natural
+from models.prediction.new_observation import predictive_quantiles
+from models.prediction.quantities import IntervalOptions, NewObservation, Quantity, log_point, natural
+from models.prediction.rivals import averaged_quantiles
 from models.prediction.rows import RowQuantity, Rows, block_size, needed_columns, row_blocks
+
+_BOTH_ENDS = IntervalOptions()
 
 
 @dataclass(frozen=True)
@@ -30,26 +36,43 @@ def is_instant(model: Model, rows: int, quantities: Sequence[Quantity]) -> bool:
         and len(quantities) <= 8
         and block_size(model, quantities) == BLOCK
         and len(model.coefficients) <= 100
+        and not (model.may_need_rows or model.rivals)
     )
 
 
 @quietly()
-def predict(model: Model, table: Table, quantities: Sequence[Quantity]) -> Predicted:
+def predict(
+    model: Model,
+    table: Table,
+    quantities: Sequence[Quantity],
+    options: IntervalOptions = _BOTH_ENDS,
+    neighbourhood: Callable[[], Neighbourhood] | None = None,
+) -> Predicted:
+    """`neighbourhood` gives the fit's own rows. It is called only if an interval needs them."""
     needed = needed_columns(model, quantities)
     require_columns(needed, table.columns)
     incomplete = table.incomplete(needed)
     complete = table.take(np.flatnonzero(~incomplete)) if incomplete.any() else table
-    found = np.empty((len(quantities), 3, len(complete)))
+    found, uncertainty = np.full((len(quantities), 3, len(complete)), np.nan), model.uncertainty(neighbourhood)
+    wanted = {"both": slice(3), "lower": slice(2), "upper": slice(0, 3, 2)}[options.side]
     notes = row_notes(
         "missing_value", "These rows have a missing value, so their predictions are null.", table.rows[incomplete]
     )
     if len(complete):
         for span, rows in row_blocks(model, complete, block_size(model, quantities)):
-            for line, quantity in zip(found, quantities, strict=True):
-                line[0, span], line[1, span], line[2, span] = _with_interval(rows, quantity)
-        notes += [note for plan in model.plans for note in plan.notes_beyond_range(complete)]
-    if not np.isfinite(found).all():
-        notes += _null_notes(model, complete, quantities, found)
+            for own, quantity in zip(found[:, wanted, span], quantities, strict=True):
+                own[0], own[1:] = _with_interval(rows, quantity, uncertainty, options)
+        notes += _extrapolation_notes(model, complete, quantities)
+    notes += approximation_notes(uncertainty)
+    if model.rivals and options.rivals:
+        names = listing(dict.fromkeys(rival.model.spec.family for rival in model.rivals))
+        message = (
+            f"The intervals allow for the models that fitted nearly as well ({names}). For this one's own, "
+            'send "rivals": false.'
+        )
+        notes.append(Note(code="rivals", message=message))
+    if not np.isfinite(found[:, wanted]).all():
+        notes += _null_notes(model, complete, quantities, found[:, wanted])
     if complete is table:
         return Predicted(found, notes)
     values = np.full((len(quantities), 3, len(table)), np.nan)
@@ -57,14 +80,47 @@ def predict(model: Model, table: Table, quantities: Sequence[Quantity]) -> Predi
     return Predicted(values, notes)
 
 
-def _with_interval(rows: Rows, quantity: Quantity) -> tuple[Array, Array, Array]:
-    model, estimands = rows.model, RowQuantity(rows, quantity)
-    estimate = natural(quantity.kind, estimands.at(constants(rows.fitted)).value)
+def _with_interval(
+    rows: Rows, quantity: Quantity, uncertainty: Uncertainty, options: IntervalOptions
+) -> tuple[Array, Array]:
+    """The estimates [row], and the ends that are wanted [end, row]."""
+    model = rows.model
+    estimate = natural(quantity.kind, RowQuantity.of(rows, quantity).at(constants(rows.fitted)).value)
+    p = options.probabilities(vars(quantity).get("level") or options.level or model.spec.level)
+    p = 1 - p if quantity.kind == "survival" else p  # It falls as its working scale rises.
+    # A family's scale means nothing to another.
+    if not (model.rivals and options.rivals) or quantity.kind == "scale":
+        return estimate, natural(quantity.kind, _quantiles(rows, quantity, uncertainty, p))
+    every = [rows, *(next(row_blocks(rival.model, rows.table, len(rows.table)))[1] for rival in model.rivals)]
+    quantiles = [partial(_quantiles, own, quantity, own.model.stored_uncertainty) for own in every]
+    weights = np.array([1, *(rival.weight for rival in model.rivals)])
+    return estimate, natural(quantity.kind, averaged_quantiles(quantiles, weights, p))
+
+
+def _quantiles(rows: Rows, quantity: Quantity, uncertainty: Uncertainty, p: Array) -> Array:
+    """[probability, row], on the quantity's working scale."""
     if isinstance(quantity, NewObservation):
-        return estimate, *new_observation(rows, quantity)
-    ends = natural(quantity.kind, model.uncertainty.quantiles(estimands, tails(model.spec.level)))
-    lower, upper = ends[::-1] if quantity.kind == "survival" else ends
-    return estimate, lower, upper
+        return predictive_quantiles(rows, quantity, p)
+    return uncertainty.quantiles(RowQuantity.of(rows, quantity), p)
+
+
+def _extrapolation_notes(model: Model, table: Table, quantities: Sequence[Quantity]) -> list[Note]:
+    notes = [note for plan in model.plans for note in plan.notes_beyond_range(table)]
+    if model.extent is None:
+        return notes
+    notes += model.extent.notes(table)
+    if entry := model.extent.earliest_entry:
+        is_early = np.zeros(len(table), dtype=bool)
+        for quantity in quantities:
+            if quantity.kind != "scale":
+                log_given = log_point(vars(quantity).get("given"), table)
+                is_early |= True if log_given is None else log_given[0] < np.log(entry)
+        message = (
+            f"No row was seen before about {entry:g}, so what is predicted from below that rests on the family alone. "
+            "`given` starts a prediction from a later value."
+        )
+        notes += row_notes("before_entry", message, table.rows[is_early])
+    return notes
 
 
 def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], found: Array) -> list[Note]:
@@ -76,7 +132,8 @@ def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], foun
         else:
             message = f"The {quantity.kind} is infinite, or beyond the range of floating point."
             notes += row_notes("not_finite", message, table.rows[lost[0]])
-        cause = "depends on a coefficient that runs away" if model.at_boundary else "has no finite end"
-        message = f"The interval of the {quantity.kind} {cause}."
+        message = f"The interval of the {quantity.kind} has an end that the data do not bound."
+        if model.widening and any(model.widening.unsupported):
+            message += " With neither end, it rests on a single row or cluster."
         notes += row_notes("no_interval", message, table.rows[lost[1:].any(axis=0) & ~lost[0]])
     return notes

@@ -18,8 +18,9 @@ from models.core.table import Table
 from models.distributions.family import Family
 from models.distributions.moments import log_density_at_zero
 from models.distributions.quantiles import log_quantiles, standard_quantile, with_derivatives
+from models.inference.uncertainty import tails
 from models.numerics.jets import Jet, compose, piecewise, variables, where
-from models.numerics.special import log, log1mexp, logaddexp
+from models.numerics.special import exp, expm1, log, log1mexp, logaddexp
 from models.prediction.expectations import log_excess_mean, log_variance
 
 
@@ -37,7 +38,7 @@ class _Conditional(Request):
 
 class _OnAxis(_Conditional):
     remaining: bool = False
-    """Subtract `given` from the result."""
+    """Measure `at`, and a result in y's unit, from `given`."""
 
 
 class Scale(Request):
@@ -71,6 +72,19 @@ class NewObservation(_OnAxis):
 Quantity = Annotated[Scale | Summary | Quantile | AtPoint | NewObservation, Field(discriminator="kind")]
 
 
+class IntervalOptions(Request):
+    level: Level | None = None
+    """By default the fit's."""
+    side: Literal["both", "lower", "upper"] = "both"
+    """A one-sided bound has its other end null."""
+    rivals: bool = True
+    """For the fit that a comparison recommends: whether its intervals allow for the close rivals."""
+
+    def probabilities(self, level: float) -> Array:
+        """At the ends that are wanted."""
+        return tails(level) if self.side == "both" else np.array([1 - level if self.side == "lower" else level])
+
+
 def point_columns(quantity: Quantity) -> list[str]:
     points = (vars(quantity).get(name) for name in ("at", "given"))
     return [point.column for point in points if isinstance(point, FromColumn)]
@@ -88,15 +102,18 @@ def log_point(point: float | FromColumn | None, table: Table) -> Array | None:
 
 
 def natural(kind: str, working: Array) -> Array:
+    return natural_jet(kind, Jet(working)).value
+
+
+def natural_jet(kind: str, working: Jet) -> Jet:
     """Probabilities are worked on log(-log S), and everything else on logs."""
-    value = np.exp(working)
-    return np.exp(-value) if kind == "survival" else -np.expm1(-value) if kind == "cdf" else value
+    value = exp(working)
+    return exp(-value) if kind == "survival" else -expm1(-value) if kind == "cdf" else value
 
 
-def natural_slope(kind: str, working: Array) -> Array:
-    if kind not in ("cdf", "survival"):
-        return np.exp(working)
-    return np.exp(working - np.exp(working)) * (-1 if kind == "survival" else 1)
+def working_jet(kind: str, value: Jet) -> Jet:
+    """The inverse of `natural_jet`."""
+    return log(-log(value) if kind == "survival" else -log1mexp(log(value)) if kind == "cdf" else value)
 
 
 @lru_cache(maxsize=1024)
@@ -104,7 +121,7 @@ def _constant_quantile(family: Family, log_odds: float, *shapes: float) -> Jet:
     """A standard quantile, with its derivatives in the shapes, which all rows share."""
     values = [np.full((1, 1), shape) for shape in shapes]
     t = standard_quantile(family, np.full((1, 1), log_odds), values)
-    return Jet(t, with_derivatives(family, t, Jet(log_odds), variables(values)).first)
+    return with_derivatives(family, t, Jet(log_odds), variables(values))
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
 """New rows under a model, and the quantities that are predicted for them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from models.core.arrays import BLOCK, Array, blocks
+from models.core.arrays import BLOCK, Array, Integers, blocks
 from models.core.lazy import lazy
 from models.core.table import Table
+from models.distributions.family import Family
 from models.inference.model import Model
 from models.numerics.jets import Jet, constants, variables
+from models.numerics.newton import Evaluation
 from models.numerics.predictor import LinearPredictors
-from models.optimise.maximum import is_runaway
 from models.prediction.quantities import Distribution, Quantity, log_point, point_columns
 
 _BLOCK_CELLS = 200 * BLOCK
@@ -58,24 +59,63 @@ def block_size(model: Model, quantities: Sequence[Quantity]) -> int:
 class RowQuantity:
     """One quantity for each of some rows, as estimands on its working scale."""
 
-    rows: Rows
+    rows: LinearPredictors
+    family: Family
     quantity: Quantity
+    log_at: Array | None
+    log_given: Array | None
+    """Each is [1, row], or [1, 1] for all the rows, on y's own axis."""
+
+    @classmethod
+    def of(cls, rows: Rows, quantity: Quantity) -> "RowQuantity":
+        fields = vars(quantity)
+        at, given = log_point(fields.get("at"), rows.table), log_point(fields.get("given"), rows.table)
+        if at is not None and given is not None and fields["remaining"]:
+            at = np.logaddexp(at, given)
+        return cls(rows, rows.model.family, quantity, at, given)
 
     def at(self, predictors: Sequence[Jet]) -> Jet:
-        at, given = (log_point(vars(self.quantity).get(name), self.rows.table) for name in ("at", "given"))
-        return Distribution(self.rows.model.family, predictors, given).working(self.quantity, at)
-
-    def _filled(self, values: Array, points: int) -> Array:
-        return np.broadcast_to(values, (points, len(self.rows.table)))
+        return Distribution(self.family, predictors, self.log_given).working(self.quantity, self.log_at)
 
     def values(self, points: Array) -> Array:
-        return self._filled(self.at(constants(self.rows.predictors(points))).value, len(points))
+        return np.broadcast_to(self.at(constants(self.rows.predictors(points))).value, (len(points), self.rows.count))
 
-    def slopes(self, point: Array, directions: Array) -> tuple[Array, Array]:
-        model, own = self.rows.model, self.at(variables(self.rows.predictors(point[None])))
-        slopes = self.rows.along(own.first, directions)
-        if model.at_boundary:  # At a shape's limit the slope vanishes, though the dependence does not.
-            runs_away = is_runaway(model.covariance_factor, model.runaway_factor)
-            if any(i and runs_away[model.spans[i]].any() for i in own.first):
-                slopes[:] = np.nan
-        return self._filled(own.value, 1)[0], slopes
+    def near(self, point: Array) -> "RowJets":
+        return RowJets(self.rows, self.at(variables(self.rows.predictors(point[None]))))
+
+    def each(self, points: Array, which: Integers) -> Evaluation:
+        rows = self.rows.some(which)
+        at, given = (own if own is None or own.size == 1 else own[:, which] for own in (self.log_at, self.log_given))
+        moves = zip(rows.paired(points.T), rows.offsets, strict=True)
+        predictors = variables(own[None] + (0 if offset is None else offset) for own, offset in moves)
+        jet = replace(self, log_at=at, log_given=given).at(predictors)
+        columns, spans = [design.matrix().T for design in rows.designs], rows.spans
+        hessian = np.zeros((len(which), rows.width, rows.width))
+        for (i, j), curvature in jet.second.items():
+            hessian[:, spans[i], spans[j]] = (
+                np.reshape(curvature, (-1, 1, 1)) * columns[i][:, :, None] * columns[j][:, None]
+            )
+            hessian[:, spans[j], spans[i]] = hessian[:, spans[i], spans[j]].mT
+        return Evaluation(RowJets(rows, jet).values.copy(), rows.by_coefficient(jet.first).T, -hessian)
+
+
+@dataclass(frozen=True)
+class RowJets:
+    """A quantity for each row, with its derivatives in that row's predictors."""
+
+    rows: LinearPredictors
+    jet: Jet
+
+    @property
+    def values(self) -> Array:
+        value = self.jet.value
+        return value[0] if value.shape == (1, self.rows.count) else np.full(self.rows.count, value.item())
+
+    def slopes(self, directions: Array) -> Array:
+        return self.rows.along(self.jet.first, directions)
+
+    def curvatures(self, directions: Array) -> Array:
+        moves, total = self.rows.paired(directions), np.zeros((1, self.rows.count))
+        for (i, j), curvature in self.jet.second.items():
+            total += (1 if i == j else 2) * curvature * moves[i] * moves[j]
+        return np.asarray(total[0])

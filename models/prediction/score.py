@@ -14,8 +14,7 @@ from models.formula.syntax import label, parse
 from models.inference.measures import Accuracy, accuracy
 from models.inference.model import Model
 from models.likelihood.formulas import Formulas, read_formulas
-from models.likelihood.observations import read_observations
-from models.likelihood.problem import divisor, usable_rows
+from models.likelihood.problem import informative_rows, usable_rows
 from models.likelihood.residuals import Residuals
 from models.prediction.predict import predict
 from models.prediction.quantities import NewObservation
@@ -59,7 +58,8 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
     table, n_dropped, notes = usable_rows(formulas, table)
     if not len(table):
         raise Refusal("too_few_rows", "No row has its response and every covariate, so there is nothing to score.")
-    observations = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
+    table, observations, more_notes = informative_rows(formulas, table)
+    notes += more_notes
     observed, (logs, ranked, median, inside) = recorded(observations, model.spec)[0], np.empty((4, len(table)))
     ends = np.log(predict(model, table, [NewObservation(kind="interval")]).values[0, 1:])
     for span, rows in row_blocks(model, table, 1024):

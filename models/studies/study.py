@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from models.core.arrays import Array, blocks, quietly
+from models.core.arrays import Array, Integers, blocks, quietly
 from models.core.progress import Progress
 from models.core.records import Note, Record, Refusal, listing, quoted
 from models.core.specification import FitSpec, Limits, OneSidedCensoring
@@ -20,9 +20,7 @@ from models.estimators.catalogue import fit_effort
 from models.estimators.checks import check_columns
 from models.estimators.fit import fit
 from models.formula.plan import INTERCEPT
-from models.inference.calibration import bias_shift, coefficient_student, coefficient_uncertainty
-from models.inference.estimands import Coefficients
-from models.inference.uncertainty import Wald, tails
+from models.inference.intervals import batch_intervals
 from models.likelihood.formulas import Formulas, read_formulas
 from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem, prepare, too_few_rows
@@ -33,7 +31,6 @@ from models.studies.specification import StudyItem, StudyResult, StudySpec
 _BATCH_ROWS = 200_000
 _SHARE_ROWS = 2_000_000
 _MOST_SHARES = 128
-_BIAS_ROWS = 100
 
 
 class Share(Record):
@@ -125,7 +122,7 @@ class Study:
             drawn = self._draw(problem, np.random.default_rng([self.spec.seed, n, first, 1]), count)
             batch = replace(problem, likelihood=problem.likelihood.given(drawn))
             is_one_climb = self.spec.estimator.maximises_likelihood and self.family.one_peak
-            found = self._batched(batch) if is_one_climb else self._one_by_one(batch, first)
+            found = self._batched(batch, first) if is_one_climb else self._one_by_one(batch, first, np.arange(count))
             estimate, lower, upper = self._reported(found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))])
             truth = self._reported(self.truth)
             error, length = estimate - truth, upper - lower
@@ -175,29 +172,27 @@ class Study:
         limits = self._log_responses(problem, rng, count) + np.quantile(gaps, 1 - spec.censoring.share)
         return Observations(np.minimum(logs, limits), np.where(logs > limits, np.inf, logs))
 
-    def _batched(self, batch: Problem) -> Array:
+    def _batched(self, batch: Problem, first: int) -> Array:
         """[estimate or end, replicate, coefficient]. A fit of a family with one peak is one climb from its start."""
-        likelihood = batch.likelihood
-        regression = least_squares(likelihood)
-        starts = matched_start(likelihood, batch.intercepts, regression)
+        likelihood, size = batch.likelihood, batch.likelihood.observations.size
+        starts = matched_start(likelihood, batch.intercepts, least_squares(likelihood))
         refits = Refitter.of(batch.member(0), starts[0]).climb(likelihood, starts, precision=1e-5)
-        factors, estimates = refits.covariance_factors, refits.coefficients @ batch.transform.T
-        shifts = bias_shift(batch, refits.coefficients, np.nan_to_num(factors), _BIAS_ROWS) @ batch.transform.T
-        found = np.full((3, *estimates.shape), np.nan)
-        for member in np.flatnonzero(refits.converged).tolist():
-            estimate, student = estimates[member], coefficient_student(batch.member(member))
-            wald = Wald(estimate + shifts[member], batch.transform @ factors[member], np.empty(0), student)
-            ends = coefficient_uncertainty(batch, wald, estimate).quantiles(Coefficients(), tails(self.spec.level))
-            found[:, member] = estimate, *ends
+        found, plain = np.full((3, size, likelihood.width), np.nan), np.flatnonzero(refits.converged)
+        if len(plain):
+            some = replace(batch, likelihood=likelihood.given(likelihood.observations.members(plain)))
+            found[0, plain] = refits.coefficients[plain] @ batch.transform.T
+            found[1:, plain] = batch_intervals(some, refits.coefficients[plain], refits.covariance_factors[plain])
+        rest = np.flatnonzero(~refits.converged)
+        found[:, rest] = self._one_by_one(batch, first, rest)
         return found
 
-    def _one_by_one(self, batch: Problem, first: int) -> Array:
-        found = np.full((3, batch.likelihood.observations.size, len(self.truth)), np.nan)
-        for member in range(found.shape[1]):
+    def _one_by_one(self, batch: Problem, first: int, members: Integers) -> Array:
+        found = np.full((3, len(members), len(self.truth)), np.nan)
+        for place, member in enumerate(members.tolist()):
             with suppress(Refusal):
                 result = fit(batch.member(member).asking(seed=first + member)).result
                 if result.outcome == "converged":
-                    found[:, member] = np.transpose([(c.estimate, c.lower, c.upper) for c in result.coefficients])
+                    found[:, place] = np.transpose([(c.estimate, c.lower, c.upper) for c in result.coefficients])
         return found
 
     @quietly()
