@@ -173,4 +173,4 @@ def test_a_variance_needs_a_lighter_tail_than_a_mean_and_an_overflow_is_named():
     ]
     model = fit_of({"y": np.array([1.0, 2, 7, 9, 30]), "x": np.arange(5.0)}).model
     notes = predicted(model, {"x": np.array([0, 1e4])}, {"kind": "median"}).notes
-    assert (codes(notes), notes[0].rows) == (["not_finite"], [2])
+    assert (codes(notes), notes[1].rows) == (["extrapolation", "not_finite"], [2])
