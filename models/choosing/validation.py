@@ -24,7 +24,7 @@ def held_out_weights(problem: Problem, folds: int) -> Iterator[Array]:
     groups = len(case_weights) if problem.clusters is None else int(problem.clusters.max()) + 1
     if folds > (problem.n if problem.clusters is None else groups):
         raise Refusal("too_few_rows", f"{folds} folds need as many rows, or clusters. Use fewer.")
-    if problem.spec.covariance_type == "hac":
+    if problem.allows_for_series:
         fold = np.argsort(problem.time_order) * folds // len(case_weights)
     elif problem.has_frequencies and problem.clusters is None:
         left = case_weights.astype(int)
@@ -83,7 +83,7 @@ def _without_unseen(coefficients: Array, gram: Array, intercepts: Array) -> Arra
     sizes, axes = np.linalg.eigh(gram)
     unseen = axes * (sizes < _UNSEEN)[:, None]
     seen = coefficients - np.matvec(unseen, np.vecmat(coefficients, unseen))
-    level = intercepts / max(np.linalg.norm(intercepts), 1e-300)
+    level = intercepts / np.maximum(np.linalg.norm(intercepts), 1e-300)
     hidden = np.matvec(unseen, np.vecmat(level, unseen))  # The part of a constant predictor that is unseen.
     mean = seen @ level / np.maximum(1 - hidden @ level, _UNSEEN)
     return np.asarray(seen + mean[:, None] * hidden)

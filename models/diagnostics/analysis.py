@@ -11,6 +11,7 @@ from models.core.records import Note, Refusal, Request, not_applicable, quoted
 from models.core.specification import FitSpec, Method
 from models.inference.fitted import Fitted
 from models.inference.results import WithRows
+from models.likelihood.problem import Problem
 
 Replicates = Annotated[int, Field(ge=19, le=10_000_000)]
 
@@ -77,3 +78,10 @@ def failure_notes(failures: int, replicates: int) -> list[Note]:
         )
     message = f"{failures} of {replicates} replicates could not be fitted, and are left out."
     return [Note(code="replicates_failed", message=message, count=failures)] if failures else []
+
+
+def independence_notes(problem: Problem) -> list[Note]:
+    message = "This takes the rows as independent, and so takes no account of clusters or serial correlation."
+    return [Note(code="assumes_independence", message=message)] * (
+        problem.clusters is not None or problem.allows_for_series
+    )

@@ -10,15 +10,24 @@ from models.core.arrays import Array, Mask
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, not_applicable
 from models.core.specification import FitSpec, Level, Method, Seed
-from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, require_true_likelihood
+from models.diagnostics.analysis import (
+    Analysis,
+    Answer,
+    Replicates,
+    Resampled,
+    failure_notes,
+    independence_notes,
+    require_true_likelihood,
+)
 from models.diagnostics.drawing import Simulator
 from models.estimators.catalogue import point_estimates
 from models.estimators.stepwise import reselect
 from models.inference.fitted import Fitted
 from models.inference.resampling import resampled_weights
 from models.inference.results import Coefficient, coefficient_table
-from models.inference.uncertainty import tails
+from models.inference.uncertainty import Student, tails
 from models.likelihood.likelihood import Likelihood
+from models.likelihood.problem import Problem
 from models.numerics.design import sums_by_code
 from models.optimise.maximum import is_runaway
 from models.optimise.refits import batches
@@ -38,7 +47,7 @@ class BootstrapResult(Resampled):
 class Bootstrap(Analysis):
     kind: Literal["bootstrap"]
     resample: Literal["cases", "parametric"] = "cases"
-    """`cases` takes whole clusters where the fit has them, and runs of rows for a `hac` fit."""
+    """`cases` takes whole clusters where the fit has them, and runs of rows for a series."""
     interval: Literal["bca", "percentile"] = "bca"
     replicates: Replicates = 1999
     level: Level | None = None
@@ -81,9 +90,12 @@ class Bootstrap(Analysis):
             progress(batch.stop / self.replicates)
         failures = int(np.isnan(found).all(axis=1).sum())
         notes = failure_notes(failures, self.replicates) + _coefficient_notes(found, fitted)
+        notes += independence_notes(fitted.problem) if simulator else []
         # BCa needs a smooth estimator, and a selection jumps.
         interval = "percentile" if selection else self.interval
-        groups = {"cluster": "clusters", "hac": "blocks"}.get(model.spec.covariance_type, "cases")
+        groups = (
+            "blocks" if fitted.problem.allows_for_series else "cases" if fitted.problem.clusters is None else "clusters"
+        )
         result = BootstrapResult(
             resampled="parametric" if self.resample == "parametric" else groups,
             interval=interval,
@@ -144,8 +156,8 @@ def _coefficient_notes(found: Array, fitted: Fitted) -> list[Note]:
 
 def _summary(fitted: Fitted, found: Array, level: float, *, corrected: bool) -> list[Coefficient]:
     model = fitted.model
-    # A bootstrap is as much too narrow as the plain standard error is, and takes the same widening.
-    reach = model.student.quantiles(tails(level))
+    student = _expansion(fitted.problem)
+    reach = student.quantiles(tails(level))
     skews = _accelerations(fitted) if corrected else np.zeros(len(model.coefficients))
     lines = np.full((len(skews), 4), np.nan)
     for line, values, estimate, skew, runs_away in zip(
@@ -161,8 +173,19 @@ def _summary(fitted: Fitted, found: Array, level: float, *, corrected: bool) -> 
         sides = np.array([_score_of(values, point) for point in (-1e-300, 1e-300)]) - bias
         scores = sides / np.maximum(1 + skew * sides, 1e-9) - bias
         nearest = 0.0 if scores[0] * scores[1] <= 0 else np.abs(scores).min()
-        line[:] = (values[np.isfinite(values)].std(ddof=1), model.student.p_value(np.array(nearest)), *ends)
+        line[:] = (values[np.isfinite(values)].std(ddof=1), student.p_value(np.array(nearest)), *ends)
     return coefficient_table(model.labels, model.estimate, *lines.T)
+
+
+def _expansion(problem: Problem) -> Student:
+    """A bootstrap is as narrow as a plain standard error. Hesterberg (2015) widens it as least squares would."""
+    if problem.spec.intervals == "normal":
+        return Student()
+    if problem.clusters is None:
+        units, fitted = problem.n, problem.scale_plan.width
+    else:
+        units, fitted = int(problem.clusters.max()) + 1, 1
+    return Student(df=units - fitted, inflation=float(np.sqrt(units / (units - fitted))))
 
 
 def _score_of(ordered: Array, point: float) -> float:

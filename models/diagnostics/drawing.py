@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from models.core.arrays import BLOCK, Array, blocks
 from models.core.progress import Progress
-from models.core.records import Note, not_applicable
-from models.core.specification import FitSpec, Rounding
+from models.core.records import not_applicable
+from models.core.specification import Rounding
 from models.distributions.quantiles import quantiles_between
 from models.inference.fitted import Fitted
 from models.likelihood.observations import Observations
+from models.likelihood.outcomes import censoring_limits
 from models.likelihood.problem import divisor
 from models.likelihood.residuals import Residuals
-from models.numerics.kaplan_meier import kaplan_meier
 from models.optimise.refits import batches
 
 
@@ -26,29 +25,12 @@ class _Censor:
     sign: int
     observations: Observations
 
-    @cached_property
-    def _values(self) -> Array:
-        return np.asarray(self.sign * self.observations.ends[self.sign < 0][0])
-
-    @cached_property
-    def _curve(self) -> tuple[Array, Array]:
-        """The reverse Kaplan-Meier estimate, in which being censored is the event."""
-        observations, entry = self.observations, self.observations.floor if self.sign > 0 else self.observations.ceiling
-        times, survival = kaplan_meier(
-            self._values,
-            ~observations.exact[0],
-            observations.case_weights[0],
-            None if entry is None else self.sign * entry[0],
-        )
-        return np.append(times, np.inf), np.append(1, survival)
-
     def limits(self, rng: np.random.Generator, count: int) -> Array:
         """A censored row keeps its limit, and an exact row draws one from beyond its value."""
-        times, survival = self._curve
-        first = times.searchsorted(self._values)
-        levels = survival[first] * rng.random((count, len(first)))
-        drawn = times[np.maximum(np.searchsorted(-survival[1:], -levels), first)]
-        return self.sign * np.where(self.observations.exact, drawn, self._values)
+        own, shares = self.observations, rng.random((count, len(self.observations)))
+        values, entry = (own.lower, own.floor) if self.sign > 0 else (own.ends[1], own.ceiling)
+        entry = None if entry is None else self.sign * entry[0]
+        return self.sign * censoring_limits(self.sign * values[0], ~own.exact[0], own.case_weights[0], entry, shares)
 
 
 class Simulator:
@@ -105,8 +87,3 @@ def refitted_residuals(fitted: Fitted, replicates: int, seed: int, progress: Pro
             likelihood = fitted.likelihood.given(drawn.members(reached[some]))
             yield Residuals.of(likelihood, refits.coefficients[reached[some]], rng)
         progress(batch.stop / replicates)
-
-
-def independence_notes(spec: FitSpec) -> list[Note]:
-    message = "The simulation draws rows independently, so it takes no account of clusters or serial correlation."
-    return [Note(code="assumes_independence", message=message)] * (spec.covariance_type in ("cluster", "hac"))

@@ -9,8 +9,8 @@ from models.core.arrays import Integers
 from models.core.progress import Progress
 from models.core.records import not_applicable
 from models.core.specification import FitSpec, Level, Seed
-from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes
-from models.diagnostics.drawing import independence_notes, refitted_residuals
+from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, independence_notes
+from models.diagnostics.drawing import refitted_residuals
 from models.inference.fitted import Fitted
 from models.inference.measures import residual_columns
 from models.likelihood.residuals import ResidualKind
@@ -59,7 +59,7 @@ class Envelope(Analysis):
         )
         curves = curves[np.isfinite(curves).all(axis=1) | (np.arange(len(curves)) == 0)]
         failures = self.replicates + 1 - len(curves)
-        notes = failure_notes(failures, self.replicates) + independence_notes(fitted.model.spec)
+        notes = failure_notes(failures, self.replicates) + independence_notes(fitted.problem)
 
         tail = (1 - self.level) / 2
         # The real curve is counted with the simulated ones, which makes the test exact.

@@ -9,8 +9,8 @@ from models.core.arrays import Array
 from models.core.progress import Progress
 from models.core.records import Number
 from models.core.specification import Seed
-from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes
-from models.diagnostics.drawing import independence_notes, refitted_residuals
+from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, independence_notes
+from models.diagnostics.drawing import refitted_residuals
 from models.inference.fitted import MOST_REPEATED_ROWS, Fitted
 from models.inference.measures import residual_columns
 from models.inference.serial import Test
@@ -78,6 +78,6 @@ class GoodnessOfFit(Analysis):
             a_star=Test(statistic=own[2], p_value=p_values[2]),
             replicates=self.replicates,
             failures=failures,
-            notes=failure_notes(failures, self.replicates) + independence_notes(fitted.model.spec),
+            notes=failure_notes(failures, self.replicates) + independence_notes(fitted.problem),
         )
         return Answer(result)

@@ -1,22 +1,31 @@
 """The likelihood-ratio test of one fit against a smaller one that is nested in it."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 from scipy.special import chdtrc
 
 from models.core.arrays import Array, quietly
 from models.core.records import Note, Record, Refusal, not_applicable, quoted
-from models.diagnostics.analysis import require_true_likelihood
+from models.diagnostics.analysis import independence_notes, require_true_likelihood
 from models.distributions.nesting import Reduction, reductions
+from models.inference.estimands import LinearForms
+from models.inference.expansion import Expansion
 from models.inference.fitted import Fitted
+from models.inference.signed_roots import SignedRoots
 from models.likelihood.likelihood import Likelihood
+from models.likelihood.outcomes import possible_outcomes
+from models.optimise.search import find_maximum
+
+_MOST_CORRECTED_ROWS = 200_000
+"""The correction fits ten responses for each row. On more rows it has long been negligible."""
 
 
 class LikelihoodRatio(Record):
     statistic: float
     df: int
     p_value: float
+    """With Skovgaard's correction, unless the larger fit asked for `normal` intervals."""
     notes: list[Note]
 
 
@@ -46,7 +55,51 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
         notes.append(
             Note(code="selected", message="A fit's terms were selected on these rows, which the p-value ignores.")
         )
-    return LikelihoodRatio(statistic=statistic, df=df, p_value=chdtrc(df, statistic), notes=notes)
+    if np.isnan(p_value := _corrected_p_value(larger, smaller)):
+        p_value, notes = chdtrc(df, statistic), notes + independence_notes(larger.problem)
+    return LikelihoodRatio(statistic=statistic, df=df, p_value=p_value, notes=notes)
+
+
+def _corrected_p_value(larger: Fitted, smaller: Fitted) -> float:
+    """As the larger fit would test the constraints that give the smaller. NaN where the plain one stands."""
+    model, problem = larger.model, larger.problem
+    is_series = model.widening is not None and problem.series is not None
+    is_regular = not (smaller.model.at_boundary and smaller.neighbourhood.has_runaway_shape)
+    if not (model.profiled or is_series) or not is_regular or len(problem.table) > _MOST_CORRECTED_ROWS:
+        return np.nan
+    if (forms := _constraints(larger, smaller)) is None:
+        return np.nan
+    if is_series or model.profiled is None:
+        uncertainty = model.stored_uncertainty
+    else:
+        uncertainty = SignedRoots(Expansion(model.wald, model.profiled), lambda: larger.neighbourhood, sparse=0)
+    return uncertainty.p_values(forms).item() if len(forms) == 1 else uncertainty.joint_p_value(forms)
+
+
+def _constraints(larger: Fitted, smaller: Fitted) -> LinearForms | None:
+    """Forms of the larger model's coefficients that are zero along the smaller model, at its fit.
+
+    That point is the larger model's own fit to every response that the smaller one expects.
+    """
+    small, count = smaller.likelihood, len(smaller.likelihood)
+    exact = replace(small.observations, upper=None)
+    ((outcomes, chances),) = possible_outcomes(small.family, exact, small.predictors(smaller.coefficients[None]))
+    rows, layout = np.tile(np.arange(count), len(chances)), (len(chances), 1, count)
+    weighted = replace(outcomes, weights=chances * exact.case_weights)
+    expected = weighted.map(lambda part: np.broadcast_to(part, layout).reshape(1, -1))
+    large, small = (each.likelihood.take(rows).given(expected) for each in (larger, smaller))
+    try:
+        null = find_maximum(large, larger.problem.intercepts)
+    except Refusal:
+        return None
+    if not null.converged:  # The larger family is singular there.
+        return None
+    roots = np.sqrt(expected.case_weights)
+    tangents = np.linalg.lstsq(
+        (large.scores(null.coefficients) * roots).T, (small.scores(smaller.coefficients) * roots).T
+    )[0]
+    normals = np.linalg.qr(tangents, mode="complete").Q[:, small.width :].T
+    return LinearForms(normals @ larger.problem.whitened(np.eye(large.width)), normals @ null.coefficients)
 
 
 def _require_same_rows(one: Fitted, other: Fitted) -> None:

@@ -10,7 +10,7 @@ from models.core.arrays import Array, Integers
 from models.core.progress import Progress
 from models.core.records import Note, Number, Record, Refusal, listing
 from models.core.specification import FitSpec, Level
-from models.diagnostics.analysis import Analysis, Answer, Findings, require_true_likelihood
+from models.diagnostics.analysis import Analysis, Answer, Findings, independence_notes, require_true_likelihood
 from models.inference.fitted import Fitted
 from models.likelihood.likelihood import Likelihood
 from models.numerics.newton import Evaluation
@@ -87,6 +87,7 @@ class Profile(Analysis):
         top += float(likelihood.jacobian[0])
         curves = [_curve(fitted, down, up, top) for down, up in zip(walks[::2], walks[1::2], strict=True)]
         notes = [note for walk in walks for note in walk.notes(*labels[walk.index])]
+        notes += independence_notes(fitted.problem)
         return Answer(ProfileResult(cutoff=top - critical**2 / 2, profiles=curves, notes=notes))
 
 

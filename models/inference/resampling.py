@@ -13,7 +13,7 @@ def resampled_weights(problem: Problem, rng: np.random.Generator, count: int) ->
     if problem.clusters is not None:
         clusters = int(problem.clusters.max()) + 1
         return _counts(rng.integers(clusters, size=(count, clusters)), clusters)[:, problem.clusters] * case_weights
-    if problem.spec.covariance_type == "hac":
+    if problem.allows_for_series:
         length = max(2, round(2 * rows ** (1 / 3)))
         steps = rng.integers(rows, size=(count, -(-rows // length), 1)) + np.arange(length)
         return _counts(problem.time_order[steps.reshape(count, -1)[:, :rows] % rows], rows) * case_weights

@@ -1,0 +1,162 @@
+"""The default intervals under a sandwich, clusters and serial correlation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import linalg, signal, stats
+
+from benchmarks.local import analyse
+from models.core.specification import FitSpec, Limits
+from models.core.table import Table
+from models.estimators.fit import fit
+from models.inference.fitted import Fitted
+from models.likelihood.formulas import read_formulas
+from models.likelihood.problem import prepare
+from tests.statistics.entry_points import CLUSTERS, FREQUENCY, SAMPLING, codes, column, fields, fit_of, note, repeated
+from tests.statistics.oracles import R_INFERENCE, design, least_squares
+
+LOGNORMAL = {"intervals": "small_sample", "family": "lognormal"}
+SANDWICH, HAC = {"type": "sandwich"}, {"type": "hac"}
+
+
+def margins(result):
+    return (column(result.coefficients, "upper") - column(result.coefficients, "lower")) / 2
+
+
+def bell_mccaffrey_df(x, units, k):
+    """Satterthwaite's for coefficient k of least squares, with each unit's residuals scaled as its refit would."""
+    bread = np.linalg.inv(x.T @ x)
+    residual, own = np.eye(len(x)) - x @ bread @ x.T, [units == unit for unit in np.unique(units)]
+    g = np.array(
+        [residual[:, rows] @ np.linalg.solve(residual[np.ix_(rows, rows)], x[rows] @ bread[k]) for rows in own]
+    )
+    return np.trace(g @ g.T) ** 2 / np.sum((g @ g.T) ** 2)
+
+
+def test_a_sandwich_is_hc3_on_bell_and_mccaffreys_degrees_of_freedom():
+    rng = np.random.default_rng(1)
+    skewed = rng.lognormal(size=25)
+    x, logs = design(skewed), rng.normal(size=25) * (1 + skewed)
+    line, _, bread = least_squares(x, logs)
+    steps = x @ bread * ((logs - x @ line) / (1 - np.vecdot(x @ bread, x)))[:, None]
+    error, df = np.linalg.norm(steps[:, 1]), bell_mccaffrey_df(x, np.arange(25), 1)
+    found = fit_of({"y": np.exp(logs), "x": skewed}, covariance=SANDWICH, **LOGNORMAL).result
+    assert df < 5
+    assert margins(found)[1] == pytest.approx(stats.t.ppf(0.975, df) * error, rel=1e-3)
+    assert found.coefficients[1].p_value == pytest.approx(2 * stats.t.sf(abs(line[1]) / error, df), rel=1e-2)
+    assert "HC3" in found.interval_method
+
+
+def test_a_sandwich_with_frequencies_is_that_of_the_repeated_rows(columns):
+    options = {"intervals": "small_sample", "covariance": SANDWICH}
+    counted, whole = fit_of(columns, weights=FREQUENCY, **options), fit_of(repeated(columns), **options)
+    assert margins(counted.result) == pytest.approx(margins(whole.result), rel=1e-3)
+
+
+def test_clusters_have_the_error_of_rs_exact_refits_on_bell_and_mccaffreys_degrees_of_freedom(columns):
+    found = fit_of(columns, covariance=CLUSTERS, intervals="small_sample").result
+    df = [bell_mccaffrey_df(design(columns["x"]), columns["cluster"], k) for k in range(2)]
+    assert margins(found)[:2] == pytest.approx(stats.t.ppf(0.975, df) * R_INFERENCE["jackknife_se"][:2], rel=0.01)
+
+
+@pytest.mark.parametrize(("options", "unit"), [({"covariance": CLUSTERS}, "cluster"), ({"weights": SAMPLING}, "row")])
+def test_what_rests_on_one_unit_has_no_interval(columns, options, unit):
+    alone = columns["cluster"] == columns["cluster"][0] if unit == "cluster" else np.arange(120) == 0
+    found = fit_of(columns | {"treated": 1.0 * alone}, formula="y ~ x + treated", **options, **LOGNORMAL).result
+    assert np.isnan(fields(found.coefficients[2], "lower", "upper", "p_value")).all()
+    assert np.isfinite(margins(found)[:2]).all()
+    assert note(found.notes, "rests_on_one_unit").message.startswith(f"These coefficients rest on one {unit},")
+
+
+def test_a_level_of_two_rows_under_sampling_weights_has_about_one_degree_of_freedom(columns):
+    rare, logs = 1.0 * (np.arange(120) < 2), np.log(columns["y"])
+    found = fit_of(columns | {"x": rare, "count": np.ones(120)}, weights=SAMPLING, **LOGNORMAL).result
+    error = np.sqrt((logs[0] - logs[1]) ** 2 / 2 + logs[2:].var() * 118 / 117**2)
+    df = bell_mccaffrey_df(design(rare), np.arange(120), 1)
+    assert (df, margins(found)[1]) == (
+        pytest.approx(1, abs=0.05),
+        pytest.approx(stats.t.ppf(0.975, df) * error, rel=0.01),
+    )
+
+
+def autoregression(n, correlation, seed=0):
+    noise = np.random.default_rng(seed).normal(size=n)
+    return signal.lfilter([1], [1, -correlation], np.r_[noise[0], np.sqrt(1 - correlation**2) * noise[1:]])
+
+
+def dated(logs, days, **options):
+    table = replace(Table.of({"y": np.exp(logs)}), dates={"day": days})
+    spec = FitSpec(**LOGNORMAL | {"formula": "y ~ 1"} | options)
+    problem = prepare(read_formulas(spec, table.names, Limits()), table, Limits())
+    return problem, fit(problem)
+
+
+def test_a_long_series_has_the_variances_of_its_autoregression():
+    """Those of least squares for the scale. The squares behind sigma have the correlation ρ²."""
+    logs, trend = autoregression(3000, 0.7), np.linspace(-1, 1, 3000)
+    x = design(trend)
+    line, squares, bread = least_squares(x, logs)
+    residuals = logs - x @ line
+    rho = residuals[1:] @ residuals[:-1] / squares
+    covariance = bread @ x.T @ linalg.toeplitz(rho ** np.arange(3000)) @ x @ bread * squares / 3000
+    errors = np.sqrt([*covariance.diagonal(), (1 + rho**2) / (1 - rho**2) / 6000])
+    found = fit_of({"y": np.exp(logs), "x": trend}, covariance=HAC, **LOGNORMAL).result
+    assert margins(found) == pytest.approx(1.96 * errors, rel=0.015)
+
+
+def test_a_short_series_covers_its_mean():
+    """The Monte Carlo error is 0.018. Rows taken as independent would cover 0.59."""
+    lines = [dated(autoregression(50, 0.7, seed), np.arange(50.0))[1].result.coefficients[0] for seed in range(150)]
+    assert np.mean([line.lower < 0 < line.upper for line in lines]) == pytest.approx(0.95, abs=0.04)
+
+
+def test_evenly_dated_rows_are_a_series_in_any_order_unless_a_covariance_is_named():
+    logs, days, order = autoregression(80, 0.6), np.arange(80.0), np.random.default_rng(0).permutation(80)
+    declared = fit_of({"y": np.exp(logs)}, formula="y ~ 1", covariance=HAC, **LOGNORMAL).result
+    problem, own = dated(logs[order], days[order])
+    assert margins(own.result) == pytest.approx(margins(declared))
+    assert (codes(own.result.notes), codes(declared.notes)) == (["series"], [])
+    independent = dated(logs, days, covariance={"type": "observed"})[1].result
+    assert margins(independent)[0] == pytest.approx(stats.t.ppf(0.975, 79) * stats.sem(logs), rel=1e-3)
+    assert own.result.coefficients[0].se == pytest.approx(independent.coefficients[0].se)
+    fitted = Fitted(problem, own.model)
+    assert analyse(fitted, kind="bootstrap", replicates=19).result.resampled == "blocks"
+    assert codes(analyse(fitted, kind="profile").result.notes) == ["assumes_independence"]
+
+
+@pytest.mark.parametrize(
+    ("days", "is_series"),
+    [
+        (np.cumsum(np.resize([31.0, 28, 31, 30], 40)), True),
+        (np.cumsum(np.resize([1.0, 1, 1, 1, 3], 40)), True),
+        (np.cumsum(np.random.default_rng(0).exponential(9, 40)), False),
+        (np.arange(40.0) // 2, False),
+    ],
+    ids=["months", "working days", "irregular", "repeated"],
+)
+def test_which_dates_make_a_series(days, is_series):
+    assert dated(autoregression(40, 0), days)[0].allows_for_series == is_series
+
+
+def is_noted(logs, **options):
+    columns = {"y": np.exp(logs), "count": np.full(len(logs), 3.0), "cluster": np.arange(len(logs)) // 10 * 1.0}
+    own = fit_of(columns, **LOGNORMAL | {"formula": "y ~ 1", "intervals": "normal"} | options)
+    return "serial_correlation" in codes(own.result.notes)
+
+
+def test_the_note_on_serial_correlation_fires_when_it_matters():
+    shares = [np.mean([is_noted(autoregression(100, rho, seed)) for seed in range(100)]) for rho in (0, 0.3)]
+    assert (shares[0] < 0.06, shares[1] > 0.7) == (True, True)
+
+
+def test_the_note_gives_the_correlation_and_is_not_for_rows_that_are_counted_sorted_or_allowed_for():
+    logs = autoregression(100, 0.7)
+    gaps, own = logs - logs.mean(), fit_of({"y": np.exp(logs)}, formula="y ~ 1", **LOGNORMAL)
+    assert (
+        f"(lag 1: {gaps[1:] @ gaps[:-1] / (gaps @ gaps):.2f})" in note(own.result.notes, "serial_correlation").message
+    )
+    assert not any(
+        is_noted(logs, **more) for more in ({"weights": FREQUENCY}, {"covariance": HAC}, {"covariance": CLUSTERS})
+    )
+    assert not is_noted(np.sort(logs))
