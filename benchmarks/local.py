@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import TypeAdapter
 
+from models.choosing.comparison import ComparisonSpec, compare, read_candidates
 from models.core.arrays import quietly
 from models.core.progress import unreported
 from models.core.specification import FitSpec, Limits
@@ -14,8 +15,10 @@ from models.estimators.fit import fit
 from models.inference.fitted import Fitted
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare
+from models.prediction.quantities import Quantity
 
 ANALYSIS = TypeAdapter(AnalysisSpec)
+QUANTITIES = TypeAdapter(list[Quantity])
 RIGHT = {"type": "right", "event": "event"}
 SHAPES = {
     "weibull": [1.5],
@@ -40,6 +43,13 @@ def fit_columns(columns, **options):
 def fitted(columns, **options):
     problem = problem_of(columns, **options)
     return Fitted(problem, fit(problem).model)
+
+
+def compared(table, **options):
+    """A comparison's result, and its fits by their ids."""
+    spec = ComparisonSpec(**options)
+    candidates = {str(k): each for k, each in enumerate(read_candidates(spec, table.names, Limits()))}
+    return compare(spec, candidates, table, Limits(), unreported)
 
 
 @quietly()

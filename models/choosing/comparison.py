@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from scipy.special import softmax
 
+from models.choosing.recommendation import recommend, with_rivals
 from models.choosing.validation import cross_validate
 from models.core.arrays import Array, quietly
 from models.core.progress import Progress
@@ -105,7 +106,9 @@ class ComparisonResult(Record):
     n: int
     ranking: list[Ranked]
     recommended: str
-    """The id of the best fit that converged. One at a boundary may rank higher, but lacks intervals."""
+    """The id of the best fit. One with no mean yields to one that ties with it and has a mean."""
+    ties: list[str] = Field(default_factory=list)
+    """The ids of the other fits that are within 2 of the best, which the data hardly tell from it."""
     failed: list[Failed]
     notes: list[Note]
 
@@ -176,7 +179,7 @@ def compare(
         except Refusal as refusal:
             failed.append(Failed(**about, error=Failure.of(refusal)))
         progress(done / len(candidates))
-    if not lines:
+    if not lines or problem is None:
         raise Refusal(failed[0].error.code, f"No candidate could be fitted. {failed[0].error.detail}")
     first = next(iter(fits.values())).result
     notes = [note for note in first.notes if note.code in ("rows_dropped", "zero_weight")]
@@ -191,15 +194,18 @@ def compare(
         message = f"KS, W* and A* take censored rows whose frequencies add up to at most {MOST_REPEATED_ROWS:,}."
         notes.append(Note(code="no_distances", message=message))
     ranking = _ranked(lines, criterion, first.n)
-    recommended = next((line for line in ranking if line.outcome == "converged"), ranking[0]).fit_id
+    weights = {line.fit_id: float(np.nan_to_num(line.weight or 0)) for line in ranking}
+    recommended, ties, more_notes = recommend(weights, fits, problem.table)
+    fits[recommended] = with_rivals(recommended, weights, fits)
     return ComparisonResult(
         criterion=criterion,
         folds=folds,
         n=first.n,
         ranking=ranking,
         recommended=recommended,
+        ties=ties,
         failed=failed,
-        notes=notes,
+        notes=notes + more_notes,
     ), fits
 
 
