@@ -1,7 +1,8 @@
 """From what is stored to what the statistics takes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from models.core.records import Note
 from models.core.specification import Limits
 from models.core.table import Column, Table
 from models.inference.fitted import Fitted
+from models.inference.neighbourhood import Neighbourhood
 from models.inference.results import Coefficient
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare, usable_rows
@@ -65,6 +67,12 @@ class Loader:
             }
         return Table.numbered(columns, dataset.n_rows, tuple(dataset.types))
 
+    def table_to_fit(self, dataset: Dataset, names: Sequence[str]) -> Table:
+        """With its dates, which show whether the rows are a series."""
+        dated = [name for name, kind in dataset.types.items() if kind == "date"]
+        table = self.table(dataset, list(dict.fromkeys([*names, *dated])))
+        return replace(table, dates={name: table.numbers(name) for name in dated})
+
     def table_like(self, dataset: Dataset, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
         """New rows for a model whose columns had these types."""
         table = self.table(dataset, names)
@@ -79,7 +87,11 @@ class Loader:
         """A stored model together with the rows that it was fitted to."""
         dataset, model, limits = self.dataset_of(fit_id), self.stored_model(fit_id).model, self.settings.limits
         formulas = read_formulas(model.spec, list(dataset.types), limits)
-        return Fitted(prepare(formulas, self.table(dataset, formulas.columns), limits, model.plans), model)
+        return Fitted(prepare(formulas, self.table_to_fit(dataset, formulas.columns), limits, model.plans), model)
+
+    def neighbourhood(self, fit_id: str) -> Callable[[], Neighbourhood] | None:
+        """Reads the fit's rows when it is first called. None for an imported fit, which has none."""
+        return cache(lambda: self.fitted(fit_id).neighbourhood) if self.job(fit_id)["dataset_id"] else None
 
     def effects(self, fit_id: str, spec: EffectsSpec) -> Effects:
         """An imported fit has no rows, and gives its ratios alone."""
@@ -91,6 +103,11 @@ class Loader:
             formulas = read_formulas(own, list(dataset.types), Limits())
             table = usable_rows(formulas, self.table(dataset, formulas.columns))[0]
             case_weights = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
-            curve, contrasts, notes = averaged_effects(model, table, case_weights, spec)
+            curve, contrasts, notes = averaged_effects(model, table, case_weights, spec, self.neighbourhood(fit_id))
         coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]
-        return Effects(ratios=ratios(model, coefficients, table), curve=curve, contrasts=contrasts, notes=notes)
+        return Effects(
+            ratios=ratios(model, coefficients, table, self.neighbourhood(fit_id)),
+            curve=curve,
+            contrasts=contrasts,
+            notes=notes,
+        )

@@ -92,6 +92,7 @@ def fit(
             ranked = client.run("/v1/comparisons", request, "Choosing a family")["result"]
             job = client.send("GET", f"/v1/fits/{ranked['recommended']}").json()
             typer.echo(f"Chose {job['spec']['family']}. `skewfit compare` shows how the others rank.", err=True)
+            show_notes([note for note in ranked["notes"] if note["code"] in ("tie", "best_has_no_mean")])
         else:
             job = client.run("/v1/fits", request | {"family": family}, "Fitting")
         path = f"/v1/fits/{job['id']}"
@@ -130,7 +131,7 @@ def compare(
     url: Url = None,
     key: Key = None,
 ) -> None:
-    """Rank many families on the same rows. --save writes the best that converged."""
+    """Rank many families on the same rows. --save writes the recommended one."""
     from app.cli.client import connect, show_notes
     from app.cli.tables import show_ranking
 
@@ -163,6 +164,9 @@ def predict(
     output: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Write every row to this .csv or .parquet file.")
     ] = None,
+    level: Annotated[float | None, typer.Option(help="Of the intervals. By default the fit's.")] = None,
+    side: Annotated[str, typer.Option(help="both, or lower or upper for a bound alone.")] = "both",
+    rivals: Annotated[bool, typer.Option(help="Allow for the families that fitted nearly as well.")] = True,
     sheet: Sheet = None,
     read: Reading = None,
     as_json: AsJson = False,
@@ -181,7 +185,8 @@ def predict(
     with connect(url, key) as client:
         path, text_columns = client.model_at(model)
         options = _reading(sheet, read) + [("text", name) for name in text_columns]
-        body = {"dataset_id": client.upload(file, options), "quantities": asked or None}
+        body: dict[str, Any] = {"dataset_id": client.upload(file, options), "quantities": asked or None}
+        body |= {"level": level, "side": side, "rivals": rivals}
         if output:
             accept = "application/vnd.apache.parquet" if output.suffix == ".parquet" else "text/csv"
             client.save(f"{path}/predict", output, json=body, headers={"Accept": accept})

@@ -105,7 +105,7 @@ class FitKind(FittingKind[FitRequest]):
 
     def run(self, job_id: str, progress: Progress) -> Outcome:
         loader, formulas = self.loader, self.formulas
-        problem = prepare(formulas, loader.table(self.dataset, formulas.columns), loader.settings.limits)
+        problem = prepare(formulas, loader.table_to_fit(self.dataset, formulas.columns), loader.settings.limits)
         progress(_PROGRESS_ONCE_PREPARED)
         return self.fit_outcome(fit(problem, progress))
 
@@ -131,7 +131,7 @@ class ComparisonKind(FittingKind[ComparisonRequest]):
 
     def run(self, job_id: str, progress: Progress) -> Outcome:
         names = list(dict.fromkeys(name for each in self.candidates for name in each.columns))
-        table, by_id = self.loader.table(self.dataset, names), {new_id(): each for each in self.candidates}
+        table, by_id = self.loader.table_to_fit(self.dataset, names), {new_id(): each for each in self.candidates}
         result, fits = compare(self.request, by_id, table, self.loader.settings.limits, progress)
         return Outcome(result, fits={fit_id: self.fit_outcome(done) for fit_id, done in fits.items()})
 
@@ -157,6 +157,6 @@ class SelectionKind(FittingKind[SelectionRequest]):
         return self.fit_cost(self.formulas) * len(self.formulas.sides[0].terms) ** 2
 
     def run(self, job_id: str, progress: Progress) -> Outcome:
-        table, rule = self.loader.table(self.dataset, self.formulas.columns), self.request.parts()[1]
+        table, rule = self.loader.table_to_fit(self.dataset, self.formulas.columns), self.request.parts()[1]
         result, chosen = select(self.formulas, rule, table, self.loader.settings.limits, (job_id, new_id()), progress)
         return Outcome(result, fits={result.fit_id: self.fit_outcome(chosen)})

@@ -65,23 +65,28 @@ def observed_and_predicted(fits: Mapping[str, Fitted], by_row: bool) -> Figure:
 
 
 def _forest(title: str, x: str, lines: Mapping[str, Sequence[float | None]], null: float) -> Figure:
+    """`lines` have an estimate and two ends. A line with one end runs to the edge, and its estimate is not marked."""
     if not lines:
         raise not_applicable("The model has no terms to draw.")
     names = list(lines)[:_MOST_LINES]
     figure, axes = single(
         title + f" (the first {_MOST_LINES})" * (len(lines) > _MOST_LINES), x, "", 1.4 + 0.3 * len(names)
     )
-    estimate, lower, upper = np.array([lines[name] for name in names], dtype=float).T
-    places, bounded = -np.arange(len(names)), ~np.isnan(lower)
+    points = np.array([lines[name] for name in names], dtype=float).T
+    estimate, lower, upper = np.where(np.isfinite(points) & ((points > 0) | (null != 1)), points, np.nan)
+    places, ends = -np.arange(len(names)), np.isfinite([lower, upper]).sum(axis=0)
     axes.axvline(null, color=GREY, lw=1, ls=":")
     axes.hlines(places, lower, upper, color=BLUE, lw=2)
-    axes.plot(estimate[bounded], places[bounded], "o", color=BLUE)
-    axes.set_yticks(
-        places, [text(name, 36) + " (no bound)" * (not has) for name, has in zip(names, bounded.tolist(), strict=True)]
-    )
+    axes.plot(estimate[ends == 2], places[ends == 2], "o", color=BLUE)
+    axes.plot(np.fmax(lower, upper)[ends == 1], places[ends == 1], "|", color=BLUE, ms=10)
+    remarks = [(" (no bound)", " (one bound)", "")[count] for count in ends]
+    axes.set_yticks(places, [text(name, 36) + remark for name, remark in zip(names, remarks, strict=True)])
     axes.set_ylim(-len(names) + 0.4, 0.6)
-    if null == 1 and is_wide(ends := np.concatenate([lower, upper, [1]]) ** 3):
-        logarithmic(axes.xaxis, ends ** (1 / 3))
+    if null == 1 and is_wide(cubes := np.concatenate([lower, upper, [1]]) ** 3):
+        logarithmic(axes.xaxis, cubes ** (1 / 3))
+    left, right = axes.set_xlim(axes.get_xlim())
+    open_lines = np.nan_to_num(lower, nan=left), np.nan_to_num(upper, nan=right)
+    axes.hlines(places[ends == 1], *(end[ends == 1] for end in open_lines), color=BLUE, lw=2, ls="--")
     return figure
 
 

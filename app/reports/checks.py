@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
+from models.inference.serial import may_be_a_series
+from models.likelihood.problem import Problem
+
 Result = Mapping[str, Any]
 
 
@@ -16,7 +19,7 @@ def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
-def checks(fit: Result, results: Mapping[str, Result], skipped: Mapping[str, str]) -> Iterator[Check]:
+def checks(fit: Result, problem: Problem, results: Mapping[str, Result], skipped: Mapping[str, str]) -> Iterator[Check]:
     """`results` are by kind of analysis, and `skipped` says why any other was not made."""
     if fit["outcome"] == "converged":
         yield Check("pass", "Convergence", "The fit converged.")
@@ -27,7 +30,7 @@ def checks(fit: Result, results: Mapping[str, Result], skipped: Mapping[str, str
         if "goodness_of_fit" in results and "envelope" in results
         else Check("skipped", "Distribution", skipped.get("goodness_of_fit") or skipped["envelope"])
     )
-    yield _independence(results["residuals"]["summary"]["ljung_box"])
+    yield _independence(problem, results["residuals"]["summary"]["ljung_box"])
     if "influence" not in results:
         yield Check("skipped", "Influential rows", skipped["influence"])
     elif rows := results["influence"]["worth_a_look"]:
@@ -54,7 +57,12 @@ def _distribution(n: int, results: Mapping[str, Result]) -> Check:
     )
 
 
-def _independence(test: Result) -> Check:
+def _independence(problem: Problem, test: Result) -> Check:
+    if problem.allows_for_series or problem.clusters is not None:
+        dependence = "serial correlation" if problem.clusters is None else "correlation within clusters"
+        return Check("pass", "Independence", f"The intervals allow for {dependence}.")
+    if not may_be_a_series(problem):
+        return Check("skipped", "Independence", "The rows are counted or sorted, so their order says nothing.")
     if test["p_value"] is None:
         return Check("skipped", "Independence", "There are too few rows to test it.")
     if test["p_value"] >= 0.01:

@@ -61,7 +61,7 @@ def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, A
         "dataset": dataset,
         "ratios": ratios,
         "effects_picture": _inline(subject.draw("effects")) if ratios else None,
-        "checks": list(checks(fit["result"], results, skipped)),
+        "checks": list(checks(fit["result"], subject.fitted.problem, results, skipped)),
         "rows": _rows_to_look_at(subject, results),
         "summary": results["residuals"]["summary"],
         "tests": results.get("goodness_of_fit"),

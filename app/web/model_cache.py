@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from app.storage import fits, jobs
 from app.storage.database import Workspace
 from app.storage.fits import StoredModel
+from models.inference.model import Model
 
 _TRUSTED_SECONDS = 1.0
 """How long another node's deletion can go unnoticed."""
@@ -23,8 +24,15 @@ class _Entry(NamedTuple):
     checked_at: float
 
     def numbers(self) -> int:
-        model = self.stored.model
-        return min(_MOST_NUMBERS, 2_000 + len(model.coefficients) * (len(model.coefficients) + len(model.draws)))
+        models = self.stored.model, *(rival.model for rival in self.stored.model.rivals)
+        return min(_MOST_NUMBERS, sum(_numbers(model) for model in models))
+
+
+def _numbers(model: Model) -> int:
+    """Roughly. Profiles, or a widening, are about two more square matrices."""
+    width = len(model.coefficients)
+    squares = 1 + 2 * (model.profiled is not None) + 2 * (model.widening is not None)
+    return 2_000 + width * (squares * width + len(model.draws))
 
 
 class ModelCache:

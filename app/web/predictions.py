@@ -19,7 +19,7 @@ from app.web.common import Caller, answer
 from models.core.records import Note, Number, Record
 from models.core.table import Table
 from models.prediction.predict import is_instant, predict
-from models.prediction.quantities import FromColumn, NewObservation, Point, Quantity, Summary
+from models.prediction.quantities import FromColumn, IntervalOptions, NewObservation, Point, Quantity, Summary
 from models.prediction.rows import needed_columns
 
 _ENDS = ("estimate", "lower", "upper")
@@ -44,7 +44,7 @@ class NewRows(JsonTable):
         return call.loader.table_like(call.loader.dataset(self.dataset_id), names, stored.column_types)
 
 
-class PredictRequest(NewRows):
+class PredictRequest(NewRows, IntervalOptions):
     quantities: Annotated[list[Quantity], Field(min_length=1, max_length=200)] | None = None
     """By default the median, and the interval for a new observation."""
 
@@ -98,7 +98,8 @@ async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset
         page = table if len(rows) == len(table) else table.take(slice(rows.start, rows.stop))
         if len(page) * 3 * len(quantities) > (limit_on_cells := call.node.settings.max_cells):
             raise too_large("cells in a table", limit_on_cells, "max_cells")
-        found = predict(stored.model, page, quantities)
+        neighbourhood = call.loader.neighbourhood(fit_id) if stored.model.may_need_rows else None
+        found = predict(stored.model, page, quantities, request, neighbourhood)
         if call.table_format:
             return call.table(_as_table(page, quantities, found.values))
         entries = [

@@ -1,24 +1,36 @@
-"""Each of the scale's coefficients as a ratio, with a sentence that says what it means."""
+"""What each column does to the scale, as a ratio and as a sentence."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from models.core.arrays import quietly
-from models.core.records import Number, Record
-from models.core.table import Categorical, Table
+from models.core.arrays import Array, quietly, spaced_rows
+from models.core.records import Number, Record, Refusal
+from models.core.table import Categorical, Table, level_name
 from models.formula.plan import Variable
-from models.formula.syntax import Call, Name, label, parse
+from models.formula.syntax import Call, Expression, Name, children, columns_in, label, parse
+from models.inference.estimands import LinearForms
 from models.inference.model import Model
+from models.inference.neighbourhood import Neighbourhood
 from models.inference.results import Coefficient
+from models.inference.uncertainty import tails
+from models.numerics.special import LOG_2
+from models.prediction.settings import default_values, set_to
 
 _LOG_BASES = {"log": np.e, "log2": 2, "log10": 10}
+_AVERAGED_ROWS = 5_000
+"""Enough to give an average within a small part of its interval."""
+_STEP_ROUNDING = 0.2
+"""In powers of ten. A step is rounded down more often than up, so that it stays within a column's spread."""
 
 
 class Ratio(Record):
     term: str
+    """A coefficient's term. For a column that enters several terms, a basis or an offset, the column itself."""
     ratio: Number
-    """exp(coefficient): the factor on the scale for one unit of the term."""
+    """The factor on the scale for one unit of the term. For a column, its geometric mean over the rows."""
     lower: Number
     upper: Number
     step: float
@@ -26,68 +38,171 @@ class Ratio(Record):
     reading: str
 
 
+class _Change(NamedTuple):
+    term: str
+    step: float
+    words: str
+
+
 @quietly()
-def ratios(model: Model, coefficients: Sequence[Coefficient], table: Table | None) -> list[Ratio]:
+def ratios(
+    model: Model,
+    coefficients: Sequence[Coefficient],
+    table: Table | None,
+    neighbourhood: Callable[[], Neighbourhood] | None = None,
+) -> list[Ratio]:
     """With the fit's rows, a covariate is read in a step of its own size, such as 0.01 or 1,000."""
-    plan, found = model.scale_plan, []
-    moves_all = all(shape.is_constant for shape in model.family.shapes_of(model.plans)) and model.family.is_scale_family
-    response = label(parse(model.spec.formula)[0] or Name("the response"))
-    subject = response if moves_all else f"the scale of {response}"
-    for term, (name, span) in zip(plan.terms, plan.spans.items(), strict=True):
+    plan, found = model.scale_plan, dict[str, list[Ratio]]()
+    reads = [
+        [name for index in term.variables for name in columns_in(plan.variables[index].expression)]
+        for term in plan.terms
+    ]
+    offsets = [name for node in plan.offsets for name in columns_in(node)]
+    uses = Counter(offsets + [name for names in reads for name in set(names)])
+    own = coefficients[model.family.scale_of(model.spans)]
+    for term, (name, span), columns in zip(plan.terms, plan.spans.items(), reads, strict=True):
         variable = plan.variables[term.variables[0]]
-        is_involved = any(set(term.variables) < set(other.variables) for other in plan.terms)
-        changes = (
-            _changes(variable, table)
-            if len(term.variables) == 1 and not (variable.levels and term.all_levels[0])
-            else iter(())
-        )
-        for own in coefficients[span]:
-            step, change = next(changes, (1.0, None))
-            logs = np.array([own.estimate, own.lower, own.upper], dtype=float)
-            if change is None:
-                reading = f"One part of {name}, with no meaning alone: look at a curve or a contrast."
-            elif np.isnan(logs).any():
-                reading = f"{change}, the data put no bound on the effect."
-            else:
-                estimate, lower, upper = map(_in_words, np.exp(step * logs))
-                condition = ", where the variables it interacts with are at zero or their reference" * is_involved
-                reading = (
-                    f"{change}, {subject} is {estimate} ({model.spec.level * 100:g}% interval: "
-                    f"{lower} to {upper}){condition}."
-                )
-            found.append(
-                Ratio(
-                    term=own.term,
-                    ratio=np.exp(logs[0]),
-                    lower=np.exp(logs[1]),
-                    upper=np.exp(logs[2]),
-                    step=step,
-                    reading=reading,
-                )
-            )
-    return found
+        is_alone = len(term.variables) == 1 and all(uses[column] == 1 for column in columns)
+        if is_alone and variable.width == 1 and not any(term.all_levels) and not variable.has_range:
+            found[name] = [
+                _ratio(model, change, np.array([each.estimate, each.lower, each.upper], dtype=float))
+                for change, each in zip(_term_changes(variable, table), own[span], strict=True)
+            ]
+        else:
+            found |= {column: [] for column in columns}
+    for column in [name for name in dict.fromkeys([*found, *offsets]) if not found.get(name)]:
+        found[column] = _averaged(model, table, column, neighbourhood)
+    return [ratio for each in found.values() for ratio in each]
 
 
-def _changes(variable: Variable, table: Table | None) -> Iterator[tuple[float, str]]:
-    """For each of a main effect's columns, a step in it and the words for that step."""
-    node = variable.expression
+def _term_changes(variable: Variable, table: Table | None) -> list[_Change]:
+    """For each column of a main effect that stands alone."""
+    node, names = variable.expression, variable.names(all_levels=False)
     if variable.levels:
-        name = label(node.arguments[0] if isinstance(node, Call) else node)
-        yield from ((1.0, f"Where {name} is {level}, against {variable.levels[0]}") for level in variable.levels[1:])
-    elif isinstance(node, Call) and node.function in _LOG_BASES:
-        yield (float(np.log(2) / np.log(_LOG_BASES[node.function])), f"For each doubling of {label(node.arguments[0])}")
-    elif variable.width == 1:
-        column = table[node.name] if table is not None and isinstance(node, Name) else None
-        spread = (
-            1.0 if column is None or isinstance(column, Categorical) or np.isin(column, (0, 1)).all() else column.std()
+        column, (reference, *others) = label(node.arguments[0] if isinstance(node, Call) else node), variable.levels
+        return [
+            _Change(name, 1, f"Where {column} is {level}, against {reference}")
+            for name, level in zip(names, others, strict=True)
+        ]
+    if isinstance(node, Call) and node.function in _LOG_BASES:
+        step = float(np.log(2) / np.log(_LOG_BASES[node.function]))
+        return [_Change(names[0], step, f"For each doubling of {label(node.arguments[0])}")]
+    step = _step(table.numbers(node.name)) if table is not None and isinstance(node, Name) else 1.0
+    return [_Change(names[0], step, f"For each {step:,.10g} more in {label(node)}")]
+
+
+def _step(values: Array) -> float:
+    step = float(10 ** np.round(np.log10(values.std()) - _STEP_ROUNDING)) if values.std() else 1.0
+    return step if (values % 1).any() else max(step, 1.0)
+
+
+def _averaged(
+    model: Model, table: Table | None, column: str, neighbourhood: Callable[[], Neighbourhood] | None
+) -> list[Ratio]:
+    """From the model's own predictions, with the column changed in every row."""
+    unread = _Change(column, 1, "")
+    if table is None:
+        return [_unread(unread, f"The effect of {column} varies from row to row, and an imported model has no rows.")]
+    table = table.take(spaced_rows(len(table), _AVERAGED_ROWS))
+    changes, start, others = _column_changes(model, table, column)
+    try:
+        (first, *forms), (first_offset, *offsets) = zip(
+            *(_mean_row(model, each) for each in (start, *others)), strict=True
         )
-        step = float(10 ** np.round(np.log10(spread) - 0.2))
-        step = 1.0 if column is not None and step < 1 and not (np.asarray(column) % 1).any() else step
-        yield step, f"For each {step:,.10g} more in {label(node)}"
+    except Refusal:
+        return [_unread(unread, f"A step in {column} leaves the range of its terms. Ask for a contrast.")]
+    differences = LinearForms(np.array(forms) - first, first_offset - np.array(offsets))
+    uncertainty = model.uncertainty(neighbourhood)
+    ends = uncertainty.quantiles(differences, tails(model.spec.level))
+    logs = np.column_stack([differences.values(model.estimate[None])[0], *ends])
+    return [
+        _ratio(model, change._replace(words=f"{change.words}, on average over the rows"), own / change.step)
+        for change, own in zip(changes, logs, strict=True)
+    ]
 
 
-def _in_words(ratio: float) -> str:
-    if ratio >= 3:
-        return f"{ratio:,.3g} times as high"
+def _column_changes(model: Model, table: Table, column: str) -> tuple[list[_Change], Table, list[Table]]:
+    """The changes, the table that they start from, and the table after each."""
+    plan = model.scale_plan
+    variables = [each for each in plan.variables if column in columns_in(each.expression)]
+    if factors := [each for each in variables if each.levels]:
+        values = default_values(model, table, column)
+        if Name(column) in (factors[0].expression, *children(factors[0].expression)):  # Its own levels, in its order.
+            is_text = isinstance(table[column], Categorical)
+            values = [level if is_text else float(level) for level in factors[0].levels]
+        reference, *levels = map(level_name, values)
+        changes = [
+            _Change(f"{column}[{level}]", 1, f"Where {column} is {level}, against {reference}") for level in levels
+        ]
+        start, *others = (set_to(table, column, value) for value in values)
+        return changes, start, others
+    numbers, nodes = table.numbers(column), [each.expression for each in variables] + list(plan.offsets)
+    if all(_only_in_logs(node, column) for node in nodes):
+        # Its unit is then one of its log, as for a term that stands alone.
+        return (
+            [_Change(column, LOG_2, f"For each doubling of {column}")],
+            table,
+            [table.with_column(column, 2 * numbers)],
+        )
+    step = _step(numbers)
+    return (
+        [_Change(column, step, f"For each {step:,.10g} more in {column}")],
+        table,
+        [table.with_column(column, numbers + step)],
+    )
+
+
+def _only_in_logs(node: Expression, column: str) -> bool:
+    if isinstance(node, Call) and node.function in _LOG_BASES and node.arguments == (Name(column),):
+        return True
+    return node != Name(column) and all(_only_in_logs(child, column) for child in children(node))
+
+
+def _mean_row(model: Model, table: Table) -> tuple[Array, float]:
+    """The form of the coefficients that gives the mean log scale, and the mean offset."""
+    plan, weights = model.scale_plan, model.spec.weights
+    shares = table.numbers(weights.column) if weights else np.ones(len(table))
+    form, offset = np.zeros(len(model.coefficients)), plan.offset(table)
+    form[model.family.scale_of(model.spans)] = (
+        plan.columns(table).take(slice(None)).sums(shares[None] / shares.sum())[0]
+    )
+    return form, 0.0 if offset is None else float(np.average(offset, weights=shares))
+
+
+def _unread(change: _Change, reading: str) -> Ratio:
+    return Ratio(term=change.term, ratio=None, lower=None, upper=None, step=change.step, reading=reading)
+
+
+def _ratio(model: Model, change: _Change, logs: Array) -> Ratio:
+    """`logs` are the estimate and its ends, for one unit."""
+    family, response = model.family, label(parse(model.spec.formula)[0] or Name("the response"))
+    moves_all = family.is_scale_family and all(plan.is_constant for plan in family.shapes_of(model.plans))
+    subject, level = response if moves_all else f"the scale of {response}", f"{model.spec.level * 100:g}%"
+    estimate, lower, upper = change.step * logs
+    if not np.isfinite([lower, upper]).any():
+        verdict = "the data put no bound on the effect"
+    elif not np.isfinite([lower, upper]).all():
+        bound = f"at least {_times(lower)}" if np.isfinite(lower) else f"at most {_times(upper)}"
+        verdict = f"the {level} interval has one end only: {subject} is {bound}"
+    elif lower == upper:
+        verdict = f"{subject} is {_in_words(estimate)}, as the offset has it"
+    else:
+        verdict = f"{subject} is {_in_words(estimate)} ({level} interval: {_in_words(lower)} to {_in_words(upper)})"
+    ratio, lower, upper = np.exp(logs)
+    return Ratio(
+        term=change.term, ratio=ratio, lower=lower, upper=upper, step=change.step, reading=f"{change.words}, {verdict}."
+    )
+
+
+def _times(log_ratio: float) -> str:
+    ratio = np.exp(log_ratio)
+    return f"{ratio:,.0f} times as high" if 100 <= ratio < 1e9 else f"{ratio:.3g} times as high"
+
+
+def _in_words(log_ratio: float) -> str:
+    """As a percentage, where that is easier to grasp than a factor."""
+    ratio = np.exp(log_ratio)
+    if not 0.01 <= ratio < 3:
+        return _times(log_ratio)
     percent = 100 * abs(ratio - 1)
-    return f"{percent:.{0 if 10 <= percent <= 99 or ratio > 1.99 else 1}f}% {'higher' if ratio >= 1 else 'lower'}"
+    return f"{percent:.{0 if percent >= 10 else 1}f}% {'higher' if ratio >= 1 else 'lower'}"

@@ -8,8 +8,8 @@ from benchmarks.local import RIGHT, regression_data
 from models.core.records import Refusal
 from models.core.table import Table
 from models.prediction.ratios import ratios
-from tests.statistics.entry_points import ENDS, codes, effects, estimates, fields, fit_of, note
-from tests.statistics.oracles import SIDES, delta_se, design, weibull
+from tests.statistics.entry_points import ENDS, codes, column, effects, estimates, fields, fit_of, note
+from tests.statistics.oracles import SIDES, delta_se, design, least_squares, weibull
 
 REACH = SIDES * stats.norm.ppf(0.95)
 QUANTITIES = [
@@ -105,7 +105,7 @@ def ratios_of(columns, **options):
         (1.05, "5.0% higher (90% interval: 17% lower to 32% higher)"),
         (0.5, "50% lower (90% interval: 60% lower to 37% lower)"),
         (2.5, "150% higher (90% interval: 98% higher to 3.15 times as high)"),
-        (0.004, "99.6% lower (90% interval: 99.7% lower to 99.5% lower)"),
+        (0.011, "99% lower (90% interval: 0.00872 times as high to 99% lower)"),
     ],
 )
 def test_a_ratio_of_two_exponential_means_in_figures_and_in_words(factor, words):
@@ -135,15 +135,34 @@ def test_a_covariate_is_read_in_a_step_of_its_own_size(columns, term, z, step, w
     assert found.reading.startswith(f"{words}, y is {found.ratio**step - 1:.0%} higher (95% interval: ")
 
 
+def test_a_column_in_several_terms_has_one_ratio_which_is_averaged_over_the_rows(columns):
+    options = {"formula": "y ~ x * u + I(x^2)", "family": "lognormal"}
+    x, u, logs = columns["x"], columns["u"], np.log(columns["y"])
+    line, squares, inverse = least_squares(design(x, u, x * u, x**2), logs)
+    step = np.array([0, 1, 0, u.mean(), 2 * x.mean() + 1])
+    expected = step @ line + SIDES * stats.norm.ppf(0.975) * np.sqrt(step @ inverse @ step * squares / 120)
+    found = ratios_of(columns, **options)
+    assert [each.term for each in found] == ["x", "u"]
+    assert fields(found[0], "ratio", "lower", "upper") == pytest.approx(np.exp(expected), rel=1e-5)
+    assert found[0].reading.startswith(
+        f"For each 1 more in x, on average over the rows, y is {found[0].ratio - 1:.0%} higher"
+    )
+
+
+def test_a_column_in_an_offset_or_a_factor_with_no_reference_is_read_from_the_predictions(columns):
+    (exposure,) = ratios_of(columns | {"z": np.exp(columns["u"])}, formula="y ~ offset(log(z))")
+    assert (
+        exposure.reading == "For each doubling of z, on average over the rows, y is 100% higher, as the offset has it."
+    )
+    plain, whole = (ratios_of(columns, formula=f) for f in ("y ~ g", "y ~ 0 + g"))
+    assert [each.term for each in whole] == ["g[b]", "g[c]"]
+    assert column(whole, "lower") == pytest.approx(column(plain, "lower"), rel=1e-5)
+
+
 def test_a_reading_says_what_a_coefficient_does_not_mean(columns):
-    x, _, *parts = (each.reading for each in ratios_of(columns, formula="y ~ x * h + poly(u, 2)"))
-    assert x.endswith("), where the variables it interacts with are at zero or their reference.")
-    assert sorted(parts) == [
-        f"One part of {name}, with no meaning alone: look at a curve or a contrast."
-        for name in ("poly(u, 2)", "poly(u, 2)", "x:h")
-    ]
-    assert all(each.reading.startswith("One part of g") for each in ratios_of(columns, formula="y ~ 0 + g"))
     for options in ({"family": "inverse_gaussian"}, {"shape_formulas": {"shape": "~ h"}}):
         assert ", the scale of y is " in ratios_of(columns, **options)[0].reading
-    lost = ratios_of(columns | {"event": (columns["g"].codes != 2) * 1.0}, formula="y ~ g", censoring=RIGHT)[1]
-    assert lost.reading == "Where g is c, against a, the data put no bound on the effect."
+    lost, options = columns | {"event": (columns["g"].codes != 2) * 1.0}, {"formula": "y ~ g", "censoring": RIGHT}
+    assert ratios_of(lost, **options)[1].reading == "Where g is c, against a, the data put no bound on the effect."
+    one = ratios_of(lost, intervals="small_sample", **options)[1]
+    assert one.reading.endswith(f"the 95% interval has one end only: y is at least {one.lower:.3g} times as high.")
