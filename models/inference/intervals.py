@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import ndtri
 
 from models.core.arrays import Array
 from models.core.records import Note, listing, quoted
@@ -16,7 +15,7 @@ from models.inference.jackknife import Spread, jackknife
 from models.inference.neighbourhood import Neighbourhood, least_squares_df
 from models.inference.profiling import expansion_of
 from models.inference.signed_roots import SignedRoots
-from models.inference.uncertainty import Student, Uncertainty, Wald, tails
+from models.inference.uncertainty import Student, Uncertainty, Wald
 from models.inference.widening import Widening, widened
 from models.likelihood.problem import Problem
 from models.optimise.maximum import Maximum
@@ -135,18 +134,3 @@ def widened_intervals(
         )
         notes.append(Note(code="rests_on_one_unit", message=message))
     return Intervals(method, table, own.covariance_factor, own.profiled, widening, notes)
-
-
-def batch_intervals(batch: Problem, fits: Array, factors: Array) -> Array:
-    """[end, member, coefficient], for converged fits to independent rows, as each alone would give them."""
-    (count, width), p = fits.shape, tails(batch.spec.level)
-    first = Maximum(fits[0], np.nan, factors[0], factors[0, :, :0], np.ones(width), 0)
-    every = LinearForms(np.eye(width))
-    if batch.spec.intervals == "normal" or is_plentiful(batch.member(0), first):
-        errors = np.linalg.norm(batch.transform @ factors, axis=2)
-        return np.asarray(fits @ batch.transform.T + ndtri(p)[:, None, None] * errors)
-    near = Neighbourhood(batch, fits, first.covariance_factor, first.runaway)
-    ends, members, which = np.indices((len(p), count, width)).reshape(3, -1)
-    return near.modified.walk(every, near.walks(every, which, ndtri(p)[ends], members)).estimand.reshape(
-        -1, count, width
-    )

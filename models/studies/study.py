@@ -20,12 +20,12 @@ from models.estimators.catalogue import fit_effort
 from models.estimators.checks import check_columns
 from models.estimators.fit import fit
 from models.formula.plan import INTERCEPT
-from models.inference.intervals import batch_intervals
 from models.likelihood.formulas import Formulas, read_formulas
 from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem, prepare, too_few_rows
 from models.optimise.refits import Refitter
 from models.optimise.starts import least_squares, matched_start
+from models.studies.intervals import batch_intervals
 from models.studies.specification import StudyItem, StudyResult, StudySpec
 
 _BATCH_ROWS = 200_000

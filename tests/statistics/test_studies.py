@@ -122,3 +122,11 @@ def test_a_study_that_is_not_well_defined_is_refused(options, code):
     with pytest.raises(Refusal) as caught:
         studied(**{"family": "weibull", "sample_sizes": [50]} | options)
     assert caught.value.code == code
+
+
+@pytest.mark.parametrize(("n", "replicates"), [(4, 20), (40, 300)], ids=["each walked", "a few walked"])
+def test_default_intervals_of_an_exponential_mean_have_the_length_of_chi_squared(n, replicates):
+    options = {"family": "exponential", "parameters": {"scale": 3}, "intervals": "small_sample"}
+    (item,) = studied(sample_sizes=[n], replicates=replicates, **options).items
+    factor = np.ptp(2 * n / stats.chi2.isf([0.025, 0.975], 2 * n))
+    assert item.average_length == pytest.approx(item.average * factor, rel=0.005)
