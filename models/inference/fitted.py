@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from models.core.arrays import Array, Mask
+from models.core.arrays import Array, Integers, Mask, spaced_rows
 from models.core.records import Refusal
+from models.core.specification import SerialCovariance
 from models.inference.model import Model
 from models.inference.neighbourhood import Neighbourhood
 from models.likelihood.likelihood import Likelihood
@@ -59,14 +60,32 @@ class Fitted:
 
     def repeated(self) -> "Fitted":
         """With each row as often as its frequency says, so that every copy can be drawn anew."""
-        problem = self.problem
-        if not problem.has_frequencies:
+        if not self.problem.has_frequencies:
             return self
-        if problem.n > MOST_REPEATED_ROWS:
+        if self.problem.n > MOST_REPEATED_ROWS:
             raise Refusal(
                 "too_large", f"This analysis takes frequencies that add up to at most {MOST_REPEATED_ROWS:,}."
             )
-        rows = np.repeat(np.arange(len(problem.table)), self.likelihood.observations.case_weights[0].astype(int))
+        return self._on(
+            np.repeat(np.arange(len(self.problem.table)), self.likelihood.observations.case_weights[0].astype(int))
+        )
+
+    def thinned(self, most: int) -> "Fitted":
+        """At most so many rows from all over the table, in order of time, and with no frequencies."""
+        problem, order = self.problem, self.problem.time_order
+        copies = np.ones(len(order)) if problem.frequencies is None else problem.frequencies[order]
+        some = spaced_rows(problem.n, most)
+        own = self._on(
+            order[
+                np.cumsum(copies).searchsorted(np.arange(problem.n) if isinstance(some, slice) else some, side="right")
+            ]
+        )
+        changes: dict[str, object] = {"weights": None} if problem.has_frequencies else {}
+        changes |= {"covariance": SerialCovariance(type="hac")} if problem.allows_for_series else {}
+        return Fitted(own.problem.asking(**changes), self.model)
+
+    def _on(self, rows: Integers) -> "Fitted":
         likelihood = self.likelihood.take(rows)
-        likelihood = likelihood.given(replace(likelihood.observations, weights=None))
-        return Fitted(replace(problem, table=problem.table.take(rows), likelihood=likelihood), self.model)
+        if self.problem.has_frequencies:
+            likelihood = likelihood.given(replace(likelihood.observations, weights=None))
+        return Fitted(replace(self.problem, table=self.problem.table.take(rows), likelihood=likelihood), self.model)
