@@ -12,6 +12,7 @@ from models.core.progress import Progress
 from models.core.records import Note, row_notes
 from models.diagnostics.analysis import Analysis, Answer, Findings
 from models.inference.fitted import Fitted
+from models.inference.information import events
 from models.likelihood.likelihood import Likelihood
 from models.optimise.refits import batches
 
@@ -38,7 +39,7 @@ class InfluenceResult(Findings):
 
     kind: Literal["influence"] = "influence"
     threshold: float
-    """The generalised Cook distance past which a row is worth a look: 4 k / n, and at least 1/4."""
+    """The generalised Cook distance past which a row is worth a look: 4 k over the events, and at least 1/4."""
     worth_a_look: list[int]
     """Up to 20 such rows, most influential first."""
 
@@ -76,7 +77,7 @@ class Influence(Analysis):
 
         cook[~identified] = distance[~identified] = changes[fitted.runs_away] = np.nan
         changes[:, ~identified[: changes.shape[1]]] = np.nan
-        threshold = max(_TIMES_AVERAGE * width / problem.n, _LEAST_THRESHOLD)
+        threshold = max(_TIMES_AVERAGE * width / events(likelihood.observations), _LEAST_THRESHOLD)
         notable = np.flatnonzero(~(cook <= threshold))
         notable = notable[np.argsort(-np.nan_to_num(cook[notable], nan=np.inf))]
         table: dict[str, Any] = {"row": rows, "generalized_cook": cook, "likelihood_distance": distance}

@@ -7,6 +7,7 @@ import numpy as np
 from models.core.arrays import Array, Integers, spaced_rows
 from models.distributions.quantiles import normal_log_odds, standard_quantile
 from models.likelihood.likelihood import Likelihood
+from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem
 from models.numerics.jets import constants
 from models.numerics.newton import Evaluation, Penalised
@@ -111,3 +112,9 @@ class Matched:
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
         value, gradient, information = Penalised(self.sample, self.centre, self.curvature)(coefficients, members)
         return Evaluation(value + (coefficients - self.centre) @ self.slope, gradient + self.slope, information)
+
+
+def events(observations: Observations) -> float:
+    """The rows, less those that are censored on the commoner side."""
+    weights = observations.case_weights[0]
+    return observations.total - float(max(weights @ observations.open_above[0], weights @ observations.open_below[0]))
