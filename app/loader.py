@@ -54,6 +54,13 @@ class Loader:
         with self.workspace.begin() as scope:
             return fits.get(scope, fit_id)
 
+    def ranked_fits(self, comparison_id: str) -> list[str]:
+        """Those of a comparison's fits that have not been deleted: the recommended one, and then the best first."""
+        with self.workspace.begin() as scope:
+            result = jobs.get(scope, comparison_id)["result"]
+            every = dict.fromkeys([result["recommended"], *(line["fit_id"] for line in result["ranking"])])
+            return [fit_id for fit_id in every if jobs.exists(scope, fit_id)]
+
     def _read(self, dataset: Dataset, names: Sequence[str]) -> pa.Table:
         with self.workspace.begin() as scope:
             return datasets.read(scope, dataset, names)
@@ -101,7 +108,7 @@ class Loader:
             dataset, needed = self.dataset_of(fit_id), [*model.spec.complete_in, *point_columns(spec.quantity)]
             own = model.spec.model_copy(update={"complete_in": needed})
             formulas = read_formulas(own, list(dataset.types), Limits())
-            table = usable_rows(formulas, self.table(dataset, formulas.columns))[0]
+            table = usable_rows(formulas, self.table_to_fit(dataset, formulas.columns))[0]
             case_weights = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
             curve, contrasts, notes = averaged_effects(model, table, case_weights, spec, self.neighbourhood(fit_id))
         coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from models.core.arrays import BLOCK, Array, quietly, spaced_rows
+from models.core.days import day
 from models.core.records import Note, Number, Record, Refusal, Request, listing, not_applicable, quoted
 from models.core.table import Table
 from models.inference.model import Model
@@ -49,6 +50,8 @@ class EffectsSpec(Request):
 class EffectCurve(Record):
     column: str
     values: list[Value]
+    dates: list[str] | None = Field(default=None, exclude_if=lambda dates: dates is None)
+    """For a column of dates, whose default `values` are days since 1970."""
     estimate: list[Number]
     lower: list[Number]
     upper: list[Number]
@@ -74,7 +77,7 @@ def averaged_effects(
     spec: EffectsSpec,
     neighbourhood: Callable[[], Neighbourhood] | None = None,
 ) -> tuple[EffectCurve | None, list[ContrastResult], list[Note]]:
-    """`table` holds complete rows, and `mass` their weights."""
+    """`table` holds complete rows, and `case_weights` their weights."""
     if spec.quantity.kind == "interval":
         raise not_applicable("The interval for a new observation cannot be averaged. Ask for a quantile.")
     for name in (each.column for each in (spec.along, *spec.contrasts) if each):
@@ -102,7 +105,12 @@ def averaged_effects(
         kind, averages = spec.quantity.kind, (at(along.column, value, _CURVE_ROWS) for value in values)
         points = [Combined([each], partial(working_jet, kind)).estimated(model, uncertainty, kind) for each in averages]
         ends = {end: [getattr(point, end) for point in points] for end in ("estimate", "lower", "upper")}
-        curve = EffectCurve(column=along.column, values=values, **ends)
+        dates = (
+            [day(set_to(table.take(slice(1)), along.column, own).numbers(along.column)[0]) for own in values]
+            if along.column in table.dates
+            else None
+        )
+        curve = EffectCurve(column=along.column, values=values, dates=dates, **ends)
     for contrast in spec.contrasts:
         both = [at(contrast.column, value, _CONTRAST_ROWS) for value in (contrast.start, contrast.to)]
         difference = Combined(both, lambda start, to: to - start).estimated(model, uncertainty, None)

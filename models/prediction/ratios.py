@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.core.arrays import Array, quietly, spaced_rows
+from models.core.days import day
 from models.core.records import Number, Record, Refusal
 from models.core.table import Categorical, Table, level_name
 from models.formula.plan import Variable
@@ -81,14 +82,25 @@ def _term_changes(variable: Variable, table: Table | None) -> list[_Change]:
     if variable.levels:
         column, (reference, *others) = label(node.arguments[0] if isinstance(node, Call) else node), variable.levels
         return [
-            _Change(name, 1, f"Where {column} is {level}, against {reference}")
-            for name, level in zip(names, others, strict=True)
+            _Change(name, 1, _where(table, column, level, reference)) for name, level in zip(names, others, strict=True)
         ]
     if isinstance(node, Call) and node.function in _LOG_BASES:
         step = float(np.log(2) / np.log(_LOG_BASES[node.function]))
         return [_Change(names[0], step, f"For each doubling of {label(node.arguments[0])}")]
     step = _step(table.numbers(node.name)) if table is not None and isinstance(node, Name) else 1.0
-    return [_Change(names[0], step, f"For each {step:,.10g} more in {label(node)}")]
+    return [_Change(names[0], step, _for_each(table, label(node), step))]
+
+
+def _where(table: Table | None, column: str, level: str, reference: str) -> str:
+    if table is not None and column in table.dates:
+        level, reference = day(float(level)), day(float(reference))
+    return f"Where {column} is {level}, against {reference}"
+
+
+def _for_each(table: Table | None, column: str, step: float) -> str:
+    if table is not None and column in table.dates:
+        return f"For each {f'{step:,.10g} days' if step != 1 else 'day'} later in {column}"
+    return f"For each {step:,.10g} more in {column}"
 
 
 def _step(values: Array) -> float:
@@ -131,9 +143,7 @@ def _column_changes(model: Model, table: Table, column: str) -> tuple[list[_Chan
             is_text = isinstance(table[column], Categorical)
             values = [level if is_text else float(level) for level in factors[0].levels]
         reference, *levels = map(level_name, values)
-        changes = [
-            _Change(f"{column}[{level}]", 1, f"Where {column} is {level}, against {reference}") for level in levels
-        ]
+        changes = [_Change(f"{column}[{level}]", 1, _where(table, column, level, reference)) for level in levels]
         start, *others = (set_to(table, column, value) for value in values)
         return changes, start, others
     numbers, nodes = table.numbers(column), [each.expression for each in variables] + list(plan.offsets)
@@ -146,7 +156,7 @@ def _column_changes(model: Model, table: Table, column: str) -> tuple[list[_Chan
         )
     step = _step(numbers)
     return (
-        [_Change(column, step, f"For each {step:,.10g} more in {column}")],
+        [_Change(column, step, _for_each(table, column, step))],
         table,
         [table.with_column(column, numbers + step)],
     )

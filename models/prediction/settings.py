@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from models.core.days import days_at
 from models.core.records import Refusal, quoted
 from models.core.table import Categorical, Column, Table, level_name, matching_level
 from models.formula.syntax import columns_in
@@ -16,6 +17,13 @@ def set_to(table: Table, name: str, value: Value) -> Table:
         level = matching_level(value, column.levels) or level_name(value)
         levels = column.levels if level in column.levels else (level,)
         return table.with_column(name, Categorical(np.full(len(table), levels.index(level)), levels))
+    if isinstance(value, str) and name in table.dates:
+        try:
+            value = days_at(value)
+        except ValueError:
+            raise Refusal(
+                "invalid_value", f"{quoted(name)} holds dates. Write {quoted(str(value))} as 2024-01-31."
+            ) from None
     if isinstance(value, str):
         raise Refusal("invalid_value", f"{quoted(name)} holds numbers, and cannot be set to {quoted(value)}.")
     return table.with_column(name, np.full(len(table), float(value)))

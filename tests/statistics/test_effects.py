@@ -1,14 +1,16 @@
 """Curves, contrasts, ratios and the sentences that read them."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from benchmarks.local import RIGHT, regression_data
 from models.core.records import Refusal
-from models.core.table import Table
+from models.core.table import Categorical, Table
 from models.prediction.ratios import ratios
-from tests.statistics.entry_points import ENDS, codes, column, effects, estimates, fields, fit_of, note
+from tests.statistics.entry_points import ENDS, codes, column, effects, estimates, fields, fit_of, note, predicted
 from tests.statistics.oracles import SIDES, delta_se, design, least_squares, weibull
 
 REACH = SIDES * stats.norm.ppf(0.95)
@@ -166,3 +168,24 @@ def test_a_reading_says_what_a_coefficient_does_not_mean(columns):
     assert ratios_of(lost, **options)[1].reading == "Where g is c, against a, the data put no bound on the effect."
     one = ratios_of(lost, intervals="small_sample", **options)[1]
     assert one.reading.endswith(f"the 95% interval has one end only: y is at least {one.lower:.3g} times as high.")
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_each_column_has_one_reading_and_it_is_what_the_model_predicts(columns, seed):
+    rng, columns = np.random.default_rng(seed), columns | {"z": np.exp(columns["u"][::-1] / 3)}
+    pool = ["x", "x + I(x^2)", "x:h", "x:z", "z", "log(z)", "offset(log(z))", "z + sqrt(z)", "h", "poly(u, 2)"]
+    options = {"formula": f"y ~ {' + '.join(rng.choice(pool, 3, replace=False))}"}
+    model, found = fit_of(columns, **options).model, ratios_of(columns, **options)
+
+    def mean_log(name, values):
+        return np.log(predicted(model, columns | {name: values}, {"kind": "median"}).values[0, 0]).mean()
+
+    assert len(found) == len(model.inputs)
+    for name, own in (
+        (name, next(each for each in found if re.search(rf"\b{name}\b", each.term))) for name in model.inputs
+    ):
+        if name == "h":
+            start, to = (Categorical(np.full(120, code), columns["h"].levels) for code in (0, 1))
+        else:
+            start, to = columns[name], 2 * columns[name] if "doubling" in own.reading else columns[name] + own.step
+        assert own.ratio**own.step == pytest.approx(np.exp(mean_log(name, to) - mean_log(name, start))), own.reading
