@@ -15,6 +15,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from app.cli.flags import in_flags
 from app.cli.setup import UNREACHABLE, fail, printable, settings_and_database
 from app.jobs.fork_server import start_fork_server
 
@@ -29,7 +30,7 @@ class Client:
             if not is_problem:
                 fail(f"{response.url} answered {response.status_code}. Is it a skewfit service?", UNREACHABLE)
             if (problem := response.json())["code"] != "not_ready":
-                fail(problem["detail"] + _hint(problem["detail"], path))
+                fail(in_flags(problem["detail"], path, problem["code"]))
         return response
 
     def upload(self, file: Path, options: list[tuple[str, str]]) -> str:
@@ -63,7 +64,7 @@ class Client:
             self.http.post(f"/v1/jobs/{job['id']}/cancel")
             raise
         if job["status"] != "succeeded":
-            fail(job["error"]["detail"] if job["error"] else "The job was cancelled.")
+            fail(in_flags(job["error"]["detail"]) if job["error"] else "The job was cancelled.")
         return job
 
     def save(self, path: str, file: Path, **arguments: Any) -> None:
@@ -73,12 +74,6 @@ class Client:
         typer.echo(f"Wrote {file}", err=True)
 
 
-def _hint(detail: str, path: str) -> str:
-    if path == "/v1/datasets" and "option" in detail:
-        return "\nGive a reading option as --read NAME=VALUE."
-    return "\nOn the command line, that is --rounded 1." * ('"rounded"' in detail)
-
-
 def show_notes(notes: list[dict[str, Any]]) -> None:
     for note in notes:
         rows = (
@@ -86,7 +81,7 @@ def show_notes(notes: list[dict[str, Any]]) -> None:
             if "rows" in note
             else ""
         )
-        typer.echo(printable(f"Note: {note['message']}{rows}"), err=True)
+        typer.echo(printable(f"Note: {in_flags(note['message'])}{rows}"), err=True)
 
 
 @contextmanager

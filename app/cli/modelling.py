@@ -99,7 +99,8 @@ def fit(
         if as_json:
             typer.echo(json.dumps(job, indent=2))
         else:
-            show_fit(job, (each["reading"] for each in client.send("POST", f"{path}/effects").json()["ratios"]))
+            links = client.send("GET", f"/v1/families/{job['spec']['family']}").json()["links"]
+            show_fit(job, links, [each["reading"] for each in client.send("POST", f"{path}/effects").json()["ratios"]])
             show_notes(job["result"]["notes"])
             if url:
                 say(f"The fit's id is {job['id']}.")

@@ -1,6 +1,6 @@
 """Results as tables for a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from app.cli.flags import in_flags
 from app.cli.setup import printable
-from app.figures import figure
+from app.figures import figure, model_names, p_figure, parameter_lines
 
 _MOST_ROWS = 50
 
@@ -29,7 +30,7 @@ def _table(heads: Sequence[str], lines: Iterable[Sequence[str]], words: Sequence
     (console if console.is_terminal else Console(width=200)).print(table)
 
 
-def show_fit(job: dict[str, Any], readings: Iterable[str]) -> None:
+def show_fit(job: dict[str, Any], links: Mapping[str, str], readings: Sequence[str]) -> None:
     spec, result = job["spec"], job["result"]
     criteria = result["criteria"] or result["plug_in_criteria"]
     say(f"{spec['formula']}  ({spec['family']}, {spec['estimator']['method']})", "bold")
@@ -42,32 +43,34 @@ def show_fit(job: dict[str, Any], readings: Iterable[str]) -> None:
             line["parameter"],
             line["term"],
             *(figure(line[name]) for name in ("estimate", "se", "lower", "upper")),
-            figure(line["p_value"], 2),
+            p_figure(line["p_value"]),
         ]
-        for line in result["coefficients"]
+        for line in parameter_lines(job, links)
     )
     _table(["parameter", "term", "estimate", "se", "lower", "upper", "p"], lines, words=(0, 1))
-    for reading in list(dict.fromkeys(readings))[:_MOST_ROWS]:
+    for reading in readings[:_MOST_ROWS]:
         say(reading)
+    if len(readings) > _MOST_ROWS:
+        say(f"These are the first {_MOST_ROWS} of {len(readings):,} effects.")
 
 
 def show_ranking(result: dict[str, Any]) -> None:
-    criterion = result["criterion"]
+    criterion, names = result["criterion"], model_names(result["ranking"] + result["failed"])
     say(f"{len(result['ranking'])} models on {result['n']:,} rows, best first by {criterion}", "bold")
     lines = (
         [
             str(line["rank"]),
-            line["family"] + " (at a limit)" * (line["outcome"] == "boundary"),
+            name + " (at a limit)" * (line["outcome"] == "boundary"),
             figure(line.get(criterion) or (line["criteria"] or line["plug_in_criteria"]).get(criterion), 6),
             figure(line["delta"], 3),
             f"{line['weight'] or 0:.0%}",
-            *(figure(line[name], 3) for name in ("ks", "a_star")),
+            *(figure(line[distance], 3) for distance in ("ks", "a_star")),
         ]
-        for line in result["ranking"]
+        for name, line in zip(names, result["ranking"], strict=False)
     )
     _table(["", "family", criterion, "behind", "weight", "KS", "A*"], lines, words=(1,))
-    for line in result["failed"]:
-        say(f"{line['family']} failed: {line['error']['detail']}")
+    for name, line in zip(names[len(result["ranking"]) :], result["failed"], strict=True):
+        say(f"{name} failed: {in_flags(line['error']['detail'])}")
 
 
 def show_predictions(answer: dict[str, Any]) -> None:

@@ -72,6 +72,7 @@ class Ranked(Record):
     fit_id: str
     family: str
     formula: str
+    shape_formulas: dict[str, str] = Field(default_factory=dict)
     estimator: Estimator
     outcome: str
     n_parameters: int
@@ -96,6 +97,7 @@ class Ranked(Record):
 class Failed(Record):
     family: str
     formula: str
+    shape_formulas: dict[str, str] = Field(default_factory=dict)
     estimator: Estimator
     error: Failure
 
@@ -170,7 +172,7 @@ def compare(
     criterion, folds = ranking_rule(spec, list(candidates.values()))
     fits, lines, failed, problem = {}, [], [], None
     for done, (fit_id, formulas) in enumerate(candidates.items(), 1):
-        about = {name: getattr(formulas.spec, name) for name in ("family", "formula", "estimator")}
+        about = {name: getattr(formulas.spec, name) for name in ("family", "formula", "shape_formulas", "estimator")}
         try:
             problem = prepare(formulas, table, limits, like=problem)
             own = fit(problem)

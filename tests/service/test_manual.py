@@ -66,6 +66,13 @@ def test_a_command_works_on_its_own_and_leaves_nothing(run, tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["examples"]
 
 
+def test_the_table_of_a_fit_has_its_shape_on_its_own_scale_and_calls_a_log_a_log(run):
+    command = *SKEWFIT, "fit", *ENGEL, "--family", "weibull"
+    shape, said = json.loads(run(*command, "--json"))["result"]["shapes"]["shape"], run(*command)
+    assert re.search(rf"\n shape +{shape['estimate']:.4g} .*{shape['upper']:.4g}", said)
+    assert re.search(r"log scale +log\(income\) .* < 0.001", said)
+
+
 def test_exit_codes_tell_faults_apart(run, start):
     assert "'wage'" in run(*SKEWFIT, "fit", ENGEL[0], "food ~ wage", "--family", "gamma", status=1)
     assert "absent.csv" in run(*SKEWFIT, "fit", "absent.csv", "y ~ x", status=2)
