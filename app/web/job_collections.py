@@ -29,7 +29,10 @@ def add_collection(router: APIRouter, kind: str, model: Any) -> None:
 
     @router.get("/{id}", response_model=model, responses=AS_FILES, name=f"get_{kind}")
     async def get_job(call: Call, id: str, wait: Wait = 0, offset: Offset = 0, limit: RowLimit = None) -> Response:
-        """`offset` and `limit` page a result's `columns`, which also go out as CSV or Parquet."""
+        """`offset` and `limit` page a result's `columns`, which also go out as CSV or Parquet.
+
+        So do a ranking, a table of coefficients, a study's items and a selection's steps.
+        """
         return await shown(call, await finished(call, id, kind, wait), offset, limit)
 
     @router.delete("/{id}", status_code=204, name=f"delete_{kind}")

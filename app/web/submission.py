@@ -16,6 +16,7 @@ from app.storage import jobs
 from app.storage.database import new_id
 from app.web.common import Caller, answer
 from app.web.errors import problem_response
+from app.web.result_tables import result_table
 from models.core.records import Refusal
 
 _REQUIRED_SECONDS = 120
@@ -92,7 +93,8 @@ async def submit(
 async def shown(call: Caller, job: sa.RowMapping, offset: int = 0, limit: int | None = None) -> Response:
     envelope = {name: job[name] for name in (*jobs.ENVELOPE, "result")}
     if job["table_rows"] is None:
-        return answer(envelope)
+        wants_file = call.table_format and job["result"] and call.request.method == "GET"
+        return call.table(result_table(job["result"])) if wants_file else answer(envelope)
 
     def with_rows() -> Response:
         with call.workspace.begin() as scope:
