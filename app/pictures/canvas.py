@@ -7,6 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -25,6 +26,7 @@ BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
 GREY, PALE = "#555555", "#D9D9D9"
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))
 _MOST_POINTS = 2000
+MOST_LINES, MOST_PANELS = 40, 24
 
 mpl.rcParams.update(
     {
@@ -79,6 +81,17 @@ def logarithmic(axis: Axis, values: Array) -> None:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
     axis.set_minor_formatter(NullFormatter())
+
+
+def as_dates(axis: Axis) -> None:
+    """For values in days since 1970, which is Matplotlib's own count."""
+    axis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))  # type: ignore[no-untyped-call]
+    axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def shown_of(shown: int, count: int, which: str = "first") -> str:
+    """For a title."""
+    return f" (the {which} {shown} of {count:,})" * (count > shown)
 
 
 def shown_points(values: Array) -> Integers:

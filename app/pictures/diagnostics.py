@@ -7,84 +7,108 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
+from app.figures import linked_name
 from app.pictures.canvas import (
     BLUE,
     GREY,
+    MOST_PANELS,
     PALE,
     SKY,
     VERMILION,
+    as_dates,
     dots,
     is_wide,
     logarithmic,
     name_rows,
     panels,
+    shown_of,
     shown_points,
     single,
     text,
 )
+from models.core.arrays import Array, Integers
+from models.core.table import Categorical, Column
 
 Columns = Mapping[str, Any]
+
+_MOST_NAMED_LEVELS = 20
 
 
 def _words(name: str) -> str:
     return name.replace("_", " ").capitalize().replace("Cox snell", "Cox-Snell").replace("cook", "Cook distance")
 
 
-def qq(residuals: Columns, envelope: Columns | None, kind: str) -> Figure:
-    """Without an envelope, quantile residuals against the normal's."""
-    title = "Q-Q plot" + " with its simulated 95% envelope" * (envelope is not None)
-    figure, axes = single(title, "Expected if the model is true", f"{_words(kind)} residual")
-    if envelope is None:
-        order = np.argsort(residuals[kind])
-        columns = {
-            "residual": residuals[kind][order],
-            "row": residuals["row"][order],
-            "expected": ndtri((np.arange(len(order)) + 0.5) / len(order)),
-        }
-    else:
-        columns = dict(envelope)
+def normal_qq(scores: Array, rows: Integers) -> Figure:
+    order = np.argsort(scores)
+    return qq(
+        {"residual": scores[order], "row": rows[order], "expected": ndtri((np.arange(len(order)) + 0.5) / len(order))},
+        "quantile",
+    )
+
+
+def qq(columns: Columns, kind: str) -> Figure:
+    """From sorted residuals and their expected values, with or without an envelope's bands."""
+    has_bands = "lower" in columns
+    figure, axes = single(
+        "Q-Q plot" + " with its simulated 95% envelope" * has_bands,
+        "Expected if the model is true",
+        f"{_words(kind)} residual",
+    )
     some = shown_points(columns["residual"])
     own = {name: column[some] for name, column in columns.items()}
     x, y, outside = own["expected"], own["residual"], np.zeros(len(some), dtype=bool)
-    if envelope is not None:
+    if has_bands:
+        lower, upper, many = own["simultaneous_lower"], own["simultaneous_upper"], len(x) > 400
+        axes.fill_between(x, lower, upper, color=PALE, label="Simultaneous band", lw=0, rasterized=many)
         axes.fill_between(
-            x,
-            own["simultaneous_lower"],
-            own["simultaneous_upper"],
-            color=PALE,
-            lw=0,
-            label="Simultaneous band",
-            rasterized=len(x) > 400,
+            x, own["lower"], own["upper"], color=SKY, alpha=0.45, label="Pointwise band", lw=0, rasterized=many
         )
-        axes.fill_between(
-            x, own["lower"], own["upper"], color=SKY, alpha=0.45, lw=0, label="Pointwise band", rasterized=len(x) > 400
-        )
-        outside = (y < own["simultaneous_lower"]) | (y > own["simultaneous_upper"])
+        outside = (y < lower) | (y > upper)
     axes.plot(x[[0, -1]], x[[0, -1]], color=GREY, lw=1, ls="-")
     dots(axes, x[~outside], y[~outside])
     if outside.any():
         dots(axes, x[outside], y[outside], VERMILION, label="Outside both")
         name_rows(axes, x, y, own["row"], np.flatnonzero(outside)[np.argsort(-np.abs(y - x)[outside])[:2]])
-    if envelope is not None:
+    if has_bands:
         axes.legend(loc="upper left")
     return figure
 
 
-def residuals_along(residuals: Columns, kind: str, along: str) -> Figure:
-    """`along` is `row` or `median`."""
-    name = "Row" if along == "row" else "Fitted median"
-    figure, axes = single(f"Residuals by {name.lower()}", name, f"{_words(kind)} residual")
+def residuals_along(residuals: Columns, kind: str, name: str, along: Column, is_date: bool = False) -> Figure:
+    figure, axes = single(
+        f"Residuals by {name}",
+        name.capitalize() if name in ("row", "fitted median") else name,
+        f"{_words(kind)} residual",
+    )
     some = shown_points(residuals[kind])
-    x, y, censored = (residuals[name][some] for name in (along, kind, "censored"))
+    y, censored, own = residuals[kind][some], residuals["censored"][some], along[some]
+    if isinstance(own, Categorical):
+        x = np.where(own.codes < 0, np.nan, own.codes + np.random.default_rng(0).uniform(-0.2, 0.2, len(y)))
+        named = own.levels if len(own.levels) <= _MOST_NAMED_LEVELS else ()
+        axes.set_xticks(range(len(named)), [text(level, 16) for level in named], rotation=30 * (len(named) > 5))
+    else:
+        x = np.where(np.abs(own) < 1e150, own, np.nan)
     axes.axhline(kind == "cox_snell", color=GREY, lw=1, ls="-")
     for level in (-3, 3) if kind in ("quantile", "deviance", "unit_deviance") else ():
         axes.axhline(level, color=GREY, lw=0.8, ls=":")
-    dots(axes, x[~censored], y[~censored], label="Exact")
+    if not censored.all():
+        dots(axes, x[~censored], y[~censored], label="Exact")
     if censored.any():
-        dots(axes, x[censored], y[censored], VERMILION, hollow=True, label="Censored")
+        dots(
+            axes,
+            x[censored],
+            y[censored],
+            VERMILION,
+            hollow=True,
+            label="Censored" + ", drawn at random" * (kind == "quantile"),
+        )
         figure.legend(loc="outside upper right", ncols=2)
     name_rows(axes, x, y, residuals["row"][some], np.argsort(-np.abs(np.nan_to_num(y)))[:3])
-    if along == "median" and is_wide(x):
+    if is_date:
+        as_dates(axes.xaxis)
+    elif name == "row":
+        axes.locator_params("x", integer=True)
+    elif is_wide(x):
         logarithmic(axes.xaxis, x)
     return figure
 
@@ -99,13 +123,13 @@ def influence(columns: Columns, name: str, threshold: float) -> Figure:
         figure.legend(loc="outside upper right")
     name_rows(axes, rows, distances, rows, np.argsort(-np.nan_to_num(distances))[:4])
     axes.set_ylim(bottom=0)
+    axes.locator_params("x", integer=True)
     return figure
 
 
-def profiles(curves: Sequence[Mapping[str, Any]], cutoff: float) -> Figure:
-    figure, every = panels(
-        "Profile likelihoods (solid), slices (dashed) and the intervals' cutoff (dotted)", len(curves)
-    )
+def profiles(curves: Sequence[Mapping[str, Any]], cutoff: float, links: Mapping[str, str]) -> Figure:
+    title = "Profiles (solid), slices (dashed) and the cutoff (dotted)" + shown_of(MOST_PANELS, len(curves), "last")
+    figure, every = panels(title, len(curves := curves[-MOST_PANELS:]))
     for axes, curve in zip(every, curves, strict=True):
         values, heights, held = (np.array(curve[name], dtype=float) for name in ("values", "loglik", "slice"))
         top, fine = np.nanmax(heights), np.linspace(values[0], values[-1], 4001)
@@ -116,7 +140,7 @@ def profiles(curves: Sequence[Mapping[str, Any]], cutoff: float) -> Figure:
         axes.axhline(cutoff, color=GREY, lw=0.8, ls=":")
         axes.set(
             ylim=(top - 1.4 * (top - cutoff), top + 0.1 * (top - cutoff)),
-            xlabel=text(f"{curve['parameter']}: {curve['term']}", 32),
+            xlabel=text(f"{linked_name(curve['parameter'], links[curve['parameter']])}: {curve['term']}", 38),
         )
         axes.locator_params(nbins=4)
     every[0].set_ylabel("Log-likelihood")

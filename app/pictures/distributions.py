@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import logit
 
-from app.pictures.canvas import BLUE, GREY, PALE, dots, is_wide, logarithmic, panels, single, text
-from models.core.arrays import Array, spaced_rows
-from models.core.records import not_applicable
+from app.pictures.canvas import BLUE, GREY, PALE, as_dates, dots, is_wide, logarithmic, panels, shown_of, single, text
+from models.core.arrays import Array
+from models.diagnostics.marginal import empirical_cdf, fitted_cdf
 from models.distributions.evaluation import functions_at, linked_parameters
 from models.distributions.family import Family
 from models.distributions.quantiles import log_quantiles
 from models.formula.syntax import label
 from models.inference.fitted import Fitted
-from models.numerics.kaplan_meier import kaplan_meier
 
 _CURVES = {"density": "pdf", "cdf": "cdf", "hazard": "hazard", "survival": "survival"}
 
@@ -44,8 +44,8 @@ def family_curves(family: Family, name: str, sets: Sequence[dict[str, float]]) -
     return figure
 
 
-def box_plots(columns: Mapping[str, Array]) -> Figure:
-    figure, every = panels("Box plots", len(columns), across=3, height=1.5)
+def box_plots(columns: Mapping[str, Array], dates: Sequence[str], wanted: int) -> Figure:
+    figure, every = panels("Box plots" + shown_of(len(columns), wanted), len(columns), across=3, height=1.5)
     for axes, (name, column) in zip(every, columns.items(), strict=True):
         values = np.sort(column[np.isfinite(column)])
         q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])
@@ -58,6 +58,8 @@ def box_plots(columns: Mapping[str, Array]) -> Figure:
         axes.set(xlabel=text(name, 30), yticks=[])
         axes.locator_params("x", nbins=4)
         axes.spines["left"].set_visible(False)
+        if name in dates:
+            as_dates(axes.xaxis)
     return figure
 
 
@@ -78,7 +80,7 @@ def _histogram(axes: Axes, edges: Array, case_weights: Array, wide: bool, name: 
         logarithmic(axes.xaxis, shown)
 
 
-def column_histogram(name: str, column: Array) -> Figure:
+def column_histogram(name: str, column: Array, is_date: bool) -> Figure:
     figure, axes = single(f"The distribution of {name}", name, "")
     values = column[np.isfinite(column)]
     edges, wide = _bins(values)
@@ -95,63 +97,35 @@ def column_histogram(name: str, column: Array) -> Figure:
         color=BLUE,
         label="Kernel density",
     )
+    if is_date:
+        as_dates(axes.xaxis)
     axes.legend()
     return figure
-
-
-def _empirical(fitted: Fitted) -> tuple[Array, Array, str]:
-    """Log values, the estimated cdf at each, and the estimate's name."""
-    observations = fitted.likelihood.observations
-    observations = observations.take(np.flatnonzero(~np.isnan(observations.typical[0])))
-    (lower,), (upper,) = observations.ends
-    values, open_above, open_below = observations.typical[0], np.isposinf(upper), np.isneginf(lower)
-    if open_below.any() and (open_below | observations.exact[0]).all():
-        times, below = kaplan_meier(-values, ~open_below, observations.case_weights[0])
-        return -times[::-1], np.append(1, below[:-1])[::-1], "Kaplan-Meier"
-    times, survival = kaplan_meier(
-        values, ~open_above, observations.case_weights[0], None if observations.floor is None else observations.floor[0]
-    )
-    name = "Kaplan-Meier" if open_above.any() or observations.floor is not None else "Observed"
-    return (
-        times,
-        1 - survival,
-        name + " (intervals at their middles)" * bool((~observations.exact[0] & ~open_above).any()),
-    )
 
 
 def fits_over_data(fits: Mapping[str, Fitted], name: str) -> Figure:
     """A regression's curve is the average of its rows' own."""
     first = next(iter(fits.values()))
-    times, cdf, observed = _empirical(first)
-    if not len(times):
-        raise not_applicable("No row has a value to draw.")
-    response = label(first.problem.formulas.left)
+    data, response = empirical_cdf(first.likelihood.observations), label(first.problem.formulas.left)
     figure, axes = single(f"Observed and fitted {name} of {response}", response, "Probability of at most this")
-    edges, wide = _bins(np.exp(times))
-    y = np.exp(np.linspace(edges[0], edges[-1], 200)) if wide else np.linspace(edges[0], edges[-1], 201)[1:]
-    if name == "density":
-        _histogram(
-            axes,
-            edges,
-            np.histogram(
-                np.clip(times if wide else np.exp(times), edges[0], edges[-1]), edges, weights=np.diff(cdf, prepend=0)
-            )[0],
-            wide,
-            observed,
-        )
+    values = np.exp(data.logs)
+    edges, wide = _bins(values)
+    on_axis, grid = data.logs if wide else values, np.linspace(edges[0], edges[-1], 201)
+    if name == "density" and data.is_step:
+        masses = np.histogram(np.clip(on_axis, edges[0], edges[-1]), edges, weights=np.diff(data.cdf, prepend=0))[0]
+        _histogram(axes, edges, masses, wide, data.name)
+    elif name == "density":  # Each bar lies between values at which the data tell the cdf.
+        known = np.unique(np.minimum(on_axis.searchsorted(edges), len(values) - 1))
+        _histogram(axes, on_axis[known], np.diff(data.cdf[known]), wide, data.name)
     else:
-        some = np.unique(np.linspace(0, len(times) - 1, 600).astype(int))
-        axes.step(np.exp(times[some]), cdf[some], where="post", color="black", lw=1, ls="-", label=observed)
+        some = np.unique(np.linspace(0, len(values) - 1, 600).astype(int))
+        style = {"drawstyle": "steps-post", "ls": "-", "lw": 1} if data.is_step else {"marker": "o", "ls": "", "ms": 3}
+        axes.add_line(Line2D(values[some], data.cdf[some], color="black", label=data.name)).set(**style)
         if wide:
-            logarithmic(axes.xaxis, y)
+            logarithmic(axes.xaxis, values)
     for title, fitted in fits.items():
-        rows = fitted.likelihood.take(spaced_rows(len(fitted.likelihood), 500))
-        curves = functions_at(rows.family, y[:, None], rows.predictors(fitted.coefficients[None]))[_CURVES[name]]
-        case_weights = rows.observations.case_weights[0]
-        axes.plot(
-            y,
-            (curves * case_weights).sum(axis=1) / case_weights.sum() * (y if wide and name == "density" else 1),
-            label=text(title, 60),
-        )
+        cdf = fitted_cdf(fitted, grid if wide else np.log(np.maximum(grid, 0)))
+        x, y = (grid, cdf) if name == "cdf" else ((grid[1:] + grid[:-1]) / 2, np.diff(cdf) / np.diff(grid))
+        axes.plot(np.exp(x) if wide else x, y, label=text(title, 60))
     axes.legend()
     return figure

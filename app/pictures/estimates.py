@@ -5,18 +5,35 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.special import logit
 
-from app.pictures.canvas import BLUE, COLOURS, GREY, dots, is_wide, logarithmic, panels, single, text
-from models.core.arrays import spaced_rows
+from app.figures import linked_name
+from app.pictures.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    MOST_LINES,
+    MOST_PANELS,
+    as_dates,
+    dots,
+    is_wide,
+    logarithmic,
+    panels,
+    shown_of,
+    single,
+    text,
+)
+from models.core.arrays import Array, Rows, spaced_rows
 from models.core.records import not_applicable
+from models.distributions.quantiles import quantiles_between
 from models.formula.syntax import label
 from models.inference.fitted import Fitted
+from models.inference.uncertainty import tails
 from models.prediction.effects import EffectCurve
 from models.prediction.predict import predict
-from models.prediction.quantities import NewObservation
+from models.prediction.quantities import IntervalOptions, NewObservation
 from models.prediction.ratios import Ratio
 
-_MOST_LINES = 40
 _STUDY = {
     "bias": "Bias",
     "mse": "Mean squared error",
@@ -29,16 +46,9 @@ def observed_and_predicted(fits: Mapping[str, Fitted], by_row: bool) -> Figure:
     first = next(iter(fits.values()))
     response, some = label(first.problem.formulas.left), spaced_rows(len(first.problem.table), 600)
     table, observations = first.problem.table.take(some), first.likelihood.observations.take(some)
-    found = {
-        name: predict(
-            each.model,
-            each.problem.table.take(np.flatnonzero(np.isin(each.problem.table.rows, table.rows))),
-            [NewObservation(kind="interval")],
-        ).values[0]
-        for name, each in fits.items()
-    }
-    if any(values.shape[1] != len(table) for values in found.values()):
+    if any(not np.array_equal(each.problem.table.rows, first.problem.table.rows) for each in fits.values()):
         raise not_applicable("The two fits are not on the same rows, so they cannot share a picture.")
+    found = {name: _as_it_could_be_seen(each, some) for name, each in fits.items()}
     order = np.arange(len(table)) if by_row else np.argsort(next(iter(found.values()))[0])
     x = table.rows if by_row else np.arange(1, len(table) + 1)
     figure, axes = single(
@@ -54,24 +64,42 @@ def observed_and_predicted(fits: Mapping[str, Fitted], by_row: bool) -> Figure:
             color=colour,
             label=f"{text(name, 36)}: median and {each.model.spec.level * 100:g}% interval",
         )
-    y, exact = np.exp(observations.typical[0, order]), observations.exact[0, order]
-    for chosen, name in ((exact, "Observed"), (~exact, "Censored")):
+    lower, upper = (np.exp(end[0, order]) for end in observations.ends)
+    exact, above, below = (
+        own[0, order] for own in (observations.exact, observations.open_above, observations.open_below)
+    )
+    if exact.any():
+        dots(axes, x[exact], lower[exact], "black", label="Observed")
+    for chosen, y, marker, name in ((above, lower, "^", "Above this"), (below, upper, "v", "At most this")):
         if chosen.any():
-            dots(axes, x[chosen], y[chosen], "black", hollow=name == "Censored", label=name)
-    if is_wide(shown := np.concatenate([y, *(values.ravel() for values in found.values())])):
-        logarithmic(axes.yaxis, shown)
+            axes.plot(x[chosen], y[chosen], marker, ms=4, color=GREY, mfc="none", mew=0.7, label=name)
+    if (between := ~(exact | above | below)).any():
+        axes.vlines(x[between], lower[between], upper[between], color="black", lw=0.8, label="Within this")
+    if is_wide(shown := np.concatenate([lower[~below], upper[~above], *(values.ravel() for values in found.values())])):
+        logarithmic(axes.yaxis, shown[np.isfinite(shown)])
     figure.legend(loc="outside lower center", ncols=2)
     return figure
+
+
+def _as_it_could_be_seen(fitted: Fitted, some: Rows) -> Array:
+    """[median or end, row], for a new response. A truncated row has its own limits, and the fit taken as true."""
+    rows, model = fitted.likelihood.take(some), fitted.model
+    if rows.observations.floor is None:
+        table, own = fitted.problem.table.take(some), IntervalOptions(rivals=False)
+        return np.asarray(predict(model, table, [NewObservation(kind="interval")], own).values[0])
+    log_odds, limits = (
+        logit(np.append(0.5, tails(model.spec.level)))[:, None],
+        (rows.observations.floor, rows.observations.ceiling),
+    )
+    return np.exp(quantiles_between(rows.family, log_odds, rows.predictors(fitted.coefficients[None]), *limits))
 
 
 def _forest(title: str, x: str, lines: Mapping[str, Sequence[float | None]], null: float) -> Figure:
     """`lines` have an estimate and two ends. A line with one end runs to the edge, and its estimate is not marked."""
     if not lines:
         raise not_applicable("The model has no terms to draw.")
-    names = list(lines)[:_MOST_LINES]
-    figure, axes = single(
-        title + f" (the first {_MOST_LINES})" * (len(lines) > _MOST_LINES), x, "", 1.4 + 0.3 * len(names)
-    )
+    names = list(lines)[:MOST_LINES]
+    figure, axes = single(title + shown_of(MOST_LINES, len(lines)), x, "", 1.4 + 0.3 * len(names))
     points = np.array([lines[name] for name in names], dtype=float).T
     estimate, lower, upper = np.where(np.isfinite(points) & ((points > 0) | (null != 1)), points, np.nan)
     places, ends = -np.arange(len(names)), np.isfinite([lower, upper]).sum(axis=0)
@@ -90,13 +118,16 @@ def _forest(title: str, x: str, lines: Mapping[str, Sequence[float | None]], nul
     return figure
 
 
-def coefficients(lines: Sequence[Mapping[str, Any]], level: float) -> Figure:
-    slopes = [line for line in lines if line["term"] != "Intercept"] or lines
+def coefficients(lines: Sequence[Mapping[str, Any]], level: float, links: Mapping[str, str]) -> Figure:
     named = {
-        f"{line['parameter']}: {line['term']}".removeprefix("scale: "): (line["estimate"], line["lower"], line["upper"])
-        for line in slopes
+        f"{linked_name(line['parameter'], links[line['parameter']])}: {line['term']}": (
+            line["estimate"],
+            line["lower"],
+            line["upper"],
+        )
+        for line in [line for line in lines if line["term"] != "Intercept"] or lines
     }
-    return _forest(f"Coefficients with {level * 100:g}% intervals", "Coefficient, on the scale of its link", named, 0)
+    return _forest(f"Coefficients with {level * 100:g}% intervals", "Coefficient", named, 0)
 
 
 def ratios(lines: Sequence[Ratio], level: float) -> Figure:
@@ -119,13 +150,12 @@ def effect_curve(curve: EffectCurve, response: str, is_date: bool) -> Figure:
         return _forest(f"The effect of {curve.column}", name, lines, np.nan)
     figure, axes = single(f"The effect of {curve.column}", curve.column, name)
     x = np.array(curve.values, dtype=float)
-    shown = (x * 86_400).astype("datetime64[s]") if is_date else x
     axes.fill_between(
-        shown, np.array(curve.lower, dtype=float), np.array(curve.upper, dtype=float), color=BLUE, alpha=0.2, lw=0
+        x, np.array(curve.lower, dtype=float), np.array(curve.upper, dtype=float), color=BLUE, alpha=0.2, lw=0
     )
-    axes.plot(shown, np.array(curve.estimate, dtype=float))
+    axes.plot(x, np.array(curve.estimate, dtype=float))
     if is_date:
-        figure.autofmt_xdate()
+        as_dates(axes.xaxis)
     return figure
 
 
@@ -134,7 +164,8 @@ def study(items: Sequence[Mapping[str, Any]], name: str, level: float) -> Figure
     for item in sorted(items, key=lambda item: item["n"]):
         groups.setdefault(item["term"] or item["parameter"], []).append(item)
     figure, every = panels(
-        f"{_STUDY[name]} by sample size, with two Monte Carlo errors on each side", min(len(groups), 12)
+        f"{_STUDY[name]} by sample size, with two Monte Carlo errors on each side{shown_of(MOST_PANELS, len(groups))}",
+        min(len(groups), MOST_PANELS),
     )
     for axes, (title, own) in zip(every, groups.items(), strict=False):
         n, value, error = np.array([(item["n"], item[name], item[f"{name}_se"]) for item in own], dtype=float).T

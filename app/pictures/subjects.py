@@ -1,6 +1,6 @@
 """What there is to draw for a fit, a comparison, a study, a dataset and a family."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,18 +9,22 @@ import numpy as np
 import sqlalchemy as sa
 from matplotlib.figure import Figure
 
+from app.figures import model_names
 from app.loader import Loader
 from app.pictures import diagnostics, distributions, estimates
+from app.pictures.canvas import MOST_PANELS
 from app.storage import jobs
 from models.core.records import Refusal, listing, not_applicable
-from models.core.table import as_numbers
+from models.core.table import Column, as_numbers
 from models.distributions.catalogue import family_named
 from models.formula.syntax import label
 from models.inference.fitted import Fitted
+from models.inference.measures import residual_columns
 from models.prediction.effects import Along, EffectsSpec
 
 _BEST_DRAWN = 4
-_MOST_PANELS = 24
+_MOST_COPIES = 1_000_000
+"""Of rows with frequencies, in a Q-Q plot."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +52,28 @@ class FitSubject:
     def fitted(self) -> Fitted:
         return self.loader.fitted(self.fit_id)
 
+    @cached_property
+    def links(self) -> dict[str, str]:
+        family = family_named(self.job("fit")["spec"]["family"])
+        return {name: link.name for name, link in zip(family.parameters, family.links, strict=True)}
+
     def draw(
         self, name: str, residual: str = "quantile", column: str | None = None, against: str | None = None
     ) -> Figure:
         fit = self.job("fit")
         match name:
+            case "qq" if "envelope" in self.needs:
+                return diagnostics.qq(self.columns("envelope"), residual)
             case "qq":
-                return diagnostics.qq(
-                    self.residuals, self.columns("envelope") if "envelope" in self.needs else None, residual
-                )
-            case "residuals" | "residuals_fitted":
-                return diagnostics.residuals_along(self.residuals, residual, "row" if name == "residuals" else "median")
+                own = self.fitted.thinned(_MOST_COPIES) if self.fitted.problem.has_frequencies else self.fitted
+                scores = residual_columns(own.problem, own.coefficients, ("quantile",))["quantile"]
+                return diagnostics.normal_qq(scores, own.problem.table.rows)
+            case "residuals" if column is not None:
+                return diagnostics.residuals_along(self.residuals, residual, column, *self._covariate(column))
+            case "residuals":
+                return diagnostics.residuals_along(self.residuals, residual, "row", self.residuals["row"])
+            case "residuals_fitted":
+                return diagnostics.residuals_along(self.residuals, residual, "fitted median", self.residuals["median"])
             case "cook" | "likelihood_distance":
                 distance = "generalized_cook" if name == "cook" else name
                 return diagnostics.influence(
@@ -66,15 +81,22 @@ class FitSubject:
                 )
             case "profile":
                 result = self.job("profile")["result"]
-                return diagnostics.profiles(result["profiles"][-_MOST_PANELS:], result["cutoff"])
+                return diagnostics.profiles(result["profiles"], result["cutoff"], self.links)
             case "coefficients":
-                return estimates.coefficients(fit["result"]["coefficients"], fit["spec"]["level"])
+                return estimates.coefficients(fit["result"]["coefficients"], fit["spec"]["level"], self.links)
             case "effects":
                 return self._effects(column)
-        both = named([self.fitted, *([self.loader.fitted(against)] if against else [])])
+        both = [self.fitted, *([self.loader.fitted(against)] if against else [])]
+        if len({label(each.problem.formulas.left) for each in both}) > 1:
+            raise not_applicable("The two fits are not of the same response, so they cannot share a picture.")
         if name in ("density", "cdf"):
-            return distributions.fits_over_data(both, name)
-        return estimates.observed_and_predicted(both, by_row=name == "predicted")
+            return distributions.fits_over_data(named(both), name)
+        return estimates.observed_and_predicted(named(both), by_row=name == "predicted")
+
+    def _covariate(self, name: str) -> tuple[Column, bool]:
+        """Any column of the dataset at the fit's rows, and whether it holds dates."""
+        dataset = self.loader.dataset_of(self.fit_id)
+        return self.loader.table(dataset, [name])[name][self.residuals["row"] - 1], dataset.types[name] == "date"
 
     def _effects(self, column: str | None) -> Figure:
         stored = self.loader.stored_model(self.fit_id)
@@ -86,15 +108,7 @@ class FitSubject:
 
 
 def named(every: list[Fitted]) -> dict[str, Fitted]:
-    """By whatever tells them apart."""
-    specs = [each.model.spec for each in every]
-    parts: list[Sequence[str]] = [
-        [spec.family for spec in specs],
-        [spec.estimator.method for spec in specs],
-        [spec.formula for spec in specs],
-    ]
-    telling: list[Sequence[str]] = [part for part in parts if len(set(part)) > 1]
-    names = [", ".join(words) for words in zip(*telling or parts[:1], strict=True)]
+    names = model_names([each.model.spec.model_dump() for each in every])
     return {
         name if names.count(name) == 1 else f"{name} ({k})": each
         for k, (name, each) in enumerate(zip(names, every, strict=True), 1)
@@ -106,10 +120,7 @@ def _fit(loader: Loader, id: str, name: str, needs: dict[str, str], **options: A
 
 
 def comparison(loader: Loader, id: str, name: str) -> Figure:
-    with loader.workspace.begin() as scope:
-        ranking = jobs.get(scope, id)["result"]["ranking"]
-        best = [line["fit_id"] for line in ranking if jobs.exists(scope, line["fit_id"])][:_BEST_DRAWN]
-    if not best:
+    if not (best := loader.ranked_fits(id)[:_BEST_DRAWN]):
         raise not_applicable("The comparison's fits have been deleted.")
     return distributions.fits_over_data(named([loader.fitted(fit_id) for fit_id in best]), name)
 
@@ -124,7 +135,7 @@ def _dataset(loader: Loader, id: str, name: str, columns: list[str]) -> Figure:
     numeric = [
         each.name for each in dataset.columns if each.type in ("number", "integer") and each.missing < dataset.n_rows
     ]
-    names = (columns or numeric)[: 1 if name == "histogram" else _MOST_PANELS]
+    names = (columns or numeric)[: 1 if name == "histogram" else MOST_PANELS]
     table = loader.table(dataset, names) if names else None
     values = {own: as_numbers(table[own], own) for own in names if table}
     values = {own: np.where(np.abs(column) < 1e150, column, np.nan) for own, column in values.items()}
@@ -132,10 +143,11 @@ def _dataset(loader: Loader, id: str, name: str, columns: list[str]) -> Figure:
         raise Refusal(
             "not_numeric", f"There are no numbers to draw. The columns with numbers are: {listing(numeric) or 'none'}."
         )
+    dates = [own for own in values if dataset.types[own] == "date"]
     return (
-        distributions.box_plots(values)
+        distributions.box_plots(values, dates, len(columns or numeric))
         if name == "box"
-        else distributions.column_histogram(*next(iter(values.items())))
+        else distributions.column_histogram(*next(iter(values.items())), is_date=bool(dates))
     )
 
 
