@@ -71,7 +71,7 @@ class PictureKind(DrawingKind[PictureRequest]):
 
 
 class ReportRequest(Record):
-    fit_id: str
+    fit_id: str | None
     needs: dict[str, str]
     """The id of each job that it draws on, by kind."""
     skipped: dict[str, str]

@@ -14,7 +14,7 @@ from app.web.common import Call, Caller
 from app.web.families import Name, family_in_path
 from app.web.needs import gathered
 from app.web.submission import computed
-from models.core.records import Request
+from models.core.records import Request, listing, not_applicable
 from models.distributions.catalogue import FAMILIES
 from models.likelihood.residuals import ResidualKind
 
@@ -40,6 +40,11 @@ _NEEDS = {
     "cook": ("influence",),
     "likelihood_distance": ("influence",),
     "profile": ("profile",),
+}
+_TAKEN_BY = {
+    "residual": ("qq", "residuals", "residuals_fitted"),
+    "column": ("effects", "residuals"),
+    "against": ("predicted", "predicted_sorted", "density", "cdf"),
 }
 _CURVES: Any = (Annotated[list[float], Field(max_length=6)] | None, None)
 _Parameters: Any = create_model(
@@ -72,10 +77,19 @@ async def plot_fit(
     name: FitPicture,
     form: Form,
     residual: Annotated[ResidualKind, Query(description="For `qq` and the residual plots.")] = "quantile",
-    column: Annotated[str | None, Query(description="For `effects`: a curve along this covariate.")] = None,
-    against: Annotated[str | None, Query(description="For `predicted`, `density` and `cdf`: a second fit.")] = None,
+    column: Annotated[str | None, Query(description="For `effects` and `residuals`: along this covariate.")] = None,
+    against: Annotated[
+        str | None, Query(description="For the predictions, `density` and `cdf`: a second fit of the same response.")
+    ] = None,
 ) -> Response:
     """One picture of a fit. Any analysis that it needs is run, and kept."""
+    for option, is_given in (
+        ("residual", residual != "quantile"),
+        ("column", column is not None),
+        ("against", against),
+    ):
+        if is_given and name not in _TAKEN_BY[option]:
+            raise not_applicable(f"The {name} plot takes no `{option}`. These do: {listing(_TAKEN_BY[option])}.")
     for fit_id in filter(None, (id, against)):
         await _succeeded(call, fit_id, "fit")
     needs, refused = await gathered(call, id, _NEEDS[name], residual) if name in _NEEDS else ({}, {})
@@ -85,11 +99,13 @@ async def plot_fit(
     return await _picture(call, id, subject="fit", id=id, name=name, form=form, **options)
 
 
-async def _report(call: Caller, fit_id: str, comparison_id: str | None = None) -> Response:
-    needs, refused = await gathered(call, fit_id, ("residuals", "envelope", "goodness_of_fit", "influence"))
+async def _report(call: Caller, fit_id: str | None, comparison_id: str | None = None) -> Response:
+    needs, refused = (
+        await gathered(call, fit_id, ("residuals", "envelope", "goodness_of_fit", "influence")) if fit_id else ({}, {})
+    )
     skipped = {kind: refusal.detail for kind, refusal in refused.items()}
     request = ReportRequest(fit_id=fit_id, needs=needs, skipped=skipped, comparison_id=comparison_id)
-    return await _drawn(call, ReportKind(request, call.loader, fit_id))
+    return await _drawn(call, ReportKind(request, call.loader, fit_id or comparison_id))
 
 
 @router.get("/fits/{id}/report", **_PAGE)
@@ -100,8 +116,9 @@ async def report_fit(call: Call, id: str) -> Response:
 
 @router.get("/comparisons/{id}/report", **_PAGE)
 async def report_comparison(call: Call, id: str) -> Response:
-    """The ranking, and then the report of the recommended fit."""
-    return await _report(call, (await _succeeded(call, id, "comparison"))["recommended"], id)
+    """The ranking, and then the report of the recommended fit, or of the best that has not been deleted."""
+    await _succeeded(call, id, "comparison")
+    return await _report(call, next(iter(await run_in_threadpool(call.loader.ranked_fits, id)), None), id)
 
 
 @router.get("/comparisons/{id}/plots/{name}.{form}", **_IMAGE)

@@ -21,8 +21,8 @@ from models.diagnostics.profile import Profile
 from models.estimators.catalogue import fit_effort
 from models.likelihood.residuals import ResidualKind
 
-_REPLICATES_UP_TO_WORK = {2_000: 999, 20_000: 199, inf: 39}
-"""By rows times effort: fewer replicates where each is slow, so that someone can wait for them."""
+_REPLICATES_UP_TO_WORK = {2_000: 999, 20_000: 199, inf: 49}
+"""By rows times effort: fewer where each is slow, so that someone can wait. With 39 left, a test can still reject."""
 _BOUNDARY_EFFORT = 50
 """A refit of a model at a boundary needs the global search, whatever its family."""
 

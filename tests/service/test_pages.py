@@ -68,6 +68,23 @@ def test_a_report_opens_with_a_key_and_needs_no_network(start, page):
     )
 
 
+@pytest.mark.parametrize(("media", "width"), [("screen", 390), ("print", 680)])
+def test_a_report_fits_a_phone_and_a_sheet_of_paper_with_its_intervals_in_view(plain_service, page, media, width):
+    name = "a_very_long_name_for_a_column_that_has_no_spaces_in_it"
+    dataset = plain_service.upload(TABLE.replace(b'"x"', name.encode()))["id"]
+    request = {"dataset_id": dataset, "formula": f"y ~ {name} * g", "families": ["inverse_exponential", "weibull"]}
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(media=media)
+    page.goto(
+        f"{plain_service.url}/v1/comparisons/{plain_service.run('/v1/comparisons', request)['id']}/report",
+        timeout=120_000,
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    boxes = [cell.bounding_box() for cell in page.locator(".interval").all()]
+    assert [box["x"] + box["width"] <= width for box in boxes] == [True] * 7
+    assert page.locator("figcaption").count() == page.locator("img").count()
+
+
 def test_the_docs_page_works_offline_and_its_example_runs(plain_service, page):
     page.goto(plain_service.url)
     route = page.locator("#operations-Fits-create_fit")
