@@ -1,4 +1,4 @@
-"""Do intervals cover, and tests hold their level? By simulation.
+"""Do the analyses' intervals cover, and tests hold their level? `coverage.py` has the default intervals.
 
 python -m benchmarks.calibration [PART ...] [--replicates N]
 """
@@ -10,27 +10,23 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import chdtrc
 from threadpoolctl import threadpool_limits
 
 from benchmarks.local import (
     RIGHT,
     SHAPES,
     analyse,
-    fit_columns,
     fitted,
     formula,
     regression_data,
     slopes,
-    true_quantiles,
 )
+from models.core.arrays import quietly
 from models.core.records import Refusal
-from models.core.table import Table
-from models.distributions.quantiles import normal_log_odds
-from models.prediction.predict import predict
-from models.prediction.quantities import AtPoint, NewObservation, Quantile, Summary
+from models.diagnostics.likelihood_ratio import likelihood_ratio
+from models.diagnostics.patterns import level_pattern, spread_pattern, totals
 
-FAMILIES = ("weibull", "gamma", "gamma_maxwell", "lognormal", "inverse_exponential")
 P = 3
 
 
@@ -45,34 +41,6 @@ def covered(lines, family, prefix=""):
         for line, truth in zip(lines[1:], [*slopes(P), *np.log(SHAPES[family])], strict=True)
     ]
     return {f"{prefix}slopes": np.mean(hits[:P]), f"{prefix}shape": hits[P] if hits[P:] else np.nan}
-
-
-def default_intervals(family, n, censored, seed):
-    columns, rng = regression_data(family, n, P, seed, censored), np.random.default_rng([seed, 1])
-    own, x = fit_columns(columns, **options(family, censored)), rng.normal(size=(P, 20))
-    log_scale = 1 + slopes(P) @ x
-    median, high, low = (true_quantiles(family, np.full(20, logit(p)), log_scale) for p in (0.5, 0.9, 0.2))
-    quantities = [
-        Summary(kind="median"),
-        Quantile(kind="quantile", p=0.9),
-        AtPoint(kind="survival", at={"column": "low"}),
-        NewObservation(kind="interval"),
-    ]
-    values = predict(own.model, Table.of({f"x{k}": x[k] for k in range(P)} | {"low": low}), quantities).values
-    truths = {
-        "median": median,
-        "quantile 0.9": high,
-        "survival": 0.8,
-        "new row": true_quantiles(family, rng.logistic(size=20), log_scale),
-    }
-    found = covered(own.result.coefficients, family)
-    found |= {
-        name: np.mean((lower <= truth) & (truth <= upper))
-        for (name, truth), (_, lower, upper) in zip(truths.items(), values, strict=True)
-    }
-    return found | covered(
-        fit_columns(columns, **options(family, censored, intervals="normal")).result.coefficients, family, "textbook "
-    )
 
 
 def resampled_intervals(family, n, censored, seed):
@@ -97,19 +65,24 @@ def rejections(truth, family, n, censored, seed):
     return {name: p <= 0.05 for name, p in p_values.items()}
 
 
-def clustered(clusters, size, seed):
-    """Errors and one covariate are shared within clusters. Each row's own law is exactly Weibull."""
-    rng, group = np.random.default_rng(seed), np.repeat(np.arange(clusters), size)
-    x = np.array([rng.normal(size=clusters)[group], *rng.normal(size=(2, len(group)))])
-    scores = np.sqrt(0.3) * rng.normal(size=clusters)[group] + np.sqrt(0.7) * rng.normal(size=len(group))
-    columns = {"y": true_quantiles("weibull", normal_log_odds(scores), 1 + slopes(P) @ x), "group": group * 1.0}
-    found = {}
-    for intervals in ("small_sample", "normal"):
-        spec = options("weibull", 0, covariance={"type": "cluster", "column": "group"}, intervals=intervals)
-        lines = fit_columns(columns | {f"x{k}": x[k] for k in range(P)}, **spec).result.coefficients
-        for name, k in (("between", 0), ("within", 1)):
-            found[f"{intervals} {name}"] = lines[k + 1].lower <= slopes(P)[k] <= lines[k + 1].upper
-    return found
+def ratio_rejections(larger, smaller, extra, n, censored, seed):
+    columns, noise = (
+        regression_data(smaller, n, P, seed, censored),
+        np.random.default_rng([seed, 1]).normal(size=(extra, n)),
+    )
+    columns |= {f"x{P + k}": own for k, own in enumerate(noise)}
+    full = fitted(columns, **options(larger, censored) | {"formula": formula(P + extra)})
+    test = likelihood_ratio(full, fitted(columns, **options(smaller, censored, intervals="normal")))
+    return {"corrected": test.p_value <= 0.05, "chi-squared": chdtrc(test.df, test.statistic) <= 0.05}
+
+
+@quietly()
+def failed_checks(family, n, censored, bend, seed):
+    columns = regression_data(family, n, P, seed, censored)
+    columns["y"] = columns["y"] * np.exp(bend * columns["x0"] ** 2)
+    own = fitted(columns, **options(family, censored, intervals="normal", seed=seed))
+    found = {"level": level_pattern(own), "spread": spread_pattern(own), "totals": totals(own)}
+    return {name: each.is_clear if each else np.nan for name, each in found.items()}
 
 
 def guarded(trial, seed):
@@ -143,13 +116,24 @@ def table(pool, trial, heads, cases, replicates):
 
 
 PARTS = {
-    "defaults": (
-        default_intervals,
-        ("family", "n", "censored"),
-        [(f, n, c) for n, c in ((30, 0), (50, 0), (30, 0.4), (50, 0.4)) for f in FAMILIES],
-        2000,
+    "ratio": (
+        ratio_rejections,
+        ("larger", "smaller", "extra terms", "n", "censored"),
+        [
+            ("weibull", "weibull", 1, 30, 0),
+            ("weibull", "weibull", 4, 30, 0.4),
+            ("gamma", "gamma", 4, 30, 0),
+            ("weibull", "exponential", 0, 30, 0.4),
+            ("gamma_maxwell", "maxwell", 0, 30, 0),
+        ],
+        1000,
     ),
-    "clusters": (clustered, ("clusters", "rows each"), [(6, 20), (10, 10), (20, 10), (50, 5)], 2000),
+    "checks": (
+        failed_checks,
+        ("family", "n", "censored", "bend"),
+        [("weibull", 40, 0, 0), ("gamma", 300, 0.4, 0), ("lognormal", 300, 0, 0), ("weibull", 150, 0, 0.2)],
+        1000,
+    ),
     "resampled": (
         resampled_intervals,
         ("family", "n", "censored"),

@@ -26,6 +26,8 @@ SHAPES = {
     "gamma_maxwell": [2.0],
     "lognormal": [0.7],
     "loglogistic": [2.5],
+    "exponential": [],
+    "maxwell": [],
     "inverse_exponential": [],
     "generalized_gamma": [0.7, 0.5],
 }
