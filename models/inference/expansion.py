@@ -18,11 +18,14 @@ from models.core.records import Request
 from models.inference.estimands import Estimands, LinearForms, Local
 from models.inference.uncertainty import Uncertainty, Wald
 from models.numerics.predictor import spans_of
+from models.optimise.maximum import is_runaway
 
 SCORE = 1.959963984540054
 """Profiles are stored at this score, that of a 95% interval."""
 SPARSE = 1 / 20
 """One over the events behind an estimand. With fewer, the expansion can be off by a tenth of a standard error."""
+_DRIFT = 100
+"""On a ridge to a shape's limit, what has a finite limit still drifts. To run away it must move this many errors."""
 _CURVED_TO = 3.0
 """Beyond this score an end goes on in a straight line, since the profiles say nothing of it."""
 _MOST_SKEW = 0.5
@@ -111,7 +114,8 @@ class Expansion(Uncertainty):
         shares = local.slopes(self.wald.covariance_factor) ** 2
         found: Array = np.nan_to_num(self.sparsities @ shares / shares.sum(axis=0))
         if self.wald.runaway_factor.size:
-            found[np.isnan(self.wald.errors_of(local))] = np.inf
+            drift = local.slopes(self.wald.runaway_factor).T / (_DRIFT if self.profiled.outposts else 1)
+            found[is_runaway(np.sqrt(shares).T, drift)] = np.inf
         found[~np.isfinite(local.values)] = 0
         return found
 

@@ -206,7 +206,8 @@ class Neighbourhood:
             others = self.plain.walk(
                 estimands, self.walks_from(walks.take(some), estimands, points[best], depths[best])
             )
-            is_farther = (others.estimand - found.estimand[some]) * goals[some] > 0
+            has_begun = others.last.score != 0
+            is_farther = has_begun & ((others.estimand - found.estimand[some]) * goals[some] > 0)
             for kept, new in zip((found.estimand, *found.last), (others.estimand, *others.last), strict=True):
                 kept[some[is_farther]] = new[is_farther]
         return found

@@ -47,7 +47,8 @@ def expansion_of(near: Neighbourhood, others: Array) -> Expansion | None:
     wald = Wald(problem.transform @ fit, problem.transform @ axes, problem.transform @ near.runaway_factor)
     bounds, inward = _from_limits(near, wald)
     points = [others.reshape(-1, len(fit)), inward]
-    if not problem.family.one_peak and (sparsity[:levels] > _RIDGE).any():
+    has_limits = not problem.family.one_peak or problem.likelihood.observations.floor is not None
+    if has_limits and (sparsity[:levels] > _RIDGE).any():
         points.append(
             _both_ways(near, _dual_forms(near, axes, np.arange(levels)), levels, _outposts(near), _ALONG_RIDGE)[
                 2

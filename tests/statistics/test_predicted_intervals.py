@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from scipy import optimize, stats
+from scipy.special import logit
 
+from benchmarks.designs import Design
 from benchmarks.local import QUANTITIES, RIGHT, compared, formula, regression_data
 from models.core.table import Table
+from models.distributions.quantiles import log_quantiles
 from models.inference.model import Model
 from models.prediction.effects import EffectsSpec, averaged_effects
 from models.prediction.predict import predict
@@ -152,3 +155,15 @@ def test_a_prediction_from_below_every_entry_time_is_noted(columns):
     model = fit_of(late, family="exponential", truncation={"lower": "entry"}).model
     assert "about 60," in note(predicted(model, ONE_ROW, {"kind": "median"}).notes, "before_entry").message
     assert predicted(model, ONE_ROW, {"kind": "median", "given": 60}).notes == []
+
+
+@pytest.mark.parametrize("replicate", [7, 13], ids=["at a far limit", "with a walk that is lost"])
+def test_on_a_ridge_of_shapes_what_the_rows_pin_down_has_both_ends(replicate):
+    """The median's standard error is about 0.035 in logs, and a new row's interval is close to the true law's."""
+    design = Design("hard family", 0, 2)
+    columns, _, options = design.sample(np.random.default_rng([0, 2, replicate]))
+    own, row = fitted_of(columns, family=design.family.name, **options, **DEFAULT), [design.new]
+    new = {name: columns[name][row] for name in own.model.inputs}
+    median, new_row = np.log(with_rows(own, new, {"kind": "median"}, {"kind": "interval"}).values[:, 1:, 0])
+    assert np.ptp(median) == pytest.approx(0.14, abs=0.02)
+    assert new_row == pytest.approx(log_quantiles(design.family, logit(TAILS), design.at_row(design.new)), abs=0.1)
