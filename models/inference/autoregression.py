@@ -62,7 +62,7 @@ def serial_spread(problem: Problem, coefficients: Array, independent: Spread, ax
         spread = np.where(likelihood.is_shape, 1, np.sqrt(variance) if problem.family.shapes else 1)
         latent, meat = np.clip(correlation / kept, -_HIGHEST_CORRELATION, _HIGHEST_CORRELATION), 0 * whole
         for m, term in enumerate(terms, 1):
-            between = kept * _correlated(stepped, latent ** (m * series.gaps)) + (1 - kept) * (whole - within)
+            between = _correlated(stepped, latent ** (m * series.gaps))
             meat += np.outer(term, term) * (between * np.outer(spread, spread) + within)
         covariances.append(factor @ standard.T @ meat @ standard @ factor.T)
     by_form = np.maximum(np.einsum("fi,gij,fj->gf", forms, covariances, forms, optimize=True), 1e-300)
@@ -75,7 +75,7 @@ def serial_spread(problem: Problem, coefficients: Array, independent: Spread, ax
 
 
 def _kept_correlation(likelihood: Likelihood, residuals: Array) -> float:
-    """The share of the responses' correlation that censored residuals show, at every lag.
+    """The share of the responses' correlation that censored residuals show. A score may keep all of it.
 
     It is at least the share of the variance that they keep, and at most 1. This is the geometric mean of the two.
     """
