@@ -15,9 +15,9 @@ from models.optimise.maximum import Maximum
 
 PLENTY_OF_ROWS = 150
 """With this many events behind an estimate, its skew moves a tail of 2.5% by less than 0.7 points."""
-NEGLIGIBLE_SHIFT = 0.2
+NEGLIGIBLE_SHIFT = 0.3
 """Fitting p coefficients shifts a parameter's level by about (p + 2) / 2 of its squared standard error. Where
-p + 2 times that error is below this, the shift is under 0.1 errors."""
+p + 2 times that error is below this, the shift is under 0.15 errors, and moves a tail of 2.5% by a point."""
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_COEFFICIENT = 1500, 20
 """A sample's rows. They give the likelihood's third derivatives, which are a small correction, within a few percent."""
 _SHAPES_ROWS = 64
@@ -44,14 +44,22 @@ def level_forms(likelihood: Likelihood) -> Array:
 
 def is_plentiful(problem: Problem, top: Maximum) -> bool:
     """A quick test that Wald's intervals need no correction. It may miss a fit where they do not."""
-    likelihood, observations = problem.likelihood, problem.likelihood.observations
+    likelihood = problem.likelihood
     if not top.converged or len(top.others) or problem.n < PLENTY_OF_ROWS:
         return False
     errors = np.linalg.norm(problem.intercepts @ top.covariance_factor, axis=1) / np.vecdot(
         problem.intercepts, problem.intercepts
     )
-    if not (likelihood.width + 2) * (errors / fitted_units(likelihood, top.coefficients)).max() < NEGLIGIBLE_SHIFT:
+    errors = errors / fitted_units(likelihood, top.coefficients)
+    shifted = np.max(problem.family.shapes_of(errors.tolist()) or errors)
+    if not ((likelihood.width + 2) * shifted < NEGLIGIBLE_SHIFT and errors.max() ** 2 < 1 / PLENTY_OF_ROWS):
         return False
+    return has_plenty_everywhere(problem)
+
+
+def has_plenty_everywhere(problem: Problem) -> bool:
+    """Whether every column of every design rests on plenty of events."""
+    likelihood, observations = problem.likelihood, problem.likelihood.observations
     events = observations.weights if observations.upper is None else observations.case_weights * observations.closed
     weights = None if events is None else events[0]
     squares = weights if weights is None or problem.has_frequencies else weights**2

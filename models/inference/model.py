@@ -13,12 +13,13 @@ from models.core.specification import FitSpec, Selected
 from models.distributions.catalogue import family_named
 from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels
+from models.inference.estimands import Local
 from models.inference.expansion import SPARSE, Expansion, Profiled
 from models.inference.extent import Extent
 from models.inference.neighbourhood import Neighbourhood
 from models.inference.signed_roots import SignedRoots
 from models.inference.uncertainty import PosteriorDraws, Student, Uncertainty, Wald
-from models.inference.widening import Widening, widened
+from models.inference.widening import Widened, Widening, widened
 from models.numerics.predictor import spans_of
 
 
@@ -125,6 +126,11 @@ class Model(Request):
             return PosteriorDraws(self.posterior)
         own = self.wald if self.profiled is None else Expansion(self.wald, self.profiled)
         return own if self.widening is None else widened(own, self.wald, self.widening)
+
+    def errors_of(self, local: Local) -> Array:
+        """Standard errors from the covariance that holds."""
+        own = self.stored_uncertainty
+        return (own.robust if isinstance(own, Widened) else self.wald).errors_of(local)
 
     @cached_property
     def may_need_rows(self) -> bool:

@@ -10,7 +10,14 @@ from models.distributions.family import Family
 from models.distributions.quantiles import standard_quantile, with_derivatives
 from models.inference.estimands import Differentiable, LinearForms
 from models.inference.expansion import SCORE, SPARSE, AxisProfile, Expansion, Outpost, Profiled, SparseAxes
-from models.inference.information import NEGLIGIBLE_SHIFT, PLENTY_OF_ROWS, fitted_units, level_forms, sparsities
+from models.inference.information import (
+    NEGLIGIBLE_SHIFT,
+    PLENTY_OF_ROWS,
+    fitted_units,
+    has_plenty_everywhere,
+    level_forms,
+    sparsities,
+)
 from models.inference.neighbourhood import Neighbourhood, Outposts
 from models.inference.signed_roots import bound_depths
 from models.inference.uncertainty import Wald
@@ -35,7 +42,8 @@ def expansion_of(near: Neighbourhood, others: Array) -> Expansion | None:
     if not np.isfinite(factor).all():
         return None
     axes, levels = _axes(near)
-    sparsity = sparsities(near.sample, fit, axes)
+    sparsity, measured = np.zeros(axes.shape[1]), slice(levels if has_plenty_everywhere(problem) else None)
+    sparsity[measured] = sparsities(near.sample, fit, axes[:, measured])
     least = sparsity[:levels].min() if levels else 0
     is_shifted = (len(fit) + 2) * np.sqrt(sparsity[:levels]) > NEGLIGIBLE_SHIFT
     sparsity = np.clip(np.nan_to_num(sparsity, nan=np.inf), _CROWDING * len(sparsity) * least, _MOST_SPARSITY)

@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
-from scipy.special import log_expit, logit, logsumexp, ndtr, softmax
+from scipy.special import log_expit, logit, logsumexp, ndtr, ndtri, softmax
 
 from models.core.arrays import Array
 from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
-from models.inference.uncertainty import PosteriorDraws, Uncertainty, Wald
+from models.inference.expansion import Expansion
+from models.inference.uncertainty import PosteriorDraws, Uncertainty, Wald, tails
 from models.numerics.jets import constants
+from models.numerics.roots import bracketed_roots
 from models.numerics.special import LOG_ROOT_2PI
 from models.prediction.quantities import Distribution, NewObservation, Quantile, Summary
-from models.prediction.rows import RowQuantity, Rows
+from models.prediction.rows import RowQuantity, Rows, row_blocks
 
 _RESPONSE_SCORES = np.array([-2.3, -1.1, 0.0, 1.1, 2.3])
 """Normal scores of the quantiles whose intervals are computed. Between and beyond, one's end is straight in it."""
@@ -24,7 +26,8 @@ _GRID_WEIGHTS = softmax(-(_GRID**2) / 2)
 _INTERPOLATION = make_interp_spline(_CONFIDENCE_SCORES, np.eye(len(_CONFIDENCE_SCORES)), k=1)(_GRID)
 _FARTHEST = 1e3
 """In log y. An end that does not exist is taken to be this far from its estimate."""
-_MOST_STEPS, _TOLERANCE = 60, 1e-9
+_LOW_LEVERAGE = 0.03
+"""The variance of an end, in normal scores, as with about 100 rows. Below it the normal model's interval serves."""
 
 
 def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array) -> Array:
@@ -34,24 +37,37 @@ def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array) -> Arra
     if isinstance(uncertainty := model.stored_uncertainty, PosteriorDraws):
         logs = _posterior_predictive(rows, median.log_given, p)
     elif isinstance(uncertainty, Wald) or model.residual_student.df:
-        logs = _student(rows, median, p)
+        logs = _student(rows, median, p, rows.model.estimate)
     else:
-        logs = _calibrated(rows, median, uncertainty, p)
+        centre = uncertainty.centre if isinstance(uncertainty, Expansion) else model.estimate
+        logs = _student(rows, median, p, centre)
+        ends = (replace(median, quantity=Quantile(kind="quantile", p=own)) for own in tails(0.95))
+        is_known = np.maximum(*(_leverages(rows, end) for end in ends)) < _LOW_LEVERAGE
+        if len(some := np.flatnonzero(~is_known)):
+            few = next(row_blocks(model, rows.table.take(some), len(some)))[1]
+            logs[:, some] = _calibrated(few, RowQuantity.of(few, median.quantity), uncertainty, p)
     if quantity.remaining and median.log_given is not None:
         return np.asarray(logs + np.log(-np.expm1(np.minimum(median.log_given - logs, 0))))
     return logs
 
 
-def _student(rows: Rows, median: RowQuantity, p: Array) -> Array:
-    """The interval of a normal model, carried over through the fitted cdf. With many events it serves any family."""
-    model, centre = rows.model, median.near(rows.model.estimate)
-    fitted = Distribution(model.family, constants(rows.fitted), median.log_given)
-    log_density = model.family.law(centre.jet.value, fitted.predictors).log_density - fitted.log_passed
-    leverage = (model.wald.errors_of(centre) * np.exp(log_density.value + LOG_ROOT_2PI)) ** 2
-    scores = model.residual_student.quantiles(p)[:, None] * np.sqrt(1 + leverage)
-    return log_quantiles(
-        model.family, fitted.target_log_odds(normal_log_odds(scores)).value, rows.fitted, tabulated=True
+def _leverages(rows: Rows, quantile: RowQuantity) -> Array:
+    """The variance of each row's quantile, in normal scores. NaN if it runs away."""
+    model, local = rows.model, quantile.near(rows.model.estimate)
+    fitted = Distribution(model.family, constants(rows.fitted), quantile.log_given)
+    log_density = model.family.law(local.jet.value, fitted.predictors).log_density - fitted.log_passed
+    score = ndtri(quantile.quantity.p) if isinstance(quantile.quantity, Quantile) else 0
+    return np.asarray((model.errors_of(local) * np.exp(log_density.value[0] + LOG_ROOT_2PI + score**2 / 2)) ** 2)
+
+
+def _student(rows: Rows, median: RowQuantity, p: Array, centre: Array) -> Array:
+    """The interval of a normal model, carried over through the cdf at `centre`. With many events it always serves."""
+    model, predictors = rows.model, rows.fitted if centre is rows.model.estimate else rows.predictors(centre[None])
+    scores = model.residual_student.quantiles(p)[:, None] * np.sqrt(1 + _leverages(rows, median))
+    log_odds = Distribution(model.family, constants(predictors), median.log_given).target_log_odds(
+        normal_log_odds(scores)
     )
+    return log_quantiles(model.family, log_odds.value, predictors, tabulated=True)
 
 
 def _calibrated(rows: Rows, median: RowQuantity, uncertainty: Uncertainty, p: Array) -> Array:
@@ -103,20 +119,10 @@ def _posterior_predictive(rows: Rows, log_given: Array | None, p: Array) -> Arra
 
 
 def _inverted(log_survival: Callable[[Array], Array], p: Array, old: Array, new: Array) -> Array:
-    """Quantiles [probability, row] from brackets [probability, 1, row], by the Illinois form of false position."""
+    """Quantiles [probability, row] from brackets [probability, 1, row]."""
 
     def miss(log_y: Array) -> Array:
         survival = np.minimum(log_survival(log_y), 0)
         return np.asarray(np.arcsinh(np.log(-np.expm1(survival)) - survival) - np.arcsinh(logit(p))[:, None, None])
 
-    old_miss, new_miss = miss(old), miss(new)
-    for _ in range(_MOST_STEPS):
-        if not (moving := np.abs(new_miss) > _TOLERANCE).any():
-            break
-        trial = new - new_miss * (new - old) / (new_miss - old_miss)
-        trial = np.where(moving, np.where(np.isfinite(trial) & np.isfinite(old_miss), trial, (old + new) / 2), new)
-        trial_miss = miss(trial)
-        crossed = trial_miss * new_miss < 0
-        old, old_miss = np.where(crossed, new, old), np.where(crossed, new_miss, old_miss / 2)
-        new, new_miss = trial, trial_miss
-    return np.asarray(new[:, 0])
+    return bracketed_roots(miss, old, new)[:, 0]

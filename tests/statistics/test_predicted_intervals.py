@@ -167,3 +167,9 @@ def test_on_a_ridge_of_shapes_what_the_rows_pin_down_has_both_ends(replicate):
     median, new_row = np.log(with_rows(own, new, {"kind": "median"}, {"kind": "interval"}).values[:, 1:, 0])
     assert np.ptp(median) == pytest.approx(0.14, abs=0.02)
     assert new_row == pytest.approx(log_quantiles(design.family, logit(TAILS), design.at_row(design.new)), abs=0.1)
+
+
+def test_with_many_rows_the_interval_for_a_new_exponential_row_still_has_the_tails_of_f():
+    columns = {"y": np.random.default_rng(0).exponential(size=130)}
+    ends = predicted(fit_of(columns, **EXPONENTIAL).model, ONE_ROW, {"kind": "interval"}).values[0, 1:, 0]
+    assert stats.f.cdf(ends / columns["y"].mean(), 2, 260) == pytest.approx(TAILS, abs=0.001)

@@ -40,7 +40,7 @@ def test_sigma_has_nearly_its_exact_interval_though_its_estimate_is_biased():
     assert ends(found) == pytest.approx(np.sqrt(squares / stats.chi2.isf(TAILS, 51)), rel=0.012)
 
 
-@pytest.mark.parametrize(("n", "level"), [(2, 0.95), (5, 0.95), (5, 0.6), (30, 0.99), (140, 0.95)])
+@pytest.mark.parametrize(("n", "level"), [(2, 0.95), (5, 0.95), (5, 0.6), (30, 0.99), (90, 0.95)])
 def test_an_exponential_mean_has_the_interval_and_p_value_of_chi_squared(n, level):
     y = np.random.default_rng(n).exponential(1.3, n)
     line = fit_of({"y": y}, formula="y ~ 1", level=level, **EXPONENTIAL).result.coefficients[0]
