@@ -1,6 +1,8 @@
 """Real services in real processes, on SQLite, and on PostgreSQL where TEST_POSTGRES_BIN names its programs."""
 
+import copy
 import os
+import random
 import time
 from contextlib import ExitStack
 
@@ -21,6 +23,7 @@ ENDLESS = {
     "replicates": 100_000,
 }
 TABLE = (DATA / "reference.csv").read_bytes()
+ROWS = {"rows": [{"x": 0.5, "u": 3, "g": "b", "h": "w"}]}
 
 
 @pytest.fixture(scope="session")
@@ -85,3 +88,28 @@ def eventually(holds, seconds=40):
 def problem(response):
     assert response.headers["content-type"] == "application/problem+json", response.text
     return response.status_code, response.json()["code"]
+
+
+def _ways_in(value, way=()):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield (*way, key)
+        yield from _ways_in(value[key], (*way, key))
+
+
+def statuses_when_damaged(service, exported, is_wanted, count):
+    """Of importing and predicting, with one place in the model changed each time."""
+    places, rng, statuses = list(filter(is_wanted, _ways_in(exported["model"]))), random.Random(0), set()
+    for _ in range(count):
+        damaged, (*way, last) = copy.deepcopy(exported), rng.choice(places)
+        owner = damaged["model"]
+        for key in way:
+            owner = owner[key]
+        owner[last] = rng.choice(
+            [None, 0, -1, 3, 10**30, 1e308, "", "log", "ns", "+", [], [0], [[]], {}, True, {"name": "g"}, {"value": 1}]
+        )
+        response = service.http.post("/v1/fits/import", json=damaged)
+        if response.is_success:
+            response = service.http.post(f"/v1/fits/{response.json()['id']}/predict", json=ROWS)
+        assert response.status_code < 500, (way, last, owner[last])
+        statuses.add(response.status_code)
+    return statuses

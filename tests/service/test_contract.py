@@ -1,10 +1,8 @@
 """The OpenAPI document is true, and what was stored keeps opening."""
 
-import copy
 import gzip
 import json
 import os
-import random
 import subprocess
 import sys
 from pathlib import Path
@@ -12,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import DATA
+from tests.service.conftest import ROWS, statuses_when_damaged
 
 BIN = Path(sys.executable).parent
 STORED = DATA / "format_1"
-ROWS = {"rows": [{"x": 0.5, "u": 3, "g": "b", "h": "w"}]}
 
 CLIENT = """
 import sys
@@ -65,29 +63,12 @@ def test_a_generated_client_uploads_fits_and_predicts_with_typed_results(plain_s
     assert used.stdout == "Intercept 3.0\n", made.stdout + made.stderr + used.stderr
 
 
-def paths_in(value, path=()):
-    yield path
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield from paths_in(value[key], (*path, key))
-
-
 def test_a_damaged_export_is_refused_or_still_predicts(plain_service):
-    exported, rng, statuses = json.loads((STORED / "export.json").read_text()), random.Random(0), set()
-    places = [path for path in paths_in(exported["model"]) if path and (path[0] != "root" or len(path) < 3)]
-    for _ in range(400):
-        damaged, (*way, last) = copy.deepcopy(exported), rng.choice(places)
-        owner = damaged["model"]
-        for key in way:
-            owner = owner[key]
-        owner[last] = rng.choice(
-            [None, 0, -1, 3, 10**30, 1e308, "", "log", "ns", "+", [], [0], [[]], {}, True, {"name": "g"}, {"value": 1}]
-        )
-        response = plain_service.http.post("/v1/fits/import", json=damaged)
-        if response.is_success:
-            response = plain_service.http.post(f"/v1/fits/{response.json()['id']}/predict", json=ROWS)
-        assert response.status_code in (200, 422), (way, last, owner[last])
-        statuses.add(response.status_code)
-    assert statuses == {200, 422}
+    exported = json.loads((STORED / "export.json").read_text())
+    assert statuses_when_damaged(plain_service, exported, lambda way: way[0] != "root" or len(way) < 3, 400) == {
+        200,
+        422,
+    }
 
 
 def test_a_database_and_an_export_of_format_1_open_whole(start, tmp_path):
