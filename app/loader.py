@@ -17,7 +17,7 @@ from app.storage.datasets import Dataset
 from app.storage.fits import StoredModel
 from models.core.records import Note
 from models.core.specification import Limits
-from models.core.table import Column, Table
+from models.core.table import Column, Table, require_inputs
 from models.inference.fitted import Fitted
 from models.inference.neighbourhood import Neighbourhood
 from models.inference.results import Coefficient
@@ -82,6 +82,7 @@ class Loader:
 
     def table_like(self, dataset: Dataset, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
         """New rows for a model whose columns had these types."""
+        require_inputs([name for name in names if name in types], dataset.types)
         table = self.table(dataset, names)
         for name in names:
             found, expected = dataset.types[name], types.get(name, "number")

@@ -13,7 +13,7 @@ from app.files.columns import DOUBT, Read
 from app.files.options import ReadOptions
 from models.core.arrays import BLOCK, in_parallel
 from models.core.records import Note, Refusal, listing, quoted
-from models.core.table import SPELLINGS_OF_TRUTH
+from models.core.spelling import SPELLINGS_OF_TRUTH
 
 _MISSING_IN_TEXT = [
     "na",

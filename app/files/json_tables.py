@@ -18,7 +18,8 @@ from app.files.limits import check_size
 from app.files.options import ReadOptions
 from app.settings import Settings
 from models.core.records import Refusal, Request, quoted
-from models.core.table import SPELLINGS_OF_TRUTH, TRUTH, Categorical, Column, Table, level_name, require_columns
+from models.core.spelling import SPELLINGS_OF_TRUTH
+from models.core.table import TRUTH, Categorical, Column, Table, level_name, require_columns, require_inputs
 
 Cell = StrictInt | StrictFloat | StrictBool | str | None
 
@@ -62,6 +63,7 @@ class JsonTable(Request):
     def read_as(self, names: Sequence[str], types: Mapping[str, ColumnType]) -> Table:
         """New rows for a model. Each column is read as it was in the fit, whatever it looks like."""
         present = self.names if self.count else names
+        require_inputs([name for name in names if name in types], present)
         require_columns(names, present)
         columns = {
             name: column_as(name, self.cells(name) if self.count else [], types.get(name, "number")) for name in names

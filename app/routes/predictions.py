@@ -11,6 +11,8 @@ from starlette.concurrency import run_in_threadpool
 from app.web import examples
 from app.web.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
 from app.web.predictions import NewRows, PredictBody, Predictions, PredictRequest, predictions, stored_model
+from models.core.table import require_inputs
+from models.likelihood.formulas import outcome_columns
 from models.prediction.effects import Effects, EffectsSpec
 from models.prediction.score import Score, score, scoring_formulas
 
@@ -67,7 +69,9 @@ async def score_fit(
     stored = await stored_model(call, id)
 
     def respond() -> Response:
-        formulas = scoring_formulas(stored.model, request.column_names(call))
+        names = request.column_names(call)
+        require_inputs([*outcome_columns(stored.model.spec), *stored.model.inputs], names)
+        formulas = scoring_formulas(stored.model, names)
         return answer(score(stored.model, formulas, request.table(call, stored, formulas.columns)))
 
     return await run_in_threadpool(respond)

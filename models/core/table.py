@@ -1,5 +1,6 @@
 """Tables as the statistics sees them: numbers with NaN for missing, or coded categories."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -9,11 +10,9 @@ import numpy as np
 
 from models.core.arrays import Array, Integers, Mask, Rows
 from models.core.records import Refusal, in_rows, listing, quoted
+from models.core.spelling import SPELLINGS_OF_TRUTH, are_truths, meanings, tidied
 
 TRUTH = ("false", "true")
-SPELLINGS_OF_TRUTH = dict.fromkeys(("false", "f", "no", "n", "0"), False) | dict.fromkeys(
-    ("true", "t", "yes", "y", "1"), True
-)
 
 
 @dataclass(frozen=True)
@@ -98,6 +97,18 @@ def require_columns(wanted: Iterable[str], present: Collection[str]) -> None:
             )
 
 
+def require_inputs(wanted: Collection[str], present: Collection[str]) -> None:
+    """For new rows. The model's names are settled, so a near miss is the table's mistake."""
+    for name in wanted:
+        if name not in present:
+            close = get_close_matches(name[:100], set(present).difference(wanted), n=1)
+            remedy = f"If {quoted(close[0])} is that column, rename it" if close else "Add it"
+            raise Refusal(
+                "unknown_column",
+                f"The model needs the column {quoted(name)}. {remedy}. The table has {listing(present, 20) or 'none'}.",
+            )
+
+
 def as_numbers(column: Column, label: str) -> Array:
     if not isinstance(column, Categorical):
         return column
@@ -117,13 +128,31 @@ def as_categorical(column: Column) -> Categorical:
 
 
 def matching_level(value: str | float | bool, levels: Sequence[str]) -> str | None:
-    """The level that a user means, who may spell a truth value as their file did."""
-    if (name := level_name(value)) in levels:
-        return name
-    truth = SPELLINGS_OF_TRUTH.get(name.lower())
-    if truth is None or (name not in TRUTH and not all(level.lower() in SPELLINGS_OF_TRUTH for level in levels)):
-        return None
-    return next((level for level in levels if SPELLINGS_OF_TRUTH.get(level.lower()) == truth), None)
+    return matching_levels([level_name(value)], levels)[0]
+
+
+def matching_levels(names: Sequence[str], levels: Sequence[str]) -> list[str | None]:
+    """The level that a user means by each name: that very one, or the only one that is another spelling of it."""
+    known = set(levels)
+    if known.issuperset(names):
+        return list(names)
+    alike, truths = defaultdict(list), defaultdict(list)
+    for level in levels:
+        alike[tidied(level).lower()].append(level)
+        if level.lower() in SPELLINGS_OF_TRUTH:
+            truths[SPELLINGS_OF_TRUTH[level.lower()]].append(level)
+    are_all_truths = are_truths(levels)
+
+    def respelt(name: str) -> str | None:
+        rivals = alike.get(tidied(name).lower(), [])
+        own, *others = meanings([name, *rivals])
+        found = [level for level in rivals if tidied(level) == tidied(name)]
+        found = found or [level for level, meaning in zip(rivals, others, strict=True) if meaning == own]
+        if not found and name.lower() in SPELLINGS_OF_TRUTH and (are_all_truths or name in TRUTH):
+            found = truths[SPELLINGS_OF_TRUTH[name.lower()]]
+        return found[0] if len(found) == 1 else None
+
+    return [name if name in known else respelt(name) for name in names]
 
 
 def level_name(value: str | float | bool) -> str:

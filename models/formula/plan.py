@@ -12,7 +12,7 @@ import numpy as np
 from models.core.arrays import Array, Integers
 from models.core.records import Note, Refusal, in_rows, listing, quoted, row_notes
 from models.core.specification import Limits
-from models.core.table import Categorical, Table, as_categorical, matching_level
+from models.core.table import Categorical, Table, as_categorical, matching_level, matching_levels
 from models.formula.functions import FACTORS, evaluate, learn, options
 from models.formula.syntax import Call, Expression, Name, broken, columns_in, label
 from models.formula.terms import RightSide
@@ -52,13 +52,8 @@ class Variable:
         """Each row's position in `levels`. Refuses a level that is not there."""
         found = _categories(self.expression, table)
         position: dict[str | None, int] = {level: code for code, level in enumerate(self.levels)}
-        codes = np.array(
-            [
-                position.get(level if level in position else matching_level(level, self.levels), -1)
-                for level in found.levels
-            ],
-            dtype=np.intp,
-        )[found.codes]
+        matches = matching_levels(found.levels, self.levels)
+        codes = np.array([position.get(level, -1) for level in matches], dtype=np.intp)[found.codes]
         if (unseen := codes < 0).any():
             new = [found.levels[code] for code in np.unique(found.codes[unseen])]
             raise Refusal(

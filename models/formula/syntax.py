@@ -38,6 +38,20 @@ QUOTED: /`(\\.|[^`\\])+`/s
 TEXT: /"(\\.|[^"\\])*"|'(\\.|[^'\\])*'/s
 %ignore /\s+/
 """
+_ADVICE = {
+    r"\|": "A formula has no operator |, and no random effects. Write the group as a term, or give it as the "
+    "`cluster` of `covariance`.",
+    r"%in%": "A formula has no operator %in%. For b within a, write a/b.",
+    r"%[^%\s]*%|(?<=/)/|[<>!=≤≥≠]|&[&\s]|(?<=\s)[&%]\s": "A formula has no such operator: its arithmetic is "
+    "+ - * / and ^, inside I(). Add the result to the table as a column.",
+    r"\$[^\W\d]|\[[\d\"',\[]": "A formula cannot pick from a table or a column. Write the column's name alone.",
+    r"[−–—×÷·∗²³]": "Write operators with the keyboard's + - * / and ^, and a power as I(x^2).",
+    r"~": "A formula has one '~', outside any brackets.",
+    r"[*/:^]": "A term is missing before this operator.",
+    r"\)": "This bracket closes nothing, or a term is missing before it.",
+    r"": "Join terms with +, and put a name with spaces or symbols in backticks.",
+}
+"""By what stands where the parser stopped. The first match holds."""
 
 
 @dataclass(frozen=True)
@@ -142,10 +156,8 @@ def _explanation(text: str, error: UnexpectedInput) -> str:
             "a term or a closing bracket is missing."
         )
     position = error.pos_in_stream or 0
-    return (
-        f"The formula cannot be read at position {position + 1}, at {quoted(text[position:][:20])}. "
-        "Join terms with +, and put a name with spaces or symbols in backticks."
-    )
+    advice = next(advice for pattern, advice in _ADVICE.items() if re.compile(pattern).match(text, position))
+    return f"The formula cannot be read at position {position + 1}, at {quoted(text[position:][:20])}. {advice}"
 
 
 def children(node: Expression) -> tuple[Expression, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from models.core.records import Refusal, listing, quoted
-from models.core.specification import FitSpec, IntervalCensoring, Limits
+from models.core.specification import FitSpec, IntervalCensoring, Limits, ModelOptions, OneSidedCensoring
 from models.core.table import require_columns
 from models.distributions.catalogue import family_named
 from models.distributions.family import Family
@@ -41,9 +41,7 @@ class Formulas:
 
 def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formulas:
     family = family_named(spec.family)
-    left, right = parse(spec.formula)
-    if left is None:
-        raise broken("The formula needs a response before the '~'.")
+    left, right = _sides(spec)
     response, divisor = _response(left)
     for shape in spec.shape_formulas:
         if shape not in family.shape_names:
@@ -62,6 +60,21 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
     if not (formulas.scale_side.intercept or formulas.scale_side.terms):
         raise broken("The formula has no coefficient for the scale. Keep the intercept, or add a term.")
     return formulas
+
+
+def outcome_columns(spec: ModelOptions) -> list[str]:
+    """The columns that say what each row's response was."""
+    match spec.censoring:
+        case IntervalCensoring(upper=column) | OneSidedCensoring(event=column):
+            return [*columns_in(_sides(spec)[0]), column]
+    return list(columns_in(_sides(spec)[0]))
+
+
+def _sides(spec: ModelOptions) -> tuple[Expression, Expression]:
+    left, right = parse(spec.formula)
+    if left is None:
+        raise broken("The formula needs a response before the '~'.")
+    return left, right
 
 
 def _response(left: Expression) -> tuple[str, str | float]:

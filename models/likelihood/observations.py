@@ -9,7 +9,8 @@ import numpy as np
 from models.core.arrays import Array, Integers, Mask, Rows
 from models.core.records import Refusal, in_rows, listing, quoted
 from models.core.specification import IntervalCensoring, ModelOptions, OneSidedCensoring, Rounding
-from models.core.table import SPELLINGS_OF_TRUTH, Table, as_categorical, matching_level
+from models.core.spelling import SPELLINGS_OF_TRUTH, are_truths
+from models.core.table import Table, as_categorical, matching_level
 
 
 @dataclass(frozen=True)
@@ -165,14 +166,16 @@ def _events(censoring: OneSidedCensoring, table: Table) -> Mask:
         return np.equal(column, 1)
     found, name = as_categorical(column), quoted(censoring.event)
     present = [found.levels[code] for code in np.flatnonzero(np.bincount(found.codes))]
-    if censoring.event_value is None and not all(level.lower() in SPELLINGS_OF_TRUTH for level in present):
+    if censoring.event_value is None and not are_truths(present):
         raise Refusal(
             "ambiguous_event",
             f"The event column {name} holds {listing(present)}, not 0 and 1 or true and false. "
             "Set `event_value` to the value that marks an exact row.",
         )
-    value = True if censoring.event_value is None else censoring.event_value
-    wanted = matching_level(value, present)
+    if censoring.event_value is None or (isinstance(censoring.event_value, bool) and are_truths(present)):
+        is_event = censoring.event_value is not False
+        return np.array([SPELLINGS_OF_TRUTH.get(level.lower()) == is_event for level in found.levels])[found.codes]
+    wanted = matching_level(censoring.event_value, present)
     return np.equal(found.codes, -1 if wanted is None else found.levels.index(wanted))
 
 

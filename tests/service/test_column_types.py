@@ -54,3 +54,11 @@ def test_a_response_or_a_point_that_is_no_number_is_refused(plain_service, given
     answers = inline_and_stored(plain_service, f"{path}/score", columns)
     answers += inline_and_stored(plain_service, f"{path}/predict", columns, quantities=survival)
     assert set(map(problem, answers)) == {(422, "invalid_value")}
+
+
+@pytest.mark.parametrize(("route", "wrong"), [("predict", "x"), ("score", "x"), ("score", "y")])
+def test_a_misspelt_column_in_new_rows_is_to_be_renamed(plain_service, route, wrong):
+    path = f"/v1/fits/{fit(plain_service, formula='y ~ x')['id']}/{route}"
+    columns = {name + "_" * (name == wrong): [1.5] for name in "xy"}
+    for answer in inline_and_stored(plain_service, path, columns):
+        assert f"needs the column '{wrong}'. If '{wrong}_' is that column, rename it." in answer.json()["detail"]
