@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
-from app.files.columns import ColumnType, to_column
+from app.files.columns import NUMERIC_TYPES, ColumnType, to_column
 from app.files.json_tables import column_as
 from app.settings import Settings
 from app.storage import datasets, fits, jobs
@@ -72,7 +72,7 @@ class Loader:
             columns |= {
                 field.name: to_column(field, cells) for field, cells in zip(read.schema, read.columns, strict=True)
             }
-        return Table.numbered(columns, dataset.n_rows, tuple(dataset.types))
+        return replace(Table.numbered(columns, dataset.n_rows, tuple(dataset.types)), merged=dataset.merged)
 
     def table_to_fit(self, dataset: Dataset, names: Sequence[str]) -> Table:
         """With its dates, which show whether the rows are a series."""
@@ -86,7 +86,7 @@ class Loader:
         table = self.table(dataset, names)
         for name in names:
             found, expected = dataset.types[name], types.get(name, "number")
-            if found != expected and {found, expected} != {"number", "integer"}:
+            if found != expected and not {found, expected} <= NUMERIC_TYPES:
                 cells = self._read(dataset, [name])[name].to_pylist()
                 table = table.with_column(name, column_as(name, cells, expected))
         return table

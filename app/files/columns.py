@@ -1,4 +1,4 @@
-"""The five types of column, and their conversion for the statistics."""
+"""The six types of column, and their conversion for the statistics."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,22 +8,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from app.files import censored
 from models.core.records import Note, Record
-from models.core.table import TRUTH, Categorical, Column
+from models.core.table import MARKS, TRUTH, Categorical, Censored, Column
 
-ColumnType = Literal["number", "integer", "boolean", "text", "date"]
+ColumnType = Literal["number", "integer", "boolean", "text", "date", "censored"]
+NUMERIC_TYPES = {"number", "integer", "censored"}
 
-DOUBT = b"doubt"
+DOUBT, CENSORED, MERGED = b"doubt", b"censored", b"merged"
+"""Keys of a field's metadata, and part of the stored format."""
 _MICROSECONDS_A_DAY = 86_400e6
 
 
 class ColumnInfo(Record):
     name: str
     type: ColumnType
-    """A date counts as its days since 1970 in a formula."""
+    """A date counts as its days since 1970 in a formula. `censored` is numbers with cells such as <0.5."""
     missing: int
     doubt: str | None = Field(default=None, exclude_if=lambda doubt: doubt is None)
     """For text that is mostly numbers or dates: the cell that kept it from being read as such."""
+    merged: bool = Field(default=False, exclude_if=lambda merged: not merged)
+    """Whether a workbook's merged cell gave one value to several rows."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,13 @@ class Read:
     notes: list[Note] = field(default_factory=list)
 
 
-def type_of(arrow: pa.DataType) -> ColumnType:
-    if pa.types.is_temporal(arrow):
+def type_of(about: pa.Field) -> ColumnType:
+    if CENSORED in (about.metadata or {}):
+        return "censored"
+    if pa.types.is_temporal(about.type):
         return "date"
     names: dict[pa.DataType, ColumnType] = {pa.int64(): "integer", pa.bool_(): "boolean", pa.string(): "text"}
-    return names.get(arrow, "number")
+    return names.get(about.type, "number")
 
 
 def doubt_of(column: pa.Field) -> str | None:
@@ -45,17 +52,32 @@ def doubt_of(column: pa.Field) -> str | None:
 
 def describe(table: pa.Table) -> list[ColumnInfo]:
     return [
-        ColumnInfo(name=about.name, type=type_of(about.type), missing=values.null_count, doubt=doubt_of(about))
+        ColumnInfo(
+            name=about.name,
+            type=type_of(about),
+            missing=values.null_count,
+            doubt=doubt_of(about),
+            merged=MERGED in (about.metadata or {}),
+        )
         for about, values in zip(table.schema, table.columns, strict=True)
     ]
 
 
 def to_column(about: pa.Field, values: pa.ChunkedArray) -> Column:
-    match type_of(about.type):
-        case "text":
+    match type_of(about):
+        case "text" | "censored" as kind:
             levels = pc.unique(values).drop_null().sort()
             codes = pc.index_in(values, levels).fill_null(-1).to_numpy().astype(np.intp)
-            return Categorical(codes, tuple(levels.to_pylist()), doubt_of(about))
+            if kind == "text":
+                return Categorical(codes, tuple(levels.to_pylist()), doubt_of(about))
+            marks, numbers = censored.split(levels)
+            return Censored(
+                codes,
+                tuple(levels.to_pylist()),
+                doubt_of(about),
+                numbers=numbers.cast(pa.float64()).to_numpy(),
+                marks=pc.index_in(marks, pa.array(MARKS)).to_numpy(),
+            )
         case "boolean":
             return Categorical(values.cast(pa.int64()).fill_null(-1).to_numpy(), TRUTH)
         case "date":

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import time, timedelta
+from datetime import time
 from decimal import Decimal
 from math import isfinite
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
-from app.files import dates
-from app.files.columns import ColumnType, Read, to_column
+from app.files import censored, dates
+from app.files.columns import CENSORED, DOUBT, NUMERIC_TYPES, ColumnType, Read, to_column
 from app.files.inference import typed_table
 from app.files.limits import check_size
 from app.files.options import ReadOptions
@@ -74,7 +75,7 @@ class JsonTable(Request):
 def arrow_cells(cells: Sequence[Any]) -> pa.ChunkedArray:
     """Cells of one kind keep it. Mixed ones become text, to be read as a file's would be."""
     kinds = set(map(type, cells)) - {type(None)}
-    if (len(kinds) <= 1 and not kinds & {time, timedelta}) or kinds == {int, float}:
+    if (len(kinds) <= 1 and time not in kinds) or kinds == {int, float}:
         with suppress(pa.ArrowInvalid, OverflowError):
             return pa.chunked_array([pa.array(cells)])
     return pa.chunked_array([pa.array(map(_unambiguous, cells), pa.string())])
@@ -93,7 +94,7 @@ def cell_text(cell: Any) -> str | None:
 
 
 def column_as(name: str, cells: list[Any], kind: ColumnType) -> Column:
-    if kind in ("number", "integer"):
+    if kind in NUMERIC_TYPES:
         with suppress(ValueError, OverflowError, TypeError):  # Text or dates, which are refused below.
             return np.array(cells, dtype=float)
     text = [(cell_text(cell) or "").strip() if cell == cell else "" for cell in cells]  # NaN is missing.
@@ -109,9 +110,13 @@ def column_as(name: str, cells: list[Any], kind: ColumnType) -> Column:
         days, other = (np.asarray(to_column(pa.field(name, t.type), pa.chunked_array([t]))) for t in (dmy, mdy))
         _refuse_unread(name, text, days != other, "a date such as 2020-03-23")
         return days
-    values = np.array([_number(cell) for cell in text])
+    marks, bare = censored.split(pa.array(text, pa.string()))
+    values = np.array([_number(cell) for cell in bare.to_pylist()])
     _refuse_unread(name, text, np.isnan(values), "a number")
-    return values
+    if not pc.any(pc.not_equal(marks, "")).as_py():
+        return values
+    written = pa.chunked_array([censored.joined(marks, pa.array(values, from_pandas=True))])
+    return to_column(pa.field(name, pa.string(), metadata={CENSORED: "", DOUBT: censored.doubt(written)}), written)
 
 
 def _number(text: str) -> float:

@@ -18,12 +18,12 @@ from models.choosing.comparison import ComparisonSpec, compare, ranking_rule, re
 from models.choosing.selection import SelectionSpec, check_rule, select
 from models.core.progress import Progress
 from models.core.records import Request
-from models.core.specification import FitSpec
+from models.core.specification import FitSpec, ModelOptions
 from models.estimators.catalogue import fit_effort
 from models.estimators.checks import check_columns
 from models.estimators.fit import fit
 from models.estimators.reporting import Fit
-from models.likelihood.formulas import Formulas, read_formulas
+from models.likelihood.formulas import Formulas, read_formulas, require_own_values, with_marks
 from models.likelihood.problem import prepare
 
 _PROGRESS_ONCE_PREPARED = 0.1
@@ -64,17 +64,28 @@ class FittingKind(Kind[DataRequest]):
             return Dataset.of(new_id(), None, self._inline)
         return self.loader.dataset(self.request.dataset_id or "")
 
+    @cached_property
+    def spec(self) -> DataRequest:
+        """The request, with the censoring that its response's cells imply."""
+        assert isinstance(self.request, ModelOptions)
+        return with_marks(self.request, [name for name, kind in self.dataset.types.items() if kind == "censored"])
+
     def add(self, scope: Scope, job_id: str) -> None:
         if self._inline is not None:
             datasets.add(scope, self.dataset, self._inline.table)
-        spec = self.request.model_dump(exclude={"data"}) | {"dataset_id": self.dataset.id}
+        spec = self.spec.model_dump(exclude={"data"}) | {"dataset_id": self.dataset.id}
         jobs.add(scope, job_id, self.name, spec, self.dataset.id)
 
     def read_formulas(self, spec: FitSpec) -> Formulas:
         return read_formulas(spec, list(self.dataset.types), self.loader.settings.limits)
 
     def check_columns(self, formulas: Formulas) -> None:
-        doubts = {column.name: column.doubt for column in self.dataset.columns if column.type == "text"}
+        require_own_values(formulas, self.dataset.merged)
+        doubts = {
+            column.name: column.doubt
+            for column in self.dataset.columns
+            if column.type == "text" or (column.type == "censored" and column.name != formulas.response)
+        }
         check_columns(formulas, self.dataset.n_rows, doubts)
 
     def fit_cost(self, formulas: Formulas) -> float:
@@ -95,7 +106,7 @@ class FitKind(FittingKind[FitRequest]):
 
     @cached_property
     def formulas(self) -> Formulas:
-        return self.read_formulas(FitSpec(**self.request.without_data()))
+        return self.read_formulas(FitSpec(**self.spec.without_data()))
 
     def check(self) -> None:
         self.check_columns(self.formulas)
@@ -120,19 +131,20 @@ class ComparisonKind(FittingKind[ComparisonRequest]):
 
     @cached_property
     def candidates(self) -> list[Formulas]:
-        return read_candidates(self.request, list(self.dataset.types), self.loader.settings.limits)
+        return read_candidates(self.spec, list(self.dataset.types), self.loader.settings.limits)
 
     def check(self) -> None:
-        ranking_rule(self.request, self.candidates)
+        require_own_values(self.candidates[0], self.dataset.merged)
+        ranking_rule(self.spec, self.candidates)
 
     def cost(self) -> float:
-        folds = ranking_rule(self.request, self.candidates)[1] or 0
+        folds = ranking_rule(self.spec, self.candidates)[1] or 0
         return (1 + folds) * sum(map(self.fit_cost, self.candidates))
 
     def run(self, job_id: str, progress: Progress) -> Outcome:
         names = list(dict.fromkeys(name for each in self.candidates for name in each.columns))
         table, by_id = self.loader.table_to_fit(self.dataset, names), {new_id(): each for each in self.candidates}
-        result, fits = compare(self.request, by_id, table, self.loader.settings.limits, progress)
+        result, fits = compare(self.spec, by_id, table, self.loader.settings.limits, progress)
         return Outcome(result, fits={fit_id: self.fit_outcome(done) for fit_id, done in fits.items()})
 
 
@@ -146,7 +158,7 @@ class SelectionKind(FittingKind[SelectionRequest]):
 
     @cached_property
     def formulas(self) -> Formulas:
-        return self.read_formulas(self.request.parts()[0])
+        return self.read_formulas(self.spec.parts()[0])
 
     def check(self) -> None:
         check_rule(self.formulas, self.request.parts()[1])

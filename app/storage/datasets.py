@@ -33,6 +33,10 @@ class Dataset(Record):
     def types(self) -> dict[str, ColumnType]:
         return {column.name: column.type for column in self.columns}
 
+    @property
+    def merged(self) -> list[str]:
+        return [column.name for column in self.columns if column.merged]
+
     @classmethod
     def of(cls, dataset_id: str, name: str | None, read: Read) -> Self:
         table = read.table

@@ -184,7 +184,7 @@ def compare(
     if not lines or problem is None:
         raise Refusal(failed[0].error.code, f"No candidate could be fitted. {failed[0].error.detail}")
     first = next(iter(fits.values())).result
-    notes = [note for note in first.notes if note.code in ("rows_dropped", "zero_weight")]
+    notes = [note for note in first.notes if note.code in ("rows_dropped", "zero_weight", "censored_cells")]
     if spec.is_pseudo_likelihood and criterion not in ("log_score", "crps"):
         notes.append(
             Note(

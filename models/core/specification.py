@@ -48,7 +48,15 @@ class Rounding(Request):
     unit: Positive = 1
 
 
-Censoring = Annotated[OneSidedCensoring | IntervalCensoring | Rounding, Field(discriminator="type")]
+class MarkedCensoring(Request):
+    """The response's own cells, such as <0.5 and >10, say which rows are censored. A fit takes this by itself."""
+
+    type: Literal["marked"]
+    unit: Positive | None = None
+    """If the values are rounded too, as counts are. With a unit of 1, <5 is at most 4."""
+
+
+Censoring = Annotated[OneSidedCensoring | IntervalCensoring | Rounding | MarkedCensoring, Field(discriminator="type")]
 
 
 class Truncation(Request):

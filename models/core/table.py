@@ -13,6 +13,8 @@ from models.core.records import Refusal, in_rows, listing, quoted
 from models.core.spelling import SPELLINGS_OF_TRUTH, are_truths, meanings, tidied
 
 TRUTH = ("false", "true")
+MARKS = ("", "<", "<=", ">", ">=")
+"""What may stand before a number, to make it a limit."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,22 @@ class Categorical:
         return len(self.codes)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Censored(Categorical):
+    """Numbers among which some are limits, such as <0.5. Only a response reads them so: elsewhere they are text."""
+
+    numbers: Array
+    marks: Integers
+    """For each level, its number, and the position in `MARKS` of what stands before that."""
+
+    @property
+    def values(self) -> Array:
+        return np.where(self.codes < 0, np.nan, self.numbers[self.codes])
+
+    def marked(self, *marks: str) -> Mask:
+        return (self.codes >= 0) & np.isin(self.marks, [MARKS.index(mark) for mark in marks])[self.codes]
+
+
 Column = Array | Categorical
 
 
@@ -42,6 +60,8 @@ class Table:
     """Every column of the dataset, of which `columns` may hold only those in use."""
     dates: Mapping[str, Array] = field(default_factory=dict)
     """Its columns of dates, in days, whether in use or not. One may show that the rows are a series."""
+    merged: Collection[str] = ()
+    """Its columns in which a workbook's merged cell gave one value to several rows."""
 
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> "Table":
@@ -60,7 +80,8 @@ class Table:
 
     def take(self, rows: Rows) -> "Table":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Table(columns, self.rows[rows], self.names, {name: days[rows] for name, days in self.dates.items()})
+        dates = {name: days[rows] for name, days in self.dates.items()}
+        return Table(columns, self.rows[rows], self.names, dates, self.merged)
 
     def with_column(self, name: str, column: Column) -> "Table":
         return replace(self, columns={**self.columns, name: column})
@@ -73,6 +94,7 @@ class Table:
         found = np.zeros(len(self), dtype=bool)
         for name in names:
             column = self[name]
+            column = column.values if isinstance(column, Censored) else column
             if isinstance(column, Categorical):
                 found |= column.codes < 0
             elif not isfinite(column @ column):

@@ -1,15 +1,26 @@
 """A fit's formulas, checked against the names of a table's columns before any row is read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from models.core.records import Refusal, listing, quoted
-from models.core.specification import FitSpec, IntervalCensoring, Limits, ModelOptions, OneSidedCensoring
+from models.core.specification import (
+    FitSpec,
+    IntervalCensoring,
+    Limits,
+    MarkedCensoring,
+    ModelOptions,
+    OneSidedCensoring,
+)
 from models.core.table import require_columns
 from models.distributions.catalogue import family_named
 from models.distributions.family import Family
 from models.formula.syntax import Call, Constant, Expression, Name, broken, columns_in, label, parse
 from models.formula.terms import RightSide, expand, offsets_in
+from models.likelihood.observations import censored_twice
+
+Options = TypeVar("Options", bound=ModelOptions)
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,28 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
     if not (formulas.scale_side.intercept or formulas.scale_side.terms):
         raise broken("The formula has no coefficient for the scale. Keep the intercept, or add a term.")
     return formulas
+
+
+def with_marks(spec: Options, censored_columns: Collection[str]) -> Options:
+    """With `marked` censoring if the response has cells such as <0.5, so that what minds censoring knows of it."""
+    if not censored_columns or (response := _response(_sides(spec)[0])[0]) not in censored_columns:
+        return spec
+    if isinstance(spec.censoring, OneSidedCensoring | IntervalCensoring):
+        raise censored_twice(response, spec.censoring.type)
+    unit = spec.censoring.unit if spec.censoring else None
+    return spec.model_copy(update={"censoring": MarkedCensoring(type="marked", unit=unit)})
+
+
+def require_own_values(formulas: Formulas, merged_columns: Collection[str]) -> None:
+    spec = formulas.spec
+    upper = spec.censoring.upper if isinstance(spec.censoring, IntervalCensoring) else None
+    for name in (formulas.response, upper, spec.weights.column if spec.weights else None):
+        if name is not None and name in merged_columns:
+            raise Refusal(
+                "merged_cells",
+                f"The column {quoted(name)} has merged cells. As a response or a weight, one value would count "
+                "several times. Give each row its own value, or keep one row for each value.",
+            )
 
 
 def outcome_columns(spec: ModelOptions) -> list[str]:

@@ -7,10 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from models.core.arrays import Array, Integers, Mask, Rows
-from models.core.records import Refusal, in_rows, listing, quoted
-from models.core.specification import IntervalCensoring, ModelOptions, OneSidedCensoring, Rounding
+from models.core.records import Refusal, in_rows, listing, not_applicable, quoted
+from models.core.specification import IntervalCensoring, MarkedCensoring, ModelOptions, OneSidedCensoring, Rounding
 from models.core.spelling import SPELLINGS_OF_TRUTH, are_truths
-from models.core.table import Table, as_categorical, matching_level
+from models.core.table import Censored, Table, as_categorical, matching_level
+
+_GRID_DIGITS = 6
+"""So that 0.3 is three units of 0.1, which in floating point it just misses."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ class Observations:
 
 def read_observations(spec: ModelOptions, response: str, divisor: Array | float, table: Table) -> Observations:
     """`divisor` divides the response, and with it every end and limit."""
-    values = table.numbers(response)
+    column = table[response]
+    values = column.values if isinstance(column, Censored) else table.numbers(response)
     lower, upper = _ends(spec, response, values, table)
     floor = ceiling = None
     if spec.truncation:
@@ -136,11 +140,15 @@ def _ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tup
             lower, upper = np.nan_to_num(values), _limit(table, column, np.inf)
             message = f"The upper end {quoted(column)} is below the lower end {name} in {{rows}}."
             _refuse(upper < lower, table, "invalid_interval", message)
-        case Rounding(unit=unit):
+        case Rounding(unit=unit) | MarkedCensoring(unit=unit) if unit:
             lower, upper = np.maximum(values - unit / 2, 0), values + unit / 2
             narrow = unit < 1e-11 * values
             message = f"The unit {unit:g} is too fine for {name} in {{rows}}. Fit such values as exact."
             _refuse(narrow, table, "invalid_interval", message)
+    if isinstance(cells := table[response], Censored):
+        if not isinstance(censoring := spec.censoring, MarkedCensoring | None):
+            raise censored_twice(response, censoring.type)
+        lower, upper = _opened(cells, lower, upper, censoring.unit if censoring else None)
     _refuse(
         (lower if upper is None else upper) == 0,
         table,
@@ -150,6 +158,23 @@ def _ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tup
         "a detection limit, put the limit in their place and use left censoring.",
     )
     return lower, upper
+
+
+def censored_twice(response: str, censoring: str) -> Refusal:
+    return not_applicable(
+        f"The response {quoted(response)} has cells with < or >, which say how its rows are censored, and the model "
+        f"has `{censoring}` censoring too. Leave `censoring` out, or write those cells as plain numbers."
+    )
+
+
+def _opened(cells: Censored, lower: Array, upper: Array | None, unit: float | None) -> tuple[Array, Array]:
+    """The ends, with those of the marked rows opened. With a unit, a limit falls between two rounded values."""
+    limits = cells.values
+    if unit:
+        steps = np.round(limits / unit, _GRID_DIGITS)
+        limits = unit * np.where(cells.marked("<", ">="), np.ceil(steps) - 0.5, np.floor(steps) + 0.5).clip(0)
+    sides = [cells.marked("<", "<="), cells.marked(">", ">=")]
+    return np.select(sides, [0, limits], lower), np.select(sides, [limits, np.inf], lower if upper is None else upper)
 
 
 def _limit(table: Table, column: str | None, open_end: float) -> Array:

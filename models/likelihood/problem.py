@@ -16,11 +16,11 @@ from models.core.specification import (
     Limits,
     OneSidedCensoring,
 )
-from models.core.table import Categorical, Table, as_categorical
+from models.core.table import Categorical, Censored, Table, as_categorical
 from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels, make_plan
 from models.formula.syntax import Name, label
-from models.likelihood.formulas import Formulas
+from models.likelihood.formulas import Formulas, require_own_values
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations, read_observations
 from models.likelihood.series import Series, series_of
@@ -139,19 +139,26 @@ def prepare(
 
 
 def informative_rows(formulas: Formulas, table: Table) -> tuple[Table, Observations, list[Note]]:
-    """The table and its observations, without the rows that could have had any response, and a note on those."""
+    """The table and its observations, without the rows that could have had any response, and notes on the rows."""
     observations = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
     if observations.upper is None:
         return table, observations, []
     floor, ceiling = (-np.inf, np.inf) if observations.floor is None else (observations.floor, observations.ceiling)
     is_empty = ((observations.lower == floor) & (observations.upper == ceiling))[0]
     if not is_empty.any():
-        return table, observations, []
+        return table, observations, _marked_rows(formulas.response, table)
     if is_empty.all():
         raise Refusal("all_censored", "Every row is censored where it began, so the data say nothing.")
     message = "These rows are censored at 0, or at their entry. They say nothing, and are not counted."
-    kept, observations, _ = informative_rows(formulas, table.take(np.flatnonzero(~is_empty)))
-    return kept, observations, row_notes("no_information", message, table.rows[is_empty])
+    kept, observations, notes = informative_rows(formulas, table.take(np.flatnonzero(~is_empty)))
+    return kept, observations, row_notes("no_information", message, table.rows[is_empty]) + notes
+
+
+def _marked_rows(response: str, table: Table) -> list[Note]:
+    if not isinstance(cells := table[response], Censored):
+        return []
+    message = f"Where {quoted(response)} has < or >, the row is censored: it is known only to lie on that side."
+    return row_notes("censored_cells", message, table.rows[~cells.marked("")])
 
 
 def _require_a_bound(observations: Observations, spec: FitSpec, table: Table) -> None:
@@ -178,6 +185,7 @@ def _side_by_side(parts: Sequence[Whitened], likelihood: Likelihood) -> tuple[Ar
 def usable_rows(formulas: Formulas, table: Table) -> tuple[Table, int, list[Note]]:
     """The rows to use, how many were dropped for a missing value, and notes on those left out."""
     spec = formulas.spec
+    require_own_values(formulas, table.merged)
     table = replace(table, columns={name: table[name] for name in formulas.columns})
     dropped = table.incomplete(formulas.required)
     if isinstance(spec.censoring, IntervalCensoring):
