@@ -2,49 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.files import dates, numbers
-from app.files.columns import DOUBT, Read
+from app.files import censored, dates, missing, numbers
+from app.files.ambiguity import MOST_CODES, Readings, settled
+from app.files.columns import CENSORED, DOUBT, Read
+from app.files.native import duration_note, native_values
 from app.files.options import ReadOptions
+from app.files.text import read_text
 from models.core.arrays import BLOCK, in_parallel
 from models.core.records import Note, Refusal, listing, quoted
-from models.core.spelling import SPELLINGS_OF_TRUTH
+from models.core.spelling import SPELLINGS_OF_TRUTH, are_truths
 
-_MISSING_IN_TEXT = [
-    "na",
-    "n/a",
-    "n.a.",
-    "nan",
-    "null",
-    "<na>",
-    "#n/a",
-    "#na",
-    "#null!",
-    "#div/0!",
-    "#value!",
-    "#num!",
-    "#ref!",
-    "\\n",
-]
-_MISSING = [*_MISSING_IN_TEXT, "none", "nil", "missing", "nat", "-", "--", "\u2013", "\u2014", ".", "..", "?"]
-_EXACT_INTEGERS = 2**53
-
-
-@dataclass
-class _Column:
-    """`readings` has one entry if the cells are clear, or one for each value of `option`."""
-
-    name: str
-    cells: pa.ChunkedArray
-    readings: dict[str, pa.ChunkedArray]
-    option: str = ""
-    doubt: str | None = None
-    notes: list[Note] = field(default_factory=list)
+_MANY = 10
+"""More distinct values than this show what a column was meant to hold, however many rows hold something else."""
+_PADDED = r"^-?0\d"
 
 
 def typed_table(
@@ -59,215 +35,206 @@ def typed_table(
         raise Refusal("empty_table", "The table has no rows of data.")
     each = in_parallel if len(columns[0]) > BLOCK else map
     found = list(each(lambda k: _read(names[k], columns[k], options, typed_source), range(len(names))))
-    values = [_without_sentinels(_settled(column, found, options), options) for column in found]
-    fields = [
-        pa.field(c.name, v.type, metadata=c.doubt and {DOUBT: c.doubt}) for c, v in zip(found, values, strict=True)
-    ]
-    return Read(pa.table(values, pa.schema(fields)), [note for column in found for note in column.notes])
+    fields, arrays, notes = [], [], []
+    for column in found:
+        values, more_notes = settled(column, found, options)
+        arrays.append(missing.without_sentinels(values, options))
+        fields.append(pa.field(column.name, values.type, metadata=column.metadata or None))
+        notes += column.notes + more_notes
+    return Read(pa.table(arrays, pa.schema(fields)), notes)
 
 
-def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source: bool) -> _Column:
-    if typed_source and cells.type == pa.string():
-        cells = pc.utf8_trim_whitespace(cells)
-    if name in options.text:
-        return _as_text(name, cells.cast(pa.string()), options)
+def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source: bool) -> Readings:
     if cells.type != pa.string():
-        return _Column(name, cells, {"": _native(name, cells)})
-    column = _plain_numbers(name, cells, options) or _by_distinct_cells(name, cells, options)
-    reading = next(iter(column.readings.values()))
-    if reading.null_count and options.missing is None:
-        lost = {word.lower() for word in pc.unique(cells.filter(reading.is_null())).drop_null().to_pylist()}
-        if unusual := sorted(lost - {"", *_MISSING_IN_TEXT}):
-            message = f"In {quoted(name)}, {listing(unusual)} was read as missing. If it means zero, write 0."
-            column.notes.append(Note(code="read_as_missing", message=message))
-    if typed_source and reading.type in (pa.bool_(), pa.int64()) and not reading.null_count > cells.null_count:
-        if len(pc.unique(reading)) > 20:
-            return column
+        values = native_values(name, cells, as_numbers=name in options.number)
+        is_numbers = values.type in (pa.int64(), pa.float64())
+        if name not in options.text and (is_numbers or name not in options.number):
+            return Readings(name, cells, {"": values}, notes=[duration_note(name)] * pa.types.is_duration(cells.type))
+        cells = (values if pa.types.is_duration(cells.type) else cells).cast(pa.string())
+    own = _Cells(name, pc.utf8_trim_whitespace(cells) if typed_source else cells, options)
+    if name in options.text:
+        return own.as_text()
+    column = own.plain_numbers() or own.by_distinct_cells()
+    values = column.first
+    column.notes += missing.notes_on_unusual(name, own.cells, values, options)
+    may_be_codes = typed_source and name not in options.number and values.type in (pa.bool_(), pa.int64())
+    if may_be_codes and values.null_count == cells.null_count and len(pc.unique(values)) <= MOST_CODES:
         message = f"{quoted(name)} came in quotes, so it is text, and categorical in a formula."
-        column = _as_text(name, cells, options)
-        column.notes += [Note(code="quoted_numbers", message=message)] * (reading.type == pa.int64())
+        column = own.as_text()
+        column.notes += [Note(code="quoted_numbers", message=message)] * (values.type == pa.int64())
     return column
 
 
-def _native(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
-    kind = values.type
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        if not pc.all(pc.less(pc.abs(pc.subtract(pc.year(values), 5000)), 5000), min_count=0).as_py():
-            raise Refusal("unreadable_file", f"The column {quoted(name)} has a date outside the years 1 to 9999.")
-        return dates.narrowed(values.cast(pa.timestamp("us"), safe=False))
-    if pa.types.is_time(kind) or pa.types.is_duration(kind):
-        return pa.chunked_array([[cell and str(cell) for cell in values.to_pylist()]], pa.string())
-    if pa.types.is_boolean(kind):
-        return values
-    if (
-        pa.types.is_integer(kind)
-        and (pc.max(pc.abs(values.cast(pa.float64(), safe=False))).as_py() or 0) >= _EXACT_INTEGERS
-    ):
-        return values.cast(pa.string())
-    if any(test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)):
-        return _narrowed(values.cast(pa.float64(), safe=False))
-    raise Refusal(
-        "unreadable_file",
-        f"The column {quoted(name)} holds {kind}. Cells must be numbers, text, truth values or dates.",
-    )
+@dataclass(frozen=True)
+class _Cells:
+    """A column of text, and the ways to read it."""
 
+    name: str
+    cells: pa.ChunkedArray
+    options: ReadOptions
 
-def _narrowed(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Integers if all are whole, and null for NaN."""
-    if pc.any(is_nan := pc.is_nan(values)).as_py():
-        values = pc.if_else(is_nan, None, values)
-    with suppress(pa.ArrowInvalid):
-        if values.null_count < len(values):
-            values.slice(0, 100).cast(pa.int64())
-            if pc.max(pc.abs(values)).as_py() < _EXACT_INTEGERS:
-                return values.cast(pa.int64())
-    return values
+    @property
+    def must_be_numbers(self) -> bool:
+        return self.name in self.options.number
 
+    @cached_property
+    def present(self) -> pa.ChunkedArray:
+        return missing.blanked(self.cells, missing.AMONG_VALUES, self.options)
 
-def _without_sentinels(values: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray:
-    """A number that stands for missing, such as -999, however the file spells or stores it."""
-    spellings = pa.array(options.missing or [], pa.string())
-    sentinels = numbers.to_numbers(spellings.filter(numbers.is_number(spellings, ".")), ".")
-    if not len(sentinels) or values.type not in (pa.int64(), pa.float64()):
-        return values
-    return pc.if_else(pc.is_in(values.cast(pa.float64()), sentinels), None, values)
+    @cached_property
+    def distinct(self) -> pa.Array:
+        return pc.unique(self.present).drop_null()
 
+    @cached_property
+    def places(self) -> pa.ChunkedArray:
+        return pc.index_in(self.present, self.distinct)
 
-def _blanked(cells: pa.ChunkedArray, spellings: list[str], options: ReadOptions) -> pa.ChunkedArray:
-    if options.missing is not None:
-        return pc.if_else(pc.is_in(cells, pa.array(["", *options.missing])), None, cells)
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(["", *spellings])), None, cells)
-
-
-def _plain_numbers(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _Column | None:
-    """The quick way, for the usual column that is numbers with a decimal point and nothing else."""
-    if options.decimal == ",":
-        return None
-    try:
-        _blanked(head := cells.slice(0, 1000), _MISSING, options).cast(pa.float64())
+    def plain_numbers(self) -> Readings | None:
+        """The quick way, for the usual column that is numbers with a decimal point and nothing else."""
+        cells, options = self.cells, self.options
+        if options.decimal == ",":
+            return None
         try:
-            values = (cells if options.missing is None else _blanked(cells, [], options)).cast(pa.float64())
+            missing.blanked(head := cells.slice(0, 1000), missing.AMONG_VALUES, options).cast(pa.float64())
+            try:
+                values = (cells if options.missing is None else self.present).cast(pa.float64())
+            except pa.ArrowInvalid:
+                values = self.present.cast(pa.float64())
         except pa.ArrowInvalid:
-            values = _blanked(cells, _MISSING, options).cast(pa.float64())
-    except pa.ArrowInvalid:
+            return None
+        if _any(head, _PADDED):
+            return None
+        values = numbers.narrowed(values)
+        # A point that cannot be a thousands separator settles the decimal mark.
+        if _any(head, r"\.(\d{0,2}|\d{4,})($|[eE])|^-?(0|\d{4,})?\.\d") and not _any(head, r"^-?\d{16}"):
+            return Readings(self.name, cells, {".": values}, "decimal")
+        if values.type == pa.int64() and not _any(cells, r"^0\d|\."):
+            return Readings(self.name, cells, {"": values})
         return None
-    if pc.any(pc.match_substring_regex(head, r"^0\d")).as_py():
-        return None
-    values = _narrowed(values)
-    # A point that cannot be a thousands separator settles the decimal mark.
-    if pc.any(pc.match_substring_regex(head, r"\.(\d{0,2}|\d{4,})($|[eE])|^-?(0|\d{4,})?\.\d")).as_py():
-        return _Column(name, cells, {".": values}, "decimal")
-    if values.type == pa.int64() and not pc.any(pc.match_substring_regex(cells, r"^0\d|\.")).as_py():
-        return _Column(name, cells, {"": values})
-    return None
 
+    def by_distinct_cells(self) -> Readings:
+        if not len(self.distinct):
+            return Readings(self.name, self.cells, {"": self.present.cast(pa.float64())})
+        return self._truths() or self._numbers() or self._dates() or self.as_text()
 
-def _by_distinct_cells(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _Column:
-    present = _blanked(cells, _MISSING, options)
-    distinct = pc.unique(present).drop_null()
-    if not len(distinct):
-        return _Column(name, cells, {"": present.cast(pa.float64())})
-    places = pc.index_in(present, distinct)
+    def as_text(self, doubt: str | None = None) -> Readings:
+        if self.must_be_numbers:
+            raise Refusal("not_numeric", f"The option `number` names the column {quoted(self.name)}. {doubt}")
+        values, notes = read_text(self.name, self.cells, self.options)
+        return Readings(self.name, self.cells, {"": values}, metadata={DOUBT: doubt} if doubt else {}, notes=notes)
 
-    def column(option: str, readings: dict[str, pa.Array]) -> _Column:
-        if len(readings) == 2 and next(iter(readings.values())).equals(list(readings.values())[1]):
-            option, readings = "", {"": next(iter(readings.values()))}
-        return _Column(name, cells, {key: values.take(places) for key, values in readings.items()}, option)
+    def _spread(self, option: str, readings: dict[str, pa.Array]) -> Readings:
+        """From readings of the distinct cells to those of the rows."""
+        first, *others = readings.values()
+        if others and first.equals(others[0]):
+            option, readings = "", {"": first}
+        return Readings(self.name, self.cells, {key: own.take(self.places) for key, own in readings.items()}, option)
 
-    def doubted(readable: pa.Array, what: str) -> _Column | None:
-        by_row = readable.take(places)
-        if pc.mean(by_row.cast(pa.int8())).as_py() <= 0.5 and readable.true_count <= max(10, readable.false_count):
+    def _doubted(self, readable: pa.Array, what: str) -> Readings | None:
+        """Text that names its first stray cell, if the rest show what was meant."""
+        if not readable.true_count and not self.must_be_numbers:
+            return None
+        by_row = readable.take(self.places)
+        is_mostly = pc.mean(by_row.cast(pa.int8())).as_py() > 0.5
+        if not (is_mostly or readable.true_count > max(_MANY, readable.false_count) or self.must_be_numbers):
             return None
         row = pc.index(by_row, False).as_py()
-        doubt = (
-            f"Row {row + 1} holds {quoted(cells[row].as_py())} among {what}. Correct it, or upload "
-            "with `missing` set to it."
+        remedy = (
+            "If it is beyond a limit, write the limit, as in <0.5. Leaving such rows out would bias a fit."
+            if what == "numbers" and _any(self.cells.slice(row, 1), censored.NO_LIMIT_GIVEN)
+            else "Correct it, or upload with `missing` set to it."
         )
-        return _as_text(name, cells, options, doubt)
+        return self.as_text(f"Row {row + 1} holds {quoted(self.cells[row].as_py())} among {what}. {remedy}")
 
-    if len(distinct) < 20 and (truths := _truths(distinct)) is not None:
-        return column("", {"": truths})
-    bare = numbers.undressed(distinct)
-    readable = {mark: numbers.is_number(bare, mark) for mark in numbers.MARKS if options.decimal in (None, mark)}
-    if marks := [mark for mark, each in readable.items() if each.false_count == 0]:
-        if _are_codes(distinct):
-            return _as_text(name, cells, options)
-        percent = pc.ends_with(bare, "%")
-        if percent.true_count and percent.false_count:
-            return (
-                doubted(percent, "percentages")
-                or doubted(pc.invert(percent), "plain numbers")
-                or _as_text(name, cells, options, "Some are percentages, and some are not.")
+    def _truths(self) -> Readings | None:
+        if self.must_be_numbers or len(self.distinct) >= MOST_CODES:
+            return None
+        words = [cell.lower() for cell in self.distinct.to_pylist()]
+        if not are_truths(words) or set(words) <= {"0", "1"}:
+            return None
+        truths = [SPELLINGS_OF_TRUTH[word] for word in words]
+        if len(set(truths)) < 2 and any(len(word) == 1 for word in words):  # F alone is more likely a sex.
+            return None
+        return self._spread("", {"": pa.array(truths)})
+
+    def _numbers(self) -> Readings | None:
+        # Most text has a letter too many, which is far quicker to see than to undress it.
+        if not self.must_be_numbers and not _any(self.distinct, r"(?i)^(\PL*(e\PL+)?|.?inf(inity)?)$"):
+            return None
+        limits, typed = censored.split(self.distinct)
+        is_limit, bare = pc.not_equal(limits, ""), numbers.undressed(typed)
+        if not (is_limit.false_count or is_limit.true_count > _MANY or self.must_be_numbers):
+            return None  # Bands, such as <65 and ≥65.
+        readable = {m: numbers.is_number(bare, m) for m in numbers.MARKS if self.options.decimal in (None, m)}
+        if not (marks := [mark for mark, each in readable.items() if not each.false_count]):
+            return self._doubted(max(readable.values(), key=lambda each: each.true_count), "numbers")
+        if other := self._in_several_units(typed, bare) or self._codes():
+            return other
+        values = {mark: numbers.to_numbers(bare, mark) for mark in marks}
+        if is_limit.true_count:
+            return self._censored(limits, values)
+        column = self._spread("decimal", {mark: numbers.narrowed(own) for mark, own in values.items()})
+        if not self.must_be_numbers and _any(self.distinct, _PADDED):
+            message = (
+                f"{quoted(self.name)} has leading zeros, and was read as numbers. If it holds codes, name it in "
+                "the option `text`."
             )
-        return column("decimal", {mark: _narrowed(numbers.to_numbers(bare, mark)) for mark in marks})
-    likeliest = max(readable.values(), key=lambda each: each.true_count)
-    if mostly_numbers := doubted(likeliest, "numbers"):
-        return mostly_numbers
-    if dates.looks_like_date(distinct).true_count * 2 > len(distinct) - 1:
-        times = {
-            order: dates.to_dates(distinct, order) for order in dates.ORDERS if options.date_order in (None, order)
-        }
-        if whole := {order: dates.narrowed(each) for order, each in times.items() if not each.null_count}:
-            found = column("date_order", whole)
-            if not pc.any(pc.match_substring_regex(distinct, r"\d{4}")).as_py():
-                message = f"The two-digit years in {quoted(name)} were read as 1969 to 2068."
-                found.notes.append(Note(code="two_digit_years", message=message))
-            return found
-        if mostly_dates := doubted(min(times.values(), key=lambda each: each.null_count).is_valid(), "dates"):
-            return mostly_dates
-        return _as_text(
-            name, cells, options, "It looks like dates, in a form that is unclear. Write them as 2020-03-23."
+            column.notes.append(Note(code="padded_numbers", message=message))
+        return column
+
+    def _in_several_units(self, typed: pa.Array, bare: pa.Array) -> Readings | None:
+        if len(signs := numbers.currencies(typed)) > 1:
+            return self.as_text(f"It has amounts in {listing(signs)}. Convert them to one currency.")
+        percent = pc.ends_with(bare, "%")
+        if not (percent.true_count and percent.false_count):
+            return None
+        return (
+            self._doubted(percent, "percentages")
+            or self._doubted(pc.invert(percent), "plain numbers")
+            or self.as_text("Some are percentages, and some are not.")
         )
-    return _as_text(name, cells, options)
 
-
-def _truths(distinct: pa.Array) -> pa.Array | None:
-    words = [cell.lower() for cell in distinct.to_pylist()]
-    truths = [SPELLINGS_OF_TRUTH.get(word) for word in words]
-    only_initials = all(len(word) == 1 for word in words)  # A column of F alone is more likely a sex.
-    if None in truths or set(words) <= {"0", "1"} or (only_initials and len(set(truths)) < 2):
-        return None
-    return pa.array(truths)
-
-
-def _are_codes(distinct: pa.Array) -> bool:
-    """Digits that a number would not keep: leading zeros, or more than floating point holds."""
-    only_digits = pc.match_substring_regex(distinct, r"^\d+(\.\d{1,2})?$").false_count == 0
-    return bool(only_digits and pc.match_substring_regex(distinct, r"^0\d|^\d{17}|^9\d{15}").true_count)
-
-
-def _as_text(name: str, cells: pa.ChunkedArray, options: ReadOptions, doubt: str | None = None) -> _Column:
-    values, notes = _blanked(cells, _MISSING_IN_TEXT, options), []
-    if options.missing is None and pc.any(is_na := pc.equal(cells, "NA")).as_py():
-        others = pc.unique(values).drop_null()
-        # Among other short codes in capitals, NA is Namibia or North America.
-        if is_code := len(others) and pc.match_substring_regex(others, "^[A-Z]{2,5}$").false_count == 0:
-            values = pc.if_else(is_na, cells, values)
-        how = (
-            "a code, like its neighbours. If it means missing, upload with missing=NA"
-            if is_code
-            else "missing. If it is a value, upload with an empty `missing`"
+    def _codes(self) -> Readings | None:
+        """Digits that a number would not keep: too many of them, or leading zeros where nothing was measured."""
+        distinct = self.distinct
+        if self.must_be_numbers or pc.match_substring_regex(distinct, r"^-?\d+(\.\d{1,2})?$").false_count:
+            return None
+        # Measurements have a point, and no zero that one of them keeps and another drops, as 250.10 and 001.1 do.
+        are_measured = _any(distinct, r"\.") and not (_any(distinct, r"\.\d0$") and _any(distinct, r"\.\d$"))
+        if not _any(distinct, r"^-?(\d{17}|9\d{15})") and (are_measured or not _any(distinct, r"^0\d")):
+            return None
+        column = self.as_text()
+        message = (
+            f"{quoted(self.name)} has leading zeros or very many digits, and was read as codes. If it holds "
+            "amounts, name it in the option `number`."
         )
-        notes.append(Note(code="na_in_text", message=f"In {quoted(name)}, NA was read as {how}."))
-    return _Column(name, cells, {"": values}, doubt=doubt, notes=notes)
+        column.notes.append(Note(code="digits_as_text", message=message))
+        return column
+
+    def _censored(self, limits: pa.Array, values: dict[str, pa.Array]) -> Readings:
+        known = {mark: missing.without_sentinels(own, self.options) for mark, own in values.items()}
+        column = self._spread("decimal", {mark: censored.joined(limits, own) for mark, own in known.items()})
+        column.metadata = {CENSORED: "", DOUBT: censored.doubt(self.present)}
+        message = f"{quoted(self.name)} has cells with < or >. As a response, it is fitted with those rows censored."
+        column.notes.append(Note(code="censored_cells", message=message))
+        return column
+
+    def _dates(self) -> Readings | None:
+        distinct, wanted = self.distinct, self.options.date_order
+        if dates.looks_like_date(distinct).true_count * 2 < len(distinct):
+            return None
+        times = {order: dates.to_dates(distinct, order) for order in dates.ORDERS if wanted in (None, order)}
+        if not (whole := {order: dates.narrowed(each) for order, each in times.items() if not each.null_count}):
+            likeliest = min(times.values(), key=lambda each: each.null_count)
+            return self._doubted(likeliest.is_valid(), "dates") or self.as_text(
+                "It looks like dates, in a form that is unclear. Write them as 2020-03-23."
+            )
+        column = self._spread("date_order", whole)
+        if not _any(distinct, r"\d{4}"):
+            message = f"The two-digit years in {quoted(self.name)} were read as 1969 to 2068."
+            column.notes.append(Note(code="two_digit_years", message=message))
+        return column
 
 
-def _settled(column: _Column, table: Sequence[_Column], options: ReadOptions) -> pa.ChunkedArray:
-    """A column that reads two ways follows the columns that read only one."""
-    if len(column.readings) == 1:
-        return next(iter(column.readings.values()))
-    shown = {
-        key for other in table if other.option == column.option and len(other.readings) == 1 for key in other.readings
-    }
-    one, other = column.readings.values()
-    example = column.cells[pc.index(pc.not_equal(one, other), True).as_py()].as_py()
-    if "." in example and (len(shown) == 2 or (not shown and options.delimiter != ";")):
-        shown = {"."}
-    if len(shown) == 1:
-        return column.readings[shown.pop()]
-    choices = " or ".join(f"{column.option}={key}" for key in column.readings)
-    raise Refusal(
-        "ambiguous_format",
-        f"In the column {quoted(column.name)}, {quoted(example)} can be read in two ways. "
-        f"Say which with the option `{column.option}`: {choices}",
-    )
+def _any(cells: pa.Array | pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())

@@ -1,10 +1,10 @@
 """What a request can say about its file, where the file alone leaves doubt."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from models.core.records import Request
+from models.core.records import Request, quoted
 
 
 class ReadOptions(Request):
@@ -13,7 +13,7 @@ class ReadOptions(Request):
     encoding: str = "utf-8"
     """The text's encoding, such as `windows-1252` or `utf-16`."""
     delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
-    """By default whichever of tab, semicolon, bar and comma splits the lines evenly."""
+    """By default whichever of tab, semicolon, bar, comma and space splits the lines evenly."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where a number such as `1,234` can be read both ways."""
     date_order: Literal["dmy", "mdy"] | None = None
@@ -25,4 +25,12 @@ class ReadOptions(Request):
     missing: list[str] | None = None
     """The only spellings of a missing value, beside a blank. By default the usual ones."""
     text: list[str] = Field(default_factory=list)
-    """Columns to keep as text, whatever they look like. A name that the file lacks is passed over."""
+    """Columns to keep as text and as typed, whatever they look like. A name that the file lacks is passed over."""
+    number: list[str] = Field(default_factory=list)
+    """Columns to read as numbers, even with leading zeros or in quotes. Likewise."""
+
+    @model_validator(mode="after")
+    def _gives_a_column_one_type(self) -> Self:
+        if both := set(self.text) & set(self.number):
+            raise ValueError(f"{quoted(min(both))} cannot be both `text` and `number`")
+        return self

@@ -19,7 +19,10 @@ def read_parquet(path: Path, options: ReadOptions, settings: Settings) -> Read:
         check_size(about.num_rows, about.num_columns, settings)
         check_unpacked(sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups)), settings)
         # Text stays a dictionary until its full size is known: one long value may stand in every row.
-        table = pyarrow.parquet.ParquetFile(path, read_dictionary=range(about.num_columns)).read()
+        # In nanoseconds, Arrow's default, a date after 2262 wraps round.
+        table = pyarrow.parquet.ParquetFile(
+            path, read_dictionary=range(about.num_columns), coerce_int96_timestamp_unit="us"
+        ).read()
     except OSError as error:  # Arrow's word for a damaged footer or page.
         raise pa.ArrowInvalid(str(error)) from None
     table.validate(full=True)

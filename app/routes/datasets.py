@@ -98,7 +98,7 @@ async def _receive(request: Request, path: Path, options: ReadOptions) -> ReadOp
                 raise Refusal("invalid_request", "Send the table as a file, in the field `file`.")
             await run_in_threadpool(shutil.copyfileobj, file.file, target)
             fields: dict[str, Any] = {
-                name: form.getlist(name) if name in ("missing", "text") else form[name]
+                name: form.getlist(name) if name in ("missing", "text", "number") else form[name]
                 for name in form
                 if name != "file"
             }

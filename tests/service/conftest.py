@@ -9,6 +9,8 @@ from contextlib import ExitStack
 import pytest
 import sqlalchemy as sa
 
+from app.files.options import ReadOptions
+from app.files.reading import read_file
 from app.settings import Settings
 from app.storage.database import open_engine
 from benchmarks.postgres import Postgres
@@ -113,3 +115,19 @@ def statuses_when_damaged(service, exported, is_wanted, count):
         assert response.status_code < 500, (way, last, owner[last])
         statuses.add(response.status_code)
     return statuses
+
+
+@pytest.fixture
+def upload(tmp_path):
+    """Reads a file in process, and gives its table and notes."""
+
+    def upload(content, **options):
+        (path := tmp_path / "upload").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_file(path, ReadOptions(**options), Settings())[0]
+
+    return upload
+
+
+def note(read, code):
+    (found,) = (each for each in read.notes if each.code == code)
+    return found
