@@ -32,7 +32,7 @@ def typed_table(
             "duplicate_column", f"More than one column is called {listing(repeated)}. Give each its own name."
         )
     if not columns or not len(columns[0]):
-        raise Refusal("empty_table", "The table has no rows of data.")
+        raise no_rows()
     each = in_parallel if len(columns[0]) > BLOCK else map
     found = list(each(lambda k: _read(names[k], columns[k], options, typed_source), range(len(names))))
     fields, arrays, notes = [], [], []
@@ -42,6 +42,10 @@ def typed_table(
         fields.append(pa.field(column.name, values.type, metadata=column.metadata or None))
         notes += column.notes + more_notes
     return Read(pa.table(arrays, pa.schema(fields)), notes)
+
+
+def no_rows() -> Refusal:
+    return Refusal("empty_table", "The table has no rows of data.")
 
 
 def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source: bool) -> Readings:

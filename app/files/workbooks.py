@@ -1,22 +1,29 @@
 """Excel workbooks."""
 
 import re
+from collections import defaultdict
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from app.files.columns import Read
-from app.files.grid import TOP_ROWS, find_header, table_under
+from app.files.columns import MERGED, Read
+from app.files.grid import TOP_ROWS, find_body, find_header
 from app.files.json_tables import arrow_cells, cell_text
 from app.files.limits import check_size, check_unpacked
+from app.files.native import DAY, duration_note
 from app.files.options import ReadOptions
 from app.settings import Settings
-from models.core.records import Note, Refusal, listing, quoted
+from models.core.arrays import Integers
+from models.core.records import Note, Refusal, listing, quoted, row_notes
 
 MOST_CELLS = 20_000_000
 """Of a sheet's rectangle, from A1 to its farthest cell. The reader allocates all of it."""
+
+Merges = list[tuple[tuple[int, int], tuple[int, int]]]
+"""The first and last cell of each, as a row and a column."""
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>""")
 
@@ -33,10 +40,19 @@ def read_workbook(path: Path, options: ReadOptions, settings: Settings) -> Read:
     top = [[cell_text(cell) or "" for cell in row] for row in rows[:TOP_ROWS]]
     header = find_header(top, options)
     check_size(len(rows) - header - 1, sheet.width, settings)
-    columns = [
-        arrow_cells([None if cell == "" else cell for cell in cells]) for cells in zip(*rows[header + 1 :], strict=True)
-    ]
-    read = table_under(top, header, columns, options)
+    merges = sheet.merged_cell_ranges
+    for (first, column), (last, _) in merges:
+        if first < header <= last and column < len(top[header]):
+            top[header][column] = top[first][column]
+    columns = [[None if cell == "" else cell for cell in cells] for cells in zip(*rows[header + 1 :], strict=True)]
+    repeats = _fill_down(columns, merges, header + 1)
+    timed = {index for index, cells in enumerate(columns) if timedelta in set(map(type, cells))}
+    typed = [arrow_cells(list(map(_in_days, cells)) if k in timed else cells) for k, cells in enumerate(columns)]
+    body = find_body(top, header, typed, options)
+    read = body.typed(options)
+    for position, (name, source) in enumerate(zip(body.names, body.sources, strict=True)):
+        read.notes.extend([duration_note(name)] * (source in timed))
+        read = _with_merges(read, position, body.numbers_of(repeats[source]))
     if options.sheet is None and len(workbook.sheet_names) > 1:
         message = (
             f"The sheet {quoted(sheet.name)} was read. The option `sheet` chooses among "
@@ -46,16 +62,53 @@ def read_workbook(path: Path, options: ReadOptions, settings: Settings) -> Read:
     return read
 
 
+def _fill_down(columns: list[list[Any]], merges: Merges, first_row: int) -> defaultdict[int, list[int]]:
+    """Give a merged cell's value to each of its rows that has a cell of its own. Returns those rows, by column."""
+    repeats = defaultdict[int, list[int]](list)
+    if not merges:
+        return repeats
+    is_used = [any(cell is not None for cell in row) for row in zip(*columns, strict=True)]
+    reached = [0] * len(columns)  # Only a damaged file has merges that overlap, but they must cost no more.
+    for (first, column), (last, _) in sorted(merges):
+        start, stop = first - first_row, min(last - first_row + 1, len(is_used))
+        if column >= len(columns) or not reached[column] <= start < stop or columns[column][start] is None:
+            continue
+        cells, reached[column] = columns[column], stop
+        for place in range(start + 1, stop):
+            if is_used[place]:
+                cells[place] = cells[start]
+                repeats[column].append(place)
+    return repeats
+
+
+def _with_merges(read: Read, position: int, rows: Integers) -> Read:
+    if not rows.size:
+        return read
+    about = read.table.field(position)
+    message = f"In {quoted(about.name)}, these rows took the value of the merged cell that covers them."
+    table = read.table.set_column(
+        position, about.with_metadata({**(about.metadata or {}), MERGED: ""}), read.table[position]
+    )
+    return Read(table, read.notes + row_notes("merged_cells", message, rows))
+
+
+def _in_days(cell: Any) -> Any:
+    """Among durations, a time of day is one whose format has no room for days."""
+    if isinstance(cell, time):
+        cell = datetime.combine(date.min, cell) - datetime.min
+    return cell / DAY if isinstance(cell, timedelta) else cell
+
+
 def _chosen(workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
     names = workbook.sheet_names
     if wanted is not None:
         known = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
         if wanted not in known:
             raise Refusal("unknown_sheet", f"There is no sheet {quoted(wanted)}. The workbook has {listing(names)}.")
-        return workbook.get_sheet_by_name(known[wanted], load_merged_cells=False)
+        return workbook.get_sheet_by_name(known[wanted], load_merged_cells=True)
     visible = [about.name for about in workbook.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
     for least_width in (2, 1):  # A cover sheet is often one column of text.
-        for sheet in (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in visible):
+        for sheet in (workbook.get_sheet_by_name(name, load_merged_cells=True) for name in visible):
             if sheet.height > 1 and sheet.width >= least_width:
                 return sheet
     raise Refusal("empty_table", "The workbook has no table in it.")
