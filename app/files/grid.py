@@ -131,7 +131,7 @@ def _without_margins(table: pa.Table, places: Integers, options: ReadOptions) ->
 
     notes = []
     if margins.starts_with_units(table.columns, options.missing or []):
-        message = f"The row under the header, {line(0)}, was taken for units and skipped."
+        message = f"The row under the header, {line(0)}, was skipped as units. If it holds the names, set `header_row`."
         notes.append(Note(code="units_skipped", message=message))
         table, places = table[1:], places[1:]
     if (end := margins.start_of_notes(table.columns)) < len(table):

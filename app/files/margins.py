@@ -23,7 +23,7 @@ _VALUE = re.compile(r"(?=\D*\d)[\W\d]+([eET][\W\d]+Z?)?")
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]|[-= ]{2,}")
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _LABEL = re.compile(r"(data )?(sources?|(foot)?notes?) ?:", re.IGNORECASE)
-_NOTE_SIGN = re.compile(r"[-=_]{3}|[*†‡©]|# |\(\d+ rows?|[^:]+:(\s|$)")
+_NOTE_SIGN = re.compile(r"[-=_`]{3}|[*†‡©]|# |\(\d+ rows?|[^:]+:(\s|$)")
 _TOTAL = r"(?i)^(grand |sub)?totals?:?$"
 
 
@@ -50,21 +50,22 @@ def _texts(cells: pa.ChunkedArray) -> list[str]:
     return ["" if cell is None else str(cell) for cell in cells.to_pylist()]
 
 
+def _row(columns: Sequence[pa.ChunkedArray], place: int) -> list[str]:
+    return [_texts(cells[place : place + 1])[0] for cells in columns]
+
+
 def _holds_values(cells: Sequence[str]) -> bool:
     return sum(map(is_value, cells)) >= max(sum(map(_is_word, cells)), 1)
 
 
 def starts_with_units(columns: Sequence[pa.ChunkedArray], missing_spellings: Sequence[str]) -> bool:
     """Whether the first row has no value, and has words of its own above the columns that hold values."""
-    first = [_texts(cells[:1])[0] for cells in columns]
-    if any(
-        is_value(cell) or cell in missing_spellings or re.match(censored.NO_LIMIT_GIVEN, cell)
-        for cell in filter(None, first)
-    ):
+    first = _row(columns, 0)
+    if any(is_value(cell) or re.match(censored.NO_LIMIT_GIVEN, cell) for cell in first):
         return False
     units, others = set(), []
     for cell, cells in zip(first, columns, strict=True):
-        if _is_word(cell):
+        if _is_word(cell) and cell not in missing_spellings:
             if cell in (below := _texts(cells[1:_SAMPLE_ROWS])):
                 return False
             if _holds_values(below):
@@ -80,21 +81,16 @@ def starts_with_units(columns: Sequence[pa.ChunkedArray], missing_spellings: Seq
 def start_of_notes(columns: Sequence[pa.ChunkedArray]) -> int:
     """The first row of the notes that end the table, or its length if it has none."""
     start = count = len(columns[0])
-    has_values = None
+    has_values: list[bool] = []
     for place in range(count - 1, max(count - MOST_NOTE_ROWS, 0), -1):
-        row = [_texts(cells[place : place + 1])[0] for cells in columns]
-        first, *others = filter(None, row)
-        if not is_label(first) and any(map(is_value, [first, *others])):
+        row = _row(columns, place)
+        if not is_label(row[0]) and any(map(is_value, row)):
             break
         has_values = has_values or [_holds_values(_texts(cells[:_SAMPLE_ROWS])) for cells in columns]
         if _opens_notes(row, has_values):
             start = place
     # What begins as the table's own first row does is one of its rows.
-    return (
-        start
-        if start == count or not _opens_notes([_texts(cells[:1])[0] for cells in columns], has_values or [])
-        else count
-    )
+    return count if start < count and _opens_notes(_row(columns, 0), has_values) else start
 
 
 def _opens_notes(row: Sequence[str], has_values: Sequence[bool]) -> bool:

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import gzip
+import re
 import zlib
 from pathlib import Path
 from zipfile import BadZipFile
@@ -21,6 +22,9 @@ from app.files.workbooks import read_workbook
 from app.settings import Settings
 from models.core.records import Refusal, quoted
 
+_JSON = re.compile(r"[\s\ufeff]*((//|```).*\n\s*)?(\{|\[\s*[\[\]{])")
+"""Under a comment too: it is then refused as JSON, and not taken for one column of text."""
+
 
 def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, str | None]:
     """The table, and the name that a JSON body gives it. The first bytes tell the format."""
@@ -38,8 +42,7 @@ def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Rea
             return read_workbook(path, options, settings), None
         if head.startswith(b"\xd0\xcf\x11\xe0"):
             raise Refusal("unreadable_file", "This is an old or encrypted Excel file. Save it as xlsx or CSV.")
-        start = "".join(codecs.decode(head, options.encoding, "ignore").lstrip("\ufeff").split())
-        if start.startswith(("{", "[{", "[[", "[]")):
+        if _JSON.match(codecs.decode(head, options.encoding, "ignore")):
             return read_json(path, options, settings)
         return read_delimited(path, options, settings), None
     except UnicodeError:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
+import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from app.files.columns import MERGED, Read
@@ -47,8 +48,13 @@ def read_workbook(path: Path, options: ReadOptions, settings: Settings) -> Read:
     columns = [[None if cell == "" else cell for cell in cells] for cells in zip(*rows[header + 1 :], strict=True)]
     repeats = _fill_down(columns, merges, header + 1)
     timed = {index for index, cells in enumerate(columns) if timedelta in set(map(type, cells))}
-    typed = [arrow_cells(list(map(_in_days, cells)) if k in timed else cells) for k, cells in enumerate(columns)]
-    body = find_body(top, header, typed, options)
+    columns = [list(map(_in_days, cells)) if index in timed else cells for index, cells in enumerate(columns)]
+    body = find_body(top, header, list(map(arrow_cells, columns)), options)
+    for position, source in enumerate(body.sources):
+        if body.columns[position].type == pa.string() and len(body.places) < len(cells := columns[source]):
+            # A unit or a note may have been the column's only text.
+            own = arrow_cells([cells[place] for place in body.places.tolist()])
+            body.columns[position] = body.columns[position] if own.type == pa.string() else own
     read = body.typed(options)
     for position, (name, source) in enumerate(zip(body.names, body.sources, strict=True)):
         read.notes.extend([duration_note(name)] * (source in timed))

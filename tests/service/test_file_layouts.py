@@ -43,6 +43,7 @@ LAID_OUT = {
         ["title_skipped", "units_skipped"],
     ),
     "commas in a title and in numbers": ("Loads, 3 sites\n" + SPACED.replace(".", ","), ["title_skipped"]),
+    "a fence": (f"```csv\n{CLEAN}```\n", ["title_skipped", "notes_skipped"]),
     "a rule under spaces": (with_units(SPACED, "---- ---- ---"), ["units_skipped"]),
     "some units under spaces": (with_units(SPACED, "     (kN) (y)"), ["units_skipped"]),
     "notes under spaces": (SPACED + "\nSource: our survey of 2020\nAll rights reserved\n", ["notes_skipped"]),
@@ -75,7 +76,7 @@ def test_each_layout_gives_the_same_table_and_says_what_was_skipped(upload, name
 def test_the_notes_quote_what_was_skipped(upload):
     read = upload(with_units(CLEAN, ",kN,y") + "Total,25.25,\nSource: us\nand them\n")
     assert [(each.message, each.count) for each in read.notes] == [
-        ("The row under the header, 'kN y', was taken for units and skipped.", None),
+        ("The row under the header, 'kN y', was skipped as units. If it holds the names, set `header_row`.", None),
         ("The notes below the table were skipped, from 'Source: us'.", 2),
         ("Totals were skipped, from 'Total 25.25', and so was anything below the last.", 1),
     ]
@@ -156,6 +157,20 @@ def test_any_mix_of_layouts_gives_the_table_back(upload, rows, delimiter, title,
     lines = [("y", "u", "v"), *[("(g)", "(m)", "(s)")] * has_units, *rows]
     text = "".join(delimiter.join(str(cell or blank) for cell in line).rstrip(delimiter) + "\n" for line in lines)
     assert [tuple(row.values()) for row in upload(title + text + foot).table.to_pylist()] == rows
+
+
+def test_json_under_a_comment_is_not_a_column_of_text(upload):
+    with pytest.raises(Refusal, match=r"JSON cannot be read.*line 1"):
+        upload('// saved today\n[{"y": 1}]')
+
+
+def test_a_word_that_means_missing_is_no_unit(upload):
+    assert upload("y\nlost\n2\n3\n", missing=["lost"]).table["y"].to_pylist() == [None, 2, 3]
+
+
+def test_a_unit_does_not_change_how_a_workbook_s_codes_are_spelt(upload):
+    read = upload(workbook([["code"], ["(ICD)"], [250.1], [401.9]]), text=["code"])
+    assert read.table["code"].to_pylist() == ["250.1", "401.9"]
 
 
 MERGED = [["Trial"], ["oven", "y", "w"], [150, 1.5, 2], [None, 2.5, 1], [None, 4.5, 1], [200, 3.5, 1], [None, 9.5, 3]]

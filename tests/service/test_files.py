@@ -12,9 +12,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from app.files.columns import describe
-from app.files.options import ReadOptions
-from app.files.reading import read_file
-from app.settings import Settings
 from models.core.records import Refusal
 
 CLEAN = "day,zip,land,cost,share,ok\n2020-03-23,00501,NA,1234.5,0.125,true\n2020-04-05,10001,US,,0.07,false\n"
@@ -27,7 +24,6 @@ EXPECTED = {
     "ok": [True, False],
 }
 FRAME = pd.DataFrame(EXPECTED)
-SETTINGS = Settings()
 
 
 def workbook(*sheets):
@@ -64,12 +60,8 @@ SAVED = {
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (path := tmp_path / "upload").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_file(path, ReadOptions(**options), SETTINGS)[0].table
-
-    return read
+def read(upload):
+    return lambda content, **options: upload(content, **options).table
 
 
 @pytest.mark.parametrize("name", SAVED)
