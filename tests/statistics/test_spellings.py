@@ -24,6 +24,7 @@ from models.likelihood.observations import read_observations
         ("type aa", ["type Aa"], None),
         ("aa", ["AA", "Aa"], None),
         ("Brca1", ["BRCA1"], None),
+        ("aaa", ["AAA"], None),
         ("aabb", ["AABB", "AaBb"], None),
         ("no", ["F", "N", "T"], None),
         (False, ["F", "N", "T"], None),
