@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
@@ -21,12 +22,14 @@ from app.storage.datasets import Dataset
 from app.web import examples
 from app.web.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
 from models.core.arrays import Array
+from models.core.days import day
 from models.core.records import Number, Record, Refusal, validated
 from models.core.table import Categorical
 from models.diagnostics.summary import Described, correlations, describe
 
 router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 
+_ORDERED = ("min", "q1", "median", "q3", "max")
 _MOST_CORRELATED = 200
 _FILE = {"type": "string", "format": "binary"}
 _BODIES = {
@@ -48,6 +51,8 @@ class ColumnSummary(Described):
     name: str
     type: ColumnType
     """A date's figures are in days since 1970."""
+    dates: dict[str, str] | None = Field(default=None, exclude_if=lambda dates: dates is None)
+    """For dates: the least, the quartiles and the greatest, as dates."""
 
 
 class Correlations(Record):
@@ -149,7 +154,9 @@ def get_dataset_summary(call: Call, id: str) -> Response:
     dataset, described, numeric = call.loader.dataset(id), [], dict[str, Array]()
     for name, kind in dataset.types.items():
         column = call.loader.table(dataset, [name])[name]
-        described.append(ColumnSummary(name=name, type=kind, **dict(describe(column))))
+        own = dict(describe(column))
+        dates = {end: day(own[end]) for end in _ORDERED} if kind == "date" and own["count"] else None
+        described.append(ColumnSummary(name=name, type=kind, dates=dates, **own))
         if not isinstance(column, Categorical) and len(numeric) < _MOST_CORRELATED:
             numeric[name] = column
     matrix = Correlations(columns=list(numeric), matrix=correlations(numeric).tolist())

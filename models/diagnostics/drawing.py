@@ -49,8 +49,8 @@ class Simulator:
             self.censor = _Censor(-1, observations)
         else:
             raise not_applicable(
-                "Interval-censored rows do not reveal when they were inspected, so nothing like them can be "
-                "simulated. A bootstrap of `cases`, the profile and the influence analysis do apply."
+                "Rows that are censored in intervals, or on both sides, do not show what limits the others had, so "
+                "nothing like them can be simulated. A bootstrap of `cases`, the profile and the influence analysis do apply."
             )
 
     def draw(self, rng: np.random.Generator, count: int) -> Observations:

@@ -8,7 +8,7 @@ from pydantic import Field
 from models.core.arrays import Mask
 from models.core.progress import Progress
 from models.core.records import Failure, Number, Record, Refusal, Request, listing, not_applicable
-from models.core.specification import FitSpec, IntervalCensoring, Limits
+from models.core.specification import FitSpec, IntervalCensoring, Limits, MarkedCensoring
 from models.core.table import Table
 from models.diagnostics.analysis import Analysis, Answer, Findings
 from models.estimators.fit import fit
@@ -59,8 +59,10 @@ class Sensitivity(Analysis):
     scenarios: Annotated[list[Drop | Replace], Field(min_length=1, max_length=100)]
 
     def check(self, spec: FitSpec) -> None:
-        if isinstance(spec.censoring, IntervalCensoring) and any(isinstance(each, Replace) for each in self.scenarios):
-            raise not_applicable("An interval has no one value to replace. Use `drop` scenarios.")
+        if isinstance(spec.censoring, IntervalCensoring | MarkedCensoring) and any(
+            isinstance(each, Replace) for each in self.scenarios
+        ):
+            raise not_applicable("An interval or a limit has no one value to replace. Use `drop` scenarios.")
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         for scenario in self.scenarios:

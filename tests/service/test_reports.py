@@ -126,6 +126,7 @@ def test_dates_are_shown_and_taken_as_dates(plain_service):
     assert found["contrasts"][0]["ratio"]["estimate"] == pytest.approx(found["ratios"][0]["ratio"] ** 10)
     assert found["curve"]["dates"][::24] == ["2024-01-01", "2024-05-29"]
     dataset = f"/v1/datasets/{job['spec']['dataset_id']}"
+    assert plain_service.get(f"{dataset}/summary")["columns"][1]["dates"]["median"] == "2024-03-15 12:00:00"
     for path in (
         f"{dataset}/plots/histogram.svg",
         f"{dataset}/plots/box.svg",
@@ -162,3 +163,11 @@ def test_models_are_named_by_what_differs():
 )
 def test_the_command_line_names_its_own_flags(message, said):
     assert in_flags(message, "/v1/fits", "invalid_request") == said
+
+
+def test_a_response_with_limits_in_its_cells_has_a_report_that_shows_them(plain_service):
+    y = np.exp(1 + 0.3 * NOISE).round(2)
+    cells = ["<0.2", *(f"{value}" if value > 2 else "<2" for value in y[1:])]
+    said = report(plain_service, {"y": cells, "x": X}, formula="y ~ x", family="lognormal")
+    assert f"{1 + (y[1:] <= 2).sum()} of them are censored or rounded." in said
+    assert re.search(r"1 x \S+ at most 0.2 ", said)
