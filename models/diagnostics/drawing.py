@@ -50,7 +50,8 @@ class Simulator:
         else:
             raise not_applicable(
                 "Rows that are censored in intervals, or on both sides, do not show what limits the others had, so "
-                "nothing like them can be simulated. A bootstrap of `cases`, the profile and the influence analysis do apply."
+                "nothing like them can be simulated. "
+                "A bootstrap of `cases`, the profile and the influence analysis do apply."
             )
 
     def draw(self, rng: np.random.Generator, count: int) -> Observations:
