@@ -33,7 +33,7 @@ services:
 
   worker:
     <<: *skewfit
-    command: [skewfit, worker, --workers, "2", --metrics-port, "9100"]
+    command: [skewfit, worker, --workers, "2", --metrics-port, "9100", --metrics-host, 0.0.0.0]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9100/metrics')"]
       interval: 10s

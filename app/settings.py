@@ -1,12 +1,11 @@
 """Settings, each read from an environment variable that starts with SKEWFIT_."""
 
-import os
 from functools import cached_property
 
-import psutil
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app import machine
 from models.core.specification import Limits
 
 GIB = 2**30
@@ -16,7 +15,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SKEWFIT_", env_ignore_empty=True)
 
     database_url: SecretStr = SecretStr("sqlite:///skewfit.db")
-    workers: int = Field(default=min(os.cpu_count() or 1, 8), ge=0, le=256)
+    workers: int = Field(default=min(machine.cores(), 8), ge=0, le=256)
     bootstrap_key: SecretStr | None = Field(default=None, min_length=16)
     log_level: str = Field(default="INFO", pattern="^(DEBUG|INFO|WARNING|ERROR)$")
     takeover_seconds: float = Field(default=30, ge=1)
@@ -32,7 +31,7 @@ class Settings(BaseSettings):
     max_simulated_rows: int = Field(default=10**10, gt=0)
     max_queued_jobs: int = Field(default=5_000, gt=0)
     max_job_seconds: float = Field(default=3_600, gt=0)
-    max_job_bytes: int = Field(default=psutil.virtual_memory().total * 3 // 4, gt=0)
+    max_job_bytes: int = Field(default=machine.memory() * 3 // 4, gt=0)
 
     @cached_property
     def limits(self) -> Limits:

@@ -50,7 +50,7 @@ def in_parallel(task: Callable[[Item], Done], items: Sequence[Item]) -> Iterator
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
+    return ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 4))
 
 
 os.register_at_fork(after_in_child=_threads.cache_clear)
