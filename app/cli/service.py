@@ -1,9 +1,10 @@
-"""Run the service."""
+"""Run the service, and back it up."""
 
 import gc
 import signal
 import socket
 import threading
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -50,6 +51,25 @@ def serve(
     gc.freeze()  # A full collection would walk everything imported, and stall requests for 0.1 s.
     uvicorn.Server(config).run([listener])
     node.exit()
+
+
+@commands.command()
+def backup(file: Annotated[Path, typer.Argument(dir_okay=False, help="A new file.")]) -> None:
+    """Copy a SQLite database, while the service runs or not. The copy is itself a database."""
+    import sqlalchemy as sa
+
+    from app.storage.sqlite import back_up
+
+    engine = settings_and_database(as_it_is=True)[1]
+    if engine.dialect.name != "sqlite":
+        fail("This database is PostgreSQL. Back it up with pg_dump.")
+    if not Path(engine.url.database or "").is_file():
+        fail(f"There is no database {engine.url.database}. Run this in its folder, or set SKEWFIT_DATABASE_URL.")
+    try:
+        back_up(engine, file)
+    except (OSError, sa.exc.OperationalError) as error:
+        fail(f"Cannot write {file}: {getattr(error, 'strerror', None) or getattr(error, 'orig', error)}.")
+    typer.echo(f"Wrote {file}", err=True)
 
 
 @commands.command()

@@ -23,17 +23,21 @@ def fail(message: str, code: int = REFUSED) -> NoReturn:
     raise typer.Exit(code)
 
 
-def settings_and_database(workers: int | None = None, **fixed: Any) -> "tuple[Settings, sa.Engine]":
+def settings_and_database(
+    workers: int | None = None, *, as_it_is: bool = False, **fixed: Any
+) -> "tuple[Settings, sa.Engine]":
+    """The database is made or migrated, unless it is wanted `as_it_is`."""
     import sqlalchemy as sa
     from alembic.util import CommandError
     from pydantic import ValidationError
 
     from app.node import open_database
     from app.settings import Settings
+    from app.storage.database import open_engine
 
     try:
         settings = Settings(**fixed) if workers is None else Settings(workers=workers, **fixed)
-        return settings, open_database(settings)
+        return settings, (open_engine if as_it_is else open_database)(settings)
     except ValidationError as error:
         fail(" ".join(f"SKEWFIT_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors()))
     except sa.exc.SQLAlchemyError as error:

@@ -34,7 +34,11 @@ def native_values(name: str, values: pa.ChunkedArray, *, as_numbers: bool) -> pa
         if not as_numbers and (pc.max(pc.abs(floats)).as_py() or 0) >= numbers.EXACT_INTEGERS:
             return values.cast(pa.string())
         return numbers.narrowed(floats)
-    raise Refusal(
+    raise not_cells(name, kind)
+
+
+def not_cells(name: str, kind: pa.DataType) -> Refusal:
+    return Refusal(
         "unreadable_file",
         f"The column {quoted(name)} holds {kind}. Cells must be numbers, text, truth values, dates or durations.",
     )

@@ -9,6 +9,7 @@ import pyarrow.parquet
 from app.files.columns import Read
 from app.files.inference import typed_table
 from app.files.limits import check_size, check_unpacked
+from app.files.native import not_cells
 from app.files.options import ReadOptions
 from app.settings import Settings
 
@@ -18,6 +19,9 @@ def read_parquet(path: Path, options: ReadOptions, settings: Settings) -> Read:
         about = pyarrow.parquet.read_metadata(path)
         check_size(about.num_rows, about.num_columns, settings)
         check_unpacked(sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups)), settings)
+        for field in about.schema.to_arrow_schema():
+            if pa.types.is_nested(field.type):  # A few bytes can spell a list of any length.
+                raise not_cells(field.name, field.type)
         # Text stays a dictionary until its full size is known: one long value may stand in every row.
         # In nanoseconds, Arrow's default, a date after 2262 wraps round.
         table = pyarrow.parquet.ParquetFile(

@@ -5,7 +5,10 @@ import csv
 import gzip
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from zipfile import BadZipFile
 
 import pyarrow as pa
@@ -33,18 +36,8 @@ def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Rea
     except (LookupError, ValueError):
         raise Refusal("unknown_encoding", f"There is no text encoding {quoted(options.encoding)}.") from None
     try:
-        if _head(path).startswith(b"\x1f\x8b"):
-            path = _unzipped(path, settings)
-        head = _head(path)
-        if head.startswith(b"PAR1"):
-            return read_parquet(path, options, settings), None
-        if head.startswith(b"PK\x03\x04"):
-            return read_workbook(path, options, settings), None
-        if head.startswith(b"\xd0\xcf\x11\xe0"):
-            raise Refusal("unreadable_file", "This is an old or encrypted Excel file. Save it as xlsx or CSV.")
-        if _JSON.match(codecs.decode(head, options.encoding, "ignore")):
-            return read_json(path, options, settings)
-        return read_delimited(path, options, settings), None
+        with _unzipped(path, settings) as plain:
+            return _read_plain(plain, options, settings)
     except UnicodeError:
         raise Refusal(
             "wrong_encoding",
@@ -55,15 +48,39 @@ def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Rea
         raise Refusal("unreadable_file", f"The file cannot be read: {quoted(str(error))}.") from None
 
 
+def _read_plain(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, str | None]:
+    head = _head(path)
+    if head.startswith(b"PAR1"):
+        return read_parquet(path, options, settings), None
+    if head.startswith(b"PK\x03\x04"):
+        return read_workbook(path, options, settings), None
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise Refusal("unreadable_file", "This is an old or encrypted Excel file. Save it as xlsx or CSV.")
+    if _JSON.match(codecs.decode(head, options.encoding, "ignore")):
+        return read_json(path, options, settings)
+    return read_delimited(path, options, settings), None
+
+
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(256)
 
 
-def _unzipped(path: Path, settings: Settings) -> Path:
-    plain = path.with_name("unzipped")
-    with gzip.open(path) as source, plain.open("wb") as target:
-        while piece := source.read(2**20):
-            target.write(piece)
-            check_unpacked(target.tell(), settings)
-    return plain
+@contextmanager
+def nameless_file() -> Iterator[Path]:
+    """A path for an empty file that no folder lists, so that not even a kill leaves it behind."""
+    with TemporaryFile() as file:
+        yield Path(f"/proc/self/fd/{file.fileno()}")
+
+
+@contextmanager
+def _unzipped(path: Path, settings: Settings) -> Iterator[Path]:
+    if not _head(path).startswith(b"\x1f\x8b"):
+        yield path
+        return
+    with nameless_file() as plain:
+        with gzip.open(path) as source, plain.open("wb") as target:
+            while piece := source.read(2**20):
+                target.write(piece)
+                check_unpacked(target.tell(), settings)
+        yield plain

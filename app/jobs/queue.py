@@ -14,7 +14,7 @@ from app.jobs.runner import Runner
 from app.jobs.waiters import Waiters
 from app.logs import log_failure
 from app.settings import Settings
-from app.storage import jobs, nodes
+from app.storage import jobs, nodes, sqlite
 from app.storage.database import new_id, now
 
 APPLICATION = "skewfit"
@@ -52,6 +52,7 @@ class Queue:
         self.stopping = threading.Event()
         self.last_beat, self.next_sweep = time.monotonic(), 0.0
         self.idle_at_last_beat: set[str] = set()
+        self.owes_flush = False
 
     @property
     def is_well(self) -> bool:
@@ -142,11 +143,19 @@ class Queue:
         if self.settings.workers:
             DBOS.wake_queue(lane)
 
+    def flush_deleted(self) -> None:
+        """Now, or once no reader is in the way."""
+        self.owes_flush = False
+        if self.engine.dialect.name == "sqlite" and not sqlite.flush_deleted(self.engine):
+            self.owes_flush = True
+
     def _keep_house(self) -> None:
         self.next_sweep = time.monotonic() + 1
         while not self.stopping.is_set():
             try:
                 self._beat_and_take_over()
+                if self.owes_flush:
+                    self.flush_deleted()
                 if time.monotonic() > self.next_sweep:
                     self._adopt_orphans()
                     self._prune()

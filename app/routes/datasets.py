@@ -2,8 +2,8 @@
 
 import shutil
 from contextlib import suppress
+from hashlib import file_digest, sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -15,7 +15,7 @@ from starlette.datastructures import UploadFile
 from app.files.columns import ColumnType
 from app.files.json_files import JsonDataset
 from app.files.options import ReadOptions
-from app.files.reading import read_file
+from app.files.reading import nameless_file, read_file
 from app.storage import datasets
 from app.storage.chunks import page_of
 from app.storage.datasets import Dataset
@@ -84,10 +84,9 @@ async def upload_dataset(
     Send it as the body, or as the multipart field `file`. The content tells the format.
     The options are needed only when an error asks for one.
     """
-    with TemporaryDirectory(prefix="skewfit-") as folder:
-        path = Path(folder, "upload")
+    with nameless_file() as path:
         options = await _receive(call.request, path, options)
-        dataset = await run_in_threadpool(_store, call, call.new_id(idempotency_key), path, options)
+        dataset = await run_in_threadpool(_store, call, idempotency_key, path, options)
     return answer(dataset, 201, f"/v1/datasets/{dataset.id}")
 
 
@@ -112,17 +111,21 @@ async def _receive(request: Request, path: Path, options: ReadOptions) -> ReadOp
     )
 
 
-def _store(call: Caller, dataset_id: str, path: Path, options: ReadOptions) -> Dataset:
-    with suppress(Refusal), call.workspace.begin() as scope:
-        return datasets.get(scope, dataset_id)  # A repeat of an idempotency key.
+def _store(call: Caller, idempotency_key: str | None, path: Path, options: ReadOptions) -> Dataset:
+    dataset_id, digest = call.new_id(idempotency_key), None
+    if idempotency_key:
+        with path.open("rb") as file:
+            digest = file_digest(file, lambda: sha256(options.model_dump_json().encode())).hexdigest()
+        with call.workspace.begin() as scope:
+            if first := datasets.repeated(scope, dataset_id, digest):
+                return first
     read, name = read_file(path, options, call.node.settings)
     dataset = Dataset.of(dataset_id, name or options.name, read)
-    try:
-        with call.workspace.begin() as scope:
-            datasets.add(scope, dataset, read.table)
-    except sa.exc.IntegrityError:  # A repeat that came at the same time.
-        return call.loader.dataset(dataset_id)
-    return dataset
+    with suppress(sa.exc.IntegrityError), call.workspace.begin() as scope:
+        datasets.add(scope, dataset, read.table, digest)
+        return dataset
+    with call.workspace.begin() as scope:  # A repeat that came at the same time.
+        return datasets.repeated(scope, dataset_id, digest) or datasets.get(scope, dataset_id)
 
 
 @router.get("", response_model=DatasetList)
@@ -168,4 +171,4 @@ def delete_dataset(call: Call, id: str) -> None:
     """Refused while fits use it."""
     with call.workspace.begin() as scope:
         datasets.delete(scope, id)
-    call.workspace.flush_deleted()
+    call.node.queue.flush_deleted()

@@ -7,13 +7,27 @@ from itertools import groupby
 import pyarrow as pa
 import sqlalchemy as sa
 
+from models.core.records import Refusal
+
 CHUNK_ROWS = 131_072
-"""Part of the stored format."""
+"""Part of the stored format: the length of a run, unless its table gives another."""
+_MOST_BYTES = 64 * 2**20
+"""In a run of one column. PostgreSQL sends a value as hexadecimal text, and cannot send 1 GiB of that."""
 
 
-def write_table(connection: sa.Connection, chunks: sa.Table, owner_id: str, table: pa.Table) -> None:
-    for number, start in enumerate(range(0, max(len(table), 1), CHUNK_ROWS)):
-        run = table.slice(start, CHUNK_ROWS)
+def chunk_rows(table: pa.Table) -> int:
+    """Shorter runs, for a table with long text."""
+    rows, large = CHUNK_ROWS, [column for column in table.columns if column.nbytes > _MOST_BYTES]
+    while rows > 1 and any(own.slice(k, rows).nbytes > _MOST_BYTES for own in large for k in range(0, len(own), rows)):
+        rows //= 2
+    return rows
+
+
+def write_table(
+    connection: sa.Connection, chunks: sa.Table, owner_id: str, table: pa.Table, length: int = CHUNK_ROWS
+) -> None:
+    for number, start in enumerate(range(0, max(len(table), 1), length)):
+        run = table.slice(start, length)
         rows = [
             {"owner_id": owner_id, "position": position, "number": number, "data": _bytes(run.select([position]))}
             for position in range(table.num_columns)
@@ -34,19 +48,20 @@ def read_table(
     owner_id: str,
     positions: Sequence[int] | None = None,
     rows: range | None = None,
+    length: int = CHUNK_ROWS,
 ) -> pa.Table:
     """`rows` must start within the table, or at 0."""
-    first, last = (
-        (0, 2**31 - 1) if rows is None else (rows.start // CHUNK_ROWS, max(rows.start, rows.stop - 1) // CHUNK_ROWS)
-    )
+    first, last = (0, 2**31 - 1) if rows is None else (rows.start // length, max(rows.start, rows.stop - 1) // length)
     wanted = {"owner_id": owner_id, "first": first, "last": last, "positions": positions}
     found = connection.execute(_query(chunks, by_position=positions is not None), wanted)
     columns = [
         pa.concat_tables(pa.ipc.open_stream(run.data).read_all() for run in runs)
         for _, runs in groupby(found, lambda run: run.position)
     ]
+    if not columns and (positions is None or positions):
+        raise Refusal("not_found", "It was deleted while it was being read.")
     table = pa.table([c.column(0) for c in columns], pa.schema(c.field(0) for c in columns))
-    return table if rows is None else table.slice(rows.start % CHUNK_ROWS, len(rows))
+    return table if rows is None else table.slice(rows.start % length, len(rows))
 
 
 @cache

@@ -11,16 +11,20 @@ from uuid import uuid4
 
 import orjson
 import sqlalchemy as sa
-from tenacity import retry, stop_after_delay, wait_random
 
 from app.problems import not_found
 from app.settings import Settings
+from app.storage import sqlite
+from models.core.records import Refusal
 
 _MIGRATION_LOCK = 0x736B6577
 
 
 def open_engine(settings: Settings) -> sa.Engine:
-    url = sa.make_url(settings.database_url.get_secret_value())
+    try:
+        url = sa.make_url(settings.database_url.get_secret_value())
+    except ValueError:
+        raise sa.exc.ArgumentError("its port is not a number. Give several hosts as ?host=A:5432&host=B:5432") from None
     options: dict[str, Any] = {
         "json_serializer": lambda value: orjson.dumps(value).decode(),
         "json_deserializer": orjson.loads,
@@ -29,49 +33,53 @@ def open_engine(settings: Settings) -> sa.Engine:
     }
     if url.get_backend_name() not in ("sqlite", "postgresql", "postgres") or url.database in (None, "", ":memory:"):
         raise sa.exc.ArgumentError("it must be sqlite:///FILE or postgresql://USER@HOST/DATABASE")
-    if url.get_backend_name() != "sqlite":
-        limits = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=20s"}
-        return sa.create_engine(
-            url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, connect_args=limits, **options
-        )
-    engine = sa.create_engine(
-        url, connect_args={"timeout": 60, "isolation_level": "IMMEDIATE"}, pool_size=10, **options
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        connection.executescript(
-            "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
-            "PRAGMA journal_size_limit = 16000000"
-        )
-
+    if url.get_backend_name() == "sqlite":
+        arguments = {"timeout": sqlite.BUSY_SECONDS, "isolation_level": "IMMEDIATE"}
+        engine = sa.create_engine(url, connect_args=arguments, pool_size=10, **options)
+        sa.event.listen(engine, "connect", sqlite.configure)
+        return engine
+    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "5", **url.query})
+    # A pooler may hand each transaction to another session, which lacks this one's prepared statements.
+    engine = sa.create_engine(url, pool_pre_ping=True, connect_args={"prepare_threshold": None}, **options)
+    sa.event.listen(engine, "connect", _limit_idling)
     return engine
 
 
-@retry(stop=stop_after_delay(5), wait=wait_random(0, 0.1), reraise=True)
-def _use_write_ahead_log(engine: sa.Engine) -> None:
-    """SQLite does not wait for this lock, and two processes that start at once both want it."""
-    with engine.connect() as connection:
-        # Large pages make a column of numbers a few reads. They can be set only on a new file.
-        connection.exec_driver_sql("PRAGMA page_size = 16384")
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+def _limit_idling(connection: Any, _: Any) -> None:
+    """A frozen node must not hold its locks for ever. PgBouncer would refuse this among the connection's options."""
+    connection.execute("SET idle_in_transaction_session_timeout = '20s'")
+    connection.commit()
+
+
+@contextmanager
+def changing_schema(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """One transaction under a lock, so that processes which start together take turns."""
+    if engine.dialect.name == "sqlite":
+        sqlite.use_write_ahead_log(engine)
+        with sqlite.changing_schema(engine) as connection:
+            yield connection
+    else:
+        with engine.begin() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+            yield connection
 
 
 def migrate(engine: sa.Engine) -> None:
-    """Under a lock, so that processes which start together take turns."""
     from alembic import command  # Compute children never need it.
     from alembic.config import Config
 
-    is_sqlite = engine.dialect.name == "sqlite"
-    if is_sqlite:
-        _use_write_ahead_log(engine)
-    with engine.begin() as connection:
-        connection.exec_driver_sql(
-            "BEGIN IMMEDIATE" if is_sqlite else f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
-        )
+    with changing_schema(engine) as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
         command.upgrade(config, "head")
+
+
+def require_same_request(stored: str | None, given: str | None) -> None:
+    """Of two digests. What was stored in format 1 has none."""
+    if stored and given and stored != given:
+        raise Refusal(
+            "idempotency_key_reused", "This Idempotency-Key was first sent with another request. Use a new key."
+        )
 
 
 def now() -> datetime:
@@ -115,9 +123,3 @@ class Workspace:
     def begin(self) -> Iterator[Scope]:
         with self.engine.begin() as connection:
             yield Scope(connection, self.name)
-
-    def flush_deleted(self) -> None:
-        """SQLite keeps old pages in its log until the log is emptied."""
-        if self.engine.dialect.name == "sqlite":
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

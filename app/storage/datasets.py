@@ -8,13 +8,13 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from app.files.columns import ColumnInfo, ColumnType, Read, describe
-from app.storage.chunks import read_table, write_table
-from app.storage.database import Scope, now
+from app.storage.chunks import CHUNK_ROWS, chunk_rows, read_table, write_table
+from app.storage.database import Scope, now, require_same_request
 from app.storage.tables import dataset_chunks, datasets, jobs
 from models.core.records import Note, Record, Refusal
 from models.core.table import require_columns
 
-_FIELDS = [column for column in datasets.c if column.name != "workspace"]
+_FIELDS = [column for column in datasets.c if column.name not in ("workspace", "chunk_rows", "request_digest")]
 _BY_ID = sa.select(*_FIELDS).where(
     datasets.c.id == sa.bindparam("id"), datasets.c.workspace == sa.bindparam("workspace")
 )
@@ -45,9 +45,19 @@ class Dataset(Record):
         )
 
 
-def add(scope: Scope, dataset: Dataset, table: pa.Table) -> None:
-    scope.connection.execute(datasets.insert(), dataset.model_dump() | {"workspace": scope.workspace})
-    write_table(scope.connection, dataset_chunks, dataset.id, table)
+def add(scope: Scope, dataset: Dataset, table: pa.Table, digest: str | None = None) -> None:
+    own = {"workspace": scope.workspace, "chunk_rows": (length := chunk_rows(table)), "request_digest": digest}
+    scope.connection.execute(datasets.insert(), dataset.model_dump() | own)
+    write_table(scope.connection, dataset_chunks, dataset.id, table, length)
+
+
+def repeated(scope: Scope, dataset_id: str, digest: str | None) -> Dataset | None:
+    """The dataset, if it exists. Refuses if another request made it."""
+    found = scope.connection.execute(
+        scope.select(datasets, datasets.c.request_digest).where(datasets.c.id == dataset_id)
+    ).first()
+    require_same_request(found[0] if found else None, digest)
+    return None if found is None else get(scope, dataset_id)
 
 
 def get(scope: Scope, dataset_id: str) -> Dataset:
@@ -65,7 +75,12 @@ def read(scope: Scope, dataset: Dataset, names: Sequence[str] | None = None, row
         require_columns(names, dataset.types)
         wanted = set(names)
         positions = [index for index, name in enumerate(dataset.types) if name in wanted]
-    return read_table(scope.connection, dataset_chunks, dataset.id, positions, rows)
+    length = (
+        None
+        if rows is None
+        else scope.connection.scalar(sa.select(datasets.c.chunk_rows).where(datasets.c.id == dataset.id))
+    )
+    return read_table(scope.connection, dataset_chunks, dataset.id, positions, rows, length or CHUNK_ROWS)
 
 
 def delete(scope: Scope, dataset_id: str) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from app.problems import ProblemDetails
 from app.storage.chunks import page_of, read_table
-from app.storage.database import Scope, now
+from app.storage.database import Scope, now, require_same_request
 from app.storage.tables import jobs, model_names, result_chunks
 from models.core.records import Refusal, listing
 
@@ -53,6 +53,18 @@ def created_at(scope: Scope, job_id: str) -> datetime | None:
     """It tells a job from a deleted one that had the same idempotency key, and so the same id."""
     moment: datetime | None = scope.connection.scalar(scope.select(jobs, jobs.c.created_at).where(jobs.c.id == job_id))
     return moment
+
+
+def is_repeat(scope: Scope, job_id: str, digest: str | None) -> bool:
+    """Whether the job exists. Refuses if another request made it."""
+    found = scope.connection.execute(scope.select(jobs, jobs.c.request_digest).where(jobs.c.id == job_id)).first()
+    require_same_request(found[0] if found else None, digest)
+    return found is not None
+
+
+def sign(scope: Scope, job_id: str, digest: str | None) -> None:
+    if digest:
+        scope.connection.execute(_OPEN_JOB, {"job_id": job_id, "request_digest": digest})
 
 
 def exists(scope: Scope, job_id: str) -> bool:

@@ -62,6 +62,8 @@ datasets = sa.Table(
     sa.Column("columns", Json, nullable=False),
     sa.Column("notes", Json, nullable=False),
     sa.Column("created_at", Moment, nullable=False),
+    sa.Column("chunk_rows", sa.Integer),
+    sa.Column("request_digest", Text),
     sa.Index(None, "workspace", "created_at"),
 )
 dataset_chunks = _chunks("dataset_chunks", "datasets.id")
@@ -85,6 +87,7 @@ jobs = sa.Table(
     sa.Column("error", Json),
     sa.Column("table_rows", sa.BigInteger),
     sa.Column("result", Json),
+    sa.Column("request_digest", Text),
     sa.Index(None, "workspace", "created_at"),
     sa.Index(None, "status", "workspace"),
 )

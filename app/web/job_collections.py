@@ -41,4 +41,4 @@ def add_collection(router: APIRouter, kind: str, model: Any) -> None:
         with call.workspace.begin() as scope:
             jobs.delete(scope, id, kind)
         call.request.app.state.models.forget(call.workspace, id)
-        call.workspace.flush_deleted()
+        call.node.queue.flush_deleted()
