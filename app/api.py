@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
@@ -25,6 +25,7 @@ from app.routes import (
 from app.web import errors, examples
 from app.web.guard import OPEN_PATHS, Guard
 from app.web.model_cache import ModelCache
+from app.web.query import refuse_unknown_parameters
 
 _DESCRIPTION = """
 Regression for positive, skewed outcomes: rates, counts, lifetimes and costs.
@@ -85,6 +86,7 @@ def create_app(node: Node, on_loopback: bool) -> FastAPI:
         openapi_tags=[{"name": name, "description": text} for name, text in _TAGS.items()],
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
+        dependencies=[Depends(refuse_unknown_parameters)],
         docs_url=None,
         redoc_url=None,
     )

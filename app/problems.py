@@ -13,6 +13,7 @@ _STATUS = {
     "unauthorized": 401,
     "foreign_host": 403,
     "foreign_origin": 403,
+    "operators_only": 403,
     "not_found": 404,
     "method_not_allowed": 405,
     "in_use": 409,

@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 
-from app.storage import jobs, nodes
+from app.storage import jobs, keys, nodes
 from app.web.common import Call
 from models.core.records import Record, Refusal
 
@@ -43,7 +43,9 @@ def ready(call: Call) -> Readiness:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def get_metrics(call: Call) -> Response:
-    """Requests, queue depth and job times, for Prometheus."""
+    """Requests, queue depth and job times, for Prometheus. Only the workspace `default` may see them."""
+    if call.workspace.name != keys.DEFAULT_WORKSPACE:
+        raise Refusal("operators_only", "Metrics cover every workspace. Use a key of the workspace 'default'.")
     with call.node.engine.connect() as connection:
         _WORKERS.set(nodes.count_workers(connection))
         for status in jobs.UNFINISHED:

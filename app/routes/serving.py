@@ -67,12 +67,17 @@ async def import_fit(
         StoredModel(model=exported.model, column_types=exported.column_types),
     )
 
+    digest = await call.digest(idempotency_key)
+
     def add() -> None:
         check_model(stored.model, exported.result, call.node.settings.limits)
         with suppress(sa.exc.IntegrityError), call.workspace.begin() as scope:  # A repeat of an idempotency key.
             jobs.add(scope, fit_id, "fit", stored.model.spec.model_dump() | {"dataset_id": None})
+            jobs.sign(scope, fit_id, digest)
             jobs.start(scope.connection, fit_id)
             store(scope, fit_id, Outcome(exported.result, model=stored))
+        with call.workspace.begin() as scope:
+            jobs.is_repeat(scope, fit_id, digest)
 
     await run_in_threadpool(add)
     response = await shown(call, await finished(call, fit_id, "fit", 0))
@@ -92,7 +97,9 @@ def put_model(
     call: Call, name: Name, target: Annotated[Target, examples.body(fit={"fit_id": "the id of a fit"})]
 ) -> Response:
     """Point the name at a fit. Every prediction comes wholly from the old fit or from the new one."""
-    with call.workspace.begin() as scope:
+    with suppress(sa.exc.IntegrityError), call.workspace.begin() as scope:
+        return answer(model_names.point(scope, name, target.fit_id))
+    with call.workspace.begin() as scope:  # Another request made the name first, and now there is a row to lock.
         return answer(model_names.point(scope, name, target.fit_id))
 
 

@@ -1,7 +1,9 @@
 """What the routes share: their context, their parameters, and the forms of an answer."""
 
+import json
 import re
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Annotated, Any, Generic, TypeVar
 
 import orjson
@@ -57,6 +59,12 @@ class Caller:
         """A repeated key gives the same id, and so finds the first request's resource."""
         return new_id(self.workspace.name, self.request.url.path, idempotency_key) if idempotency_key else new_id()
 
+    async def digest(self, idempotency_key: str | None) -> str | None:
+        """Of the JSON body, however it was spaced or ordered. None without a key."""
+        if not idempotency_key:
+            return None
+        return sha256(json.dumps(await self.request.json(), sort_keys=True).encode()).hexdigest()
+
     def table(self, table: pa.Table, **others: Any) -> Response:
         if self.table_format is None:
             return answer(others | {"columns": table.to_pydict()})
@@ -84,6 +92,9 @@ RowLimit = Annotated[
 Wait = Annotated[float, Query(ge=0, le=60, description="Answer when the job ends, or after this many seconds.")]
 IdempotencyKey = Annotated[
     str | None,
-    Header(max_length=255, description="A POST repeated with the same key returns the first one's resource."),
+    Header(
+        max_length=255,
+        description="A POST repeated with the same key returns the first one's resource. Its body must be the same.",
+    ),
 ]
 AS_FILES: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in TABLE_WRITERS}}}

@@ -82,7 +82,9 @@ class Guard:
         if origin is not None and origin.decode("latin-1").partition("://")[2] != host:
             raise Refusal("foreign_origin", "Requests from another site's pages are refused.")
         is_open = path in OPEN_PATHS or path.startswith("/assets/")
-        if not is_open and time.monotonic() > self.stale_at:
+        # A probe must not wait for the database, unless the keys decide whether its host is allowed.
+        needs_keys = not is_open or (self.on_loopback and not self.workspaces and not _names_loopback(host))
+        if needs_keys and time.monotonic() > self.stale_at:
             self.workspaces = await run_in_threadpool(keys.workspaces, self.node.engine)
             self.stale_at = time.monotonic() + _KEYS_FRESH_SECONDS
         if self.on_loopback and not self.workspaces:

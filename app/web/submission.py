@@ -22,10 +22,10 @@ from models.core.records import Refusal
 _REQUIRED_SECONDS = 120
 
 
-def _accept(call: Caller, job_id: str, new: Kind[Any], may_exist: bool) -> None:
+def _accept(call: Caller, job_id: str, new: Kind[Any], may_exist: bool, digest: str | None) -> None:
     queue, limit = call.node.queue, call.node.settings.max_queued_jobs
     with call.workspace.begin() as scope:
-        if may_exist and jobs.exists(scope, job_id):
+        if may_exist and jobs.is_repeat(scope, job_id, digest):
             return
         if jobs.count_waiting(scope) >= limit:
             raise too_large("queued jobs in a workspace", limit, "max_queued_jobs", "queue_full")
@@ -35,12 +35,13 @@ def _accept(call: Caller, job_id: str, new: Kind[Any], may_exist: bool) -> None:
         with call.workspace.begin() as scope:
             for own_id, own in ({job_id: new} | pieces).items():
                 own.add(scope, own_id)
+            jobs.sign(scope, job_id, digest)
             is_direct = not pieces and queue.has_room(lane)
             for queued in [] if is_direct else pieces or [job_id]:
                 queue.enqueue(scope.connection, queued, lane)
     except sa.exc.IntegrityError:
         with call.workspace.begin() as scope:
-            if not jobs.exists(scope, job_id):  # Otherwise a twin of this request got there first.
+            if not jobs.is_repeat(scope, job_id, digest):  # Otherwise a twin of this request got there first.
                 raise
     else:
         if is_direct:
@@ -55,13 +56,20 @@ def _read(call: Caller, job_id: str, kind: str | None) -> sa.RowMapping:
 
 
 async def finished(
-    call: Caller, job_id: str, kind: str | None, wait: float, new: Kind[Any] | None = None, *, may_exist: bool = True
+    call: Caller,
+    job_id: str,
+    kind: str | None,
+    wait: float,
+    new: Kind[Any] | None = None,
+    *,
+    may_exist: bool = True,
+    digest: str | None = None,
 ) -> sa.RowMapping:
     """The job once it has ended, or as it is after `wait` seconds. A `new` one is accepted first."""
     deadline, pause = time.monotonic() + wait, 0.05
     with call.node.queue.waiters.watch(job_id) as ended:
         if new is not None:
-            await run_in_threadpool(_accept, call, job_id, new, may_exist)
+            await run_in_threadpool(_accept, call, job_id, new, may_exist, digest)
         is_new = not may_exist
         while True:
             if not (is_new and wait):
@@ -79,7 +87,8 @@ async def finished(
 async def submit(
     call: Caller, new: Kind[Any], wait: float, idempotency_key: str | None, collection: str = "jobs"
 ) -> Response:
-    job = await finished(call, call.new_id(idempotency_key), None, wait, new, may_exist=bool(idempotency_key))
+    job_id, digest = call.new_id(idempotency_key), await call.digest(idempotency_key)
+    job = await finished(call, job_id, None, wait, new, may_exist=bool(idempotency_key), digest=digest)
     location = f"/v1/{collection}/{job['id']}"
     if wait and job["error"]:
         response = problem_response(ProblemDetails(**job["error"]))

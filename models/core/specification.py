@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import FailFast, Field, model_validator
 
 from models.core.records import Record, Request
 
@@ -191,7 +191,7 @@ class ModelOptions(Request):
     level: Level = 0.95
     intervals: Literal["small_sample", "normal"] = "small_sample"
     """`normal` gives the textbook intervals and p-values, for matching other software."""
-    complete_in: list[str] = Field(default_factory=list)
+    complete_in: Annotated[list[str], FailFast()] = Field(default_factory=list)
     """More columns in which a missing value drops the row, so that fits can share their rows."""
     seed: Seed = 0
 

@@ -126,6 +126,11 @@ def prepare(
         plans = [make_plan(side, used, frequencies, limits) for side in formulas.sides]
     if (count := round(observations.total)) <= (width := sum(plan.width for plan in plans)):
         raise too_few_rows(count, width, n_dropped)
+    if width > limits.max_coefficients:
+        raise Refusal(
+            "too_large",
+            f"The formulas together make {width:,} coefficients, and the limit is {limits.max_coefficients:,}.",
+        )
     known = list(zip(like.plans, like.designs, strict=True)) if like else []
     whitened = [
         next((ready for own, ready in known if own == plan), None) or whiten(plan.columns(used), plan.names)
