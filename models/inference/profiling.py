@@ -13,6 +13,7 @@ from models.inference.expansion import SCORE, SPARSE, AxisProfile, Expansion, Ou
 from models.inference.information import (
     NEGLIGIBLE_SHIFT,
     PLENTY_OF_ROWS,
+    events,
     fitted_units,
     has_plenty_everywhere,
     level_forms,
@@ -44,6 +45,9 @@ def expansion_of(near: Neighbourhood, others: Array) -> Expansion | None:
     axes, levels = _axes(near)
     sparsity, measured = np.zeros(axes.shape[1]), slice(levels if has_plenty_everywhere(problem) else None)
     sparsity[measured] = sparsities(near.sample, fit, axes[:, measured])
+    if levels and (count := events(problem.likelihood.observations)) < problem.n:
+        # Far out in a tail a small move counts for much, so the scale's level is set to rest on the events alone.
+        sparsity *= np.fmax(1, 1 / (max(count, 1) * sparsity[levels - 1]))
     least = sparsity[:levels].min() if levels else 0
     is_shifted = (len(fit) + 2) * np.sqrt(sparsity[:levels]) > NEGLIGIBLE_SHIFT
     sparsity = np.clip(np.nan_to_num(sparsity, nan=np.inf), _CROWDING * len(sparsity) * least, _MOST_SPARSITY)
@@ -112,6 +116,7 @@ def _profiles(
     is_sparse, is_level = sparsity[curved] > SPARSE, curved < levels
     groups = []
     if levels > 1 and is_sparse[is_level].any():
+        sparsity[curved[is_level]] = np.maximum(sparsity[curved[is_level]], 2 * SPARSE)  # An edge is as rough for each.
         quantiles = _TypicalQuantiles.of(near)
         edge = [points[:, is_level], _both_ways(near, quantiles, len(quantiles.log_odds), outposts)[2] @ transform.T]
         groups.append(

@@ -13,7 +13,7 @@ from models.inference.model import Model
 from models.prediction.effects import EffectsSpec, averaged_effects
 from models.prediction.predict import predict
 from models.prediction.quantities import IntervalOptions
-from tests.statistics.entry_points import codes, fields, fit_of, fitted_of, note, predicted, scored
+from tests.statistics.entry_points import FREQUENCY, codes, fields, fit_of, fitted_of, note, predicted, scored
 from tests.statistics.oracles import SIDES, design, least_squares
 
 DEFAULT = {"intervals": "small_sample"}
@@ -173,3 +173,13 @@ def test_with_many_rows_the_interval_for_a_new_exponential_row_still_has_the_tai
     columns = {"y": np.random.default_rng(0).exponential(size=130)}
     ends = predicted(fit_of(columns, **EXPONENTIAL).model, ONE_ROW, {"kind": "interval"}).values[0, 1:, 0]
     assert stats.f.cdf(ends / columns["y"].mean(), 2, 260) == pytest.approx(TAILS, abs=0.001)
+
+
+@pytest.mark.parametrize("family", ["weibull", "lognormal", "loglogistic", "inverse_weibull"])
+@pytest.mark.parametrize("k", [10, 40])
+def test_few_failures_in_100_000_give_any_family_the_poissons_mid_p_interval_for_the_share_failed(family, k):
+    y = np.r_[np.sqrt(np.linspace(0.05, 0.95, k)), 1]
+    columns = {"y": y, "event": 1.0 * (y < 1), "count": np.r_[np.ones(k), 1e5 - k]}
+    own = fitted_of(columns, formula="y ~ 1", family=family, censoring=RIGHT, weights=FREQUENCY, **DEFAULT)
+    failures = 1e5 * with_rows(own, ONE_ROW, {"kind": "cdf", "at": 1}).values[0, 1:, 0]
+    assert stats.poisson.sf(k, failures) + stats.poisson.pmf(k, failures) / 2 == pytest.approx(TAILS, abs=0.002)
