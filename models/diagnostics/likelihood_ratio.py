@@ -64,7 +64,7 @@ def _corrected_p_value(larger: Fitted, smaller: Fitted) -> float:
     """As the larger fit would test the constraints that give the smaller. NaN where the plain one stands."""
     model, problem = larger.model, larger.problem
     is_series = model.widening is not None and problem.series is not None
-    is_regular = not (smaller.model.at_boundary and smaller.neighbourhood.has_runaway_shape)
+    is_regular = not (smaller.model.at_boundary and smaller.neighbourhood.is_at_a_limit)
     if not (model.profiled or is_series) or not is_regular or len(problem.table) > _MOST_CORRECTED_ROWS:
         return np.nan
     if (forms := _constraints(larger, smaller)) is None:

@@ -79,13 +79,23 @@ class Neighbourhood:
         return is_runaway(self.covariance_factor, self.runaway_factor)
 
     @cached_property
-    def has_runaway_shape(self) -> bool:
-        return bool(self._runs_away[self.problem.likelihood.is_shape].any())
+    def is_at_a_limit(self) -> bool:
+        """Whether the family itself turns into another: a shape runs away, or under truncation the scale of events."""
+        likelihood = self.sample
+        if self._runs_away[likelihood.is_shape].any():
+            return True
+        if likelihood.observations.floor is None or not self.runaway_factor.size:
+            return False
+        held, moved = (
+            likelihood.scale_design.times(own[likelihood.scale_span].T).T
+            for own in (self.covariance_factor, self.runaway_factor)
+        )
+        return bool((is_runaway(held, moved) & likelihood.observations.closed[0]).any())
 
     @property
     def lacks_events(self) -> bool:
         """Whether what runs away does so because some rows are all censored on one side."""
-        return self.problem.likelihood.observations.upper is not None and not self.has_runaway_shape
+        return self.problem.likelihood.observations.upper is not None and not self.is_at_a_limit
 
     @cached_property
     def free(self) -> Mask:
@@ -153,7 +163,7 @@ class Neighbourhood:
     @cached_property
     def plain(self) -> Profiler:
         """By r, in all the coefficients."""
-        if self.free.all() or self.has_runaway_shape:
+        if self.free.all() or self.is_at_a_limit:
             return self._profiler(None, None)
         return self._profiler(_TETHERED * self._runaway_projection / self._refitter.units[0] ** 2, None)
 
@@ -226,12 +236,12 @@ class Neighbourhood:
         count, fit = len(which), self.fits[0]
         estimates, gradients = self._gradients(estimands, which, np.tile(fit, (count, 1)))
         starts, tangents = np.tile(self._ordinary_point, (count, 1)), np.zeros((count, len(fit)))
-        if not self.has_runaway_shape:  # Other levels with no events stay at their limits.
+        if not self.is_at_a_limit:  # Other levels with no events stay at their limits.
             moves = gradients @ self._runaway_projection
             tangents = moves / np.vecdot(moves, gradients)[:, None]
             starts = fit + tangents * (moves @ (self._ordinary_point - fit))[:, None]
         values = self._gradients(estimands, which, starts)[0]
-        scales = np.full(count, 1.0 if self.has_runaway_shape else self._refitter.units[0])
+        scales = np.full(count, 1.0 if self.is_at_a_limit else self._refitter.units[0])
         members, goals = np.zeros(count, dtype=np.intp), np.copysign(depths, values - estimates)
         return Walks(which, members, goals, values, starts, tangents, scales, np.zeros(count))
 

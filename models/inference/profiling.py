@@ -198,7 +198,7 @@ def _from_limits(near: Neighbourhood, wald: Wald) -> tuple[Array, Array]:
         return nothing, nothing
     walks = near.walks_inward(coefficients, which, bound_depths(near, np.full(len(which), SCORE)))
     bounds = near.plain.walk(coefficients, walks).last.coefficients
-    if not near.has_runaway_shape:
+    if not near.is_at_a_limit:
         return bounds[np.isfinite(bounds).all(axis=1)], nothing
     held = np.repeat(np.flatnonzero(~near.free), len(_OUTPOST_DEPTHS))
     forms = LinearForms(near.problem.whitened(np.eye(len(wald.centre))))

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
-from benchmarks.local import RIGHT, formula, regression_data, slopes
+from benchmarks.designs import Design
+from benchmarks.local import RIGHT, analyse, formula, regression_data, slopes
 from models.core.table import Categorical
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from tests.statistics.entry_points import ENDS, column, fields, fit_of, fitted_of, rows_of
@@ -169,3 +170,13 @@ def test_the_intervals_of_real_fits_cover_where_the_textbook_ones_do_not(censore
     assert covered == pytest.approx(0.95, abs=0.045)
     assert covered.mean() == pytest.approx(0.95, abs=0.02)
     assert coverage(100, "normal")[-1] < 0.9
+
+
+def test_a_truncated_fit_whose_scale_runs_away_has_about_its_profiles_interval_for_the_shape():
+    """Above its median, an inverse Weibull is hard to tell from its Pareto limit."""
+    design = Design("truncated", 2027, 1)
+    columns, _, options = design.sample(np.random.default_rng([2027, 1, 23]))
+    options |= DEFAULT | {"family": "inverse_weibull"}
+    result, profile = fit_of(columns, **options).result, analyse(fitted_of(columns, **options), kind="profile").result
+    assert result.outcome == "boundary"
+    assert ends(result.coefficients[-1]) == pytest.approx(ends(profile.profiles[-1]), abs=0.03)
