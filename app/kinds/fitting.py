@@ -93,7 +93,9 @@ class FittingKind(Kind[DataRequest]):
 
     def fit_outcome(self, done: Fit) -> Outcome:
         types = {name: kind for name, kind in self.dataset.types.items() if name in done.columns}
-        return Outcome(done.result, done.row_weights, StoredModel(model=done.model, column_types=types))
+        return Outcome(
+            done.result, done.row_weights, StoredModel(model=done.model, column_types=types), done.large_covariance
+        )
 
 
 class FitRequest(FitSpec, WithData):

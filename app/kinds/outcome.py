@@ -23,6 +23,7 @@ class Outcome:
     table: Mapping[str, NDArray[Any]] | None = None
     """The part of the result that has a line for each row."""
     model: StoredModel | None = None
+    large_covariance: NDArray[Any] | None = None
     fits: Mapping[str, "Outcome"] = field(default_factory=dict)
     """Fits that the job made on its way, by id."""
 
@@ -41,6 +42,8 @@ def store(
         write_table(scope.connection, result_chunks, job_id, table)
     if outcome.model is not None and isinstance(outcome.result, FitResult):
         fits.add(scope.connection, job_id, outcome.model, outcome.result)
+        if outcome.large_covariance is not None:
+            fits.add_covariance(scope, job_id, pa.array(outcome.large_covariance.ravel()))
     elif fit_id is not None:
         fits.add_diagnostics(scope.connection, fit_id, job_id, result)
     for own_id, own in outcome.fits.items():

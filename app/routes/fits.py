@@ -6,9 +6,9 @@ from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.kinds.fitting import FitKind, FitRequest
-from app.storage import jobs
+from app.storage import fits, jobs
 from app.web import examples
-from app.web.common import AS_FILES, Call, IdempotencyKey, Offset, RowLimit, Wait
+from app.web.common import AS_FILES, Call, IdempotencyKey, Offset, RowLimit, Wait, answer
 from app.web.job_collections import add_collection
 from app.web.job_schemas import FitJob, job_responses
 from app.web.needs import residual_job
@@ -38,6 +38,11 @@ class ResidualPage(ResidualReport):
     columns: ResidualColumns
 
 
+class Covariance(Record):
+    covariance: list[list[Number]]
+    """In the order of the coefficients."""
+
+
 @router.post("", **job_responses(FitJob))
 async def create_fit(
     call: Call,
@@ -56,6 +61,17 @@ async def create_fit(
 
 
 add_collection(router, FitKind.name, FitJob)
+
+
+@router.get("/{id}/covariance", response_model=Covariance)
+def get_covariance(call: Call, id: str) -> Response:
+    """That of the standard errors. A fit's result has it too, up to 200 coefficients."""
+    with call.workspace.begin() as scope:
+        result = jobs.succeeded(scope, id, "fit")["result"]
+        matrix = result["covariance"] or fits.large_covariance(scope, id).to_numpy().reshape(
+            len(result["coefficients"]), -1
+        )
+    return answer({"covariance": matrix})
 
 
 @router.get("/{id}/residuals", response_model=ResidualPage, responses=AS_FILES, tags=["Diagnostics"])

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from app.files.columns import ColumnType
 from app.storage import datasets, jobs
-from app.storage.database import Scope
-from app.storage.tables import coefficients, diagnostics, fits
+from app.storage.chunks import write_table
+from app.storage.database import Scope, new_id
+from app.storage.tables import coefficients, diagnostics, fits, result_chunks
 from models.core.records import Record, Refusal
 from models.inference.model import Model
 from models.inference.results import FitResult
@@ -32,6 +34,19 @@ def add(connection: sa.Connection, fit_id: str, stored: StoredModel, result: Fit
     ]
     connection.execute(coefficients.insert(), rows)
     add_diagnostics(connection, fit_id, fit_id, result.model_dump(include={"loglik", "criteria", "plug_in_criteria"}))
+
+
+def add_covariance(scope: Scope, fit_id: str, values: pa.Array) -> None:
+    """Line after line, as the table of a finished job that is deleted with its fit."""
+    jobs.add(scope, own_id := new_id(fit_id, "covariance"), "covariance", {}, parent_id=fit_id)
+    jobs.end(scope.connection, own_id, "succeeded", table_rows=len(values))
+    write_table(scope.connection, result_chunks, own_id, pa.table({"value": values}))
+
+
+def large_covariance(scope: Scope, fit_id: str) -> pa.ChunkedArray:
+    if not jobs.exists(scope, own_id := new_id(fit_id, "covariance")):
+        raise Refusal("no_rows", "This fit was imported, and an export leaves out so large a covariance.")
+    return jobs.table(scope, jobs.get(scope, own_id))["value"]
 
 
 def add_diagnostics(connection: sa.Connection, fit_id: str, job_id: str, result: Mapping[str, Any]) -> None:

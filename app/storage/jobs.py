@@ -14,7 +14,7 @@ from app.storage.tables import jobs, model_names, result_chunks
 from models.core.records import Refusal, listing
 
 UNFINISHED = ("queued", "running")
-INTERNAL_KINDS = ("residuals", "likelihood_ratio", "picture", "report", "piece")
+INTERNAL_KINDS = ("residuals", "likelihood_ratio", "picture", "report", "piece", "covariance")
 """Jobs that the service makes for itself, which no list shows."""
 
 ENVELOPE = ("id", "kind", "status", "progress", "spec", "error", "created_at", "started_at", "finished_at")

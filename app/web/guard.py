@@ -24,6 +24,8 @@ from models.core.records import Refusal
 
 OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json")
 _KEYS_FRESH_SECONDS = 0.25
+_EXPORT_BYTES_PER_PAIR = 100
+"""Of coefficients. An export has up to four square matrices, at 25 bytes a number."""
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
 
@@ -100,7 +102,10 @@ class Guard:
 
     def _limited(self, path: str, headers: dict[bytes, bytes], receive: Receive) -> Receive:
         setting = "max_upload_bytes" if path == "/v1/datasets" else "max_json_bytes"
-        left = limit = getattr(self.node.settings, setting)
+        limit = getattr(self.node.settings, setting)
+        if path == "/v1/fits/import":  # Whatever was exported must come back.
+            limit = max(limit, _EXPORT_BYTES_PER_PAIR * self.node.settings.max_coefficients**2)
+        left = limit
 
         def refusal() -> Refusal:
             return too_large("bytes in a request", limit, setting, "body_too_large")

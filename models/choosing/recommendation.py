@@ -20,6 +20,8 @@ _TIE = float(np.exp(-1))
 """The ratio of weights at a difference of 2 in an information criterion."""
 _LEAST_WEIGHT, _MOST_RIVALS = 0.01, 8
 """A lighter model cannot move a tail of 2.5% far, and each rival costs every prediction as much as the fit itself."""
+_MOST_NUMBERS = 2_000_000
+"""In the rivals' covariances, so that a wide model's export can still be imported."""
 _ROWS_TRIED = 50
 
 
@@ -61,4 +63,9 @@ def with_rivals(chosen: str, weights: Mapping[str, float], fits: Mapping[str, Fi
         and min(weight, weights[chosen]) > _LEAST_WEIGHT
         and set(fits[fit_id].model.inputs) <= set(own.model.inputs)
     ]
-    return replace(own, model=own.model.model_copy(update={"rivals": rivals[:_MOST_RIVALS]}))
+    return replace(
+        own,
+        model=own.model.model_copy(
+            update={"rivals": rivals[: min(_MOST_RIVALS, _MOST_NUMBERS // len(own.model.coefficients) ** 2)]}
+        ),
+    )

@@ -6,12 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from models.core.records import Note, Refusal, listing
+from models.core.arrays import Array
+from models.core.records import Note, Number, Refusal, listing
 from models.estimators.estimate import Estimate
 from models.inference.estimands import LinearForms
 from models.inference.extent import Extent
 from models.inference.model import Model
-from models.inference.results import Coefficient, Criteria, Estimated, FitResult, TermTest, coefficient_table
+from models.inference.results import (
+    MOST_IN_COVARIANCE,
+    Coefficient,
+    Criteria,
+    Estimated,
+    FitResult,
+    TermTest,
+    coefficient_table,
+)
 from models.inference.serial import serial_correlation_notes
 from models.inference.uncertainty import Uncertainty, Wald, tails
 from models.likelihood.problem import Problem
@@ -26,12 +35,21 @@ class Fit:
     """Those that it used."""
     row_weights: dict[str, NDArray[Any]] | None
     """For an estimator that weights its rows."""
+    large_covariance: Array | None = None
+    """One that is left out of the result."""
 
 
 def reported(problem: Problem, estimate: Estimate) -> Fit:
     model = _model(problem, estimate)
     weights = None if estimate.row_weights is None else {"row": problem.table.rows, "weight": estimate.row_weights}
-    return Fit(model, _result(problem, estimate, model), problem.formulas.columns, weights)
+    factor, runs_away = (
+        problem.transform @ estimate.covariance_factor,
+        is_runaway(model.covariance_factor, model.runaway_factor),
+    )
+    covariance = np.where(runs_away[:, None] | runs_away, np.nan, factor @ factor.T)
+    is_large = len(covariance) > MOST_IN_COVARIANCE
+    result = _result(problem, estimate, model, None if is_large else covariance.tolist())
+    return Fit(model, result, problem.formulas.columns, weights, covariance if is_large else None)
 
 
 def _model(problem: Problem, estimate: Estimate) -> Model:
@@ -54,7 +72,7 @@ def _model(problem: Problem, estimate: Estimate) -> Model:
     )
 
 
-def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
+def _result(problem: Problem, estimate: Estimate, model: Model, covariance: list[list[Number]] | None) -> FitResult:
     likelihood = problem.likelihood
     value = likelihood.values(estimate.coefficients[None])[0] if estimate.value is None else estimate.value
     loglik = float(value + likelihood.jacobian[0])
@@ -83,9 +101,7 @@ def _result(problem: Problem, estimate: Estimate, model: Model) -> FitResult:
         coefficients=coefficients,
         shapes=_shapes(model, coefficients),
         term_tests=_term_tests(model, wald, uncertainty),
-        covariance=np.where(
-            runs_away[:, None] | runs_away, np.nan, wald.covariance_factor @ wald.covariance_factor.T
-        ).tolist(),
+        covariance=covariance,
         notes=notes,
     )
 

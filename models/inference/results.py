@@ -9,6 +9,9 @@ from pydantic import Field
 from models.core.arrays import Array
 from models.core.records import Note, Number, Record
 
+MOST_IN_COVARIANCE = 200
+"""Coefficients. With 2,000 the matrix would be 80 MB of every answer."""
+
 
 class Criteria(Record):
     aic: Number
@@ -126,7 +129,8 @@ class FitResult(Extras, WithRows):
     """The constant shapes, on their natural scales."""
     term_tests: list[TermTest]
     """For the terms with several columns."""
-    covariance: list[list[Number]]
+    covariance: list[list[Number]] | None
+    """Null past 200 coefficients. It then has a route of its own."""
     notes: list[Note]
     selected_by: str | None = None
     """The selection that chose the terms. P-values and intervals ignore it."""

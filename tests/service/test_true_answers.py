@@ -4,6 +4,7 @@ import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -77,3 +78,19 @@ def test_a_parquet_file_with_lists_is_refused_before_its_values_are_read(upload,
     monkeypatch.delattr(pyarrow.parquet.ParquetFile, "read")
     with pytest.raises(Refusal, match="'tags'"):
         upload(content.getvalue())
+
+
+@pytest.mark.parametrize("levels", [200, 201])
+def test_a_large_covariance_has_its_own_route_and_its_export_imports_past_the_limit_on_json(start, levels):
+    """Each exponential mean of 200 rows has the variance 1 / 200 in logs, and shares none."""
+    service = start("--workers", 1, max_json_bytes=100_000)
+    dataset = service.upload(b"y,g\n" + b"".join(b"%d,g%d\n" % (1 + k % 7, k // 200) for k in range(200 * levels)))[
+        "id"
+    ]
+    job = service.run("/v1/fits", {"dataset_id": dataset, "formula": "y ~ 0 + g", "family": "exponential"})
+    found = service.get(f"/v1/fits/{job['id']}/covariance")["covariance"]
+    assert np.array(found) == pytest.approx(np.eye(levels) / 200, abs=1e-6)
+    assert job["result"]["covariance"] == (found if levels == 200 else None)
+    imported = service.post("/v1/fits/import", service.get(f"/v1/fits/{job['id']}/export"))["id"]
+    assert service.http.get(f"/v1/fits/{imported}/covariance").status_code == (200 if levels == 200 else 409)
+    assert service.get("/v1/jobs")["total"] == 2
