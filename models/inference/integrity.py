@@ -19,10 +19,10 @@ def check_model(model: Model, result: FitResult, limits: Limits) -> None:
         _require(set(rival.model.inputs) <= set(model.inputs), "a rival needs a column that it does not")
     reported = [(each.parameter, each.term) for each in result.coefficients]
     _require(reported == model.labels, "its result does not list the coefficients of its plans")
-    counts = [result.n - 1, result.n_dropped, result.n_parameters, result.iterations, result.total or 0]
+    counts = [result.n, result.n_dropped, result.n_parameters, result.iterations, result.total or 0]
     counts += [test.df for test in result.term_tests] + [result.sampler.draws if result.sampler else 0]
     counts += [number for note in result.notes for number in (note.count or 0, *(note.rows or ()))]
-    _require(all(0 <= count < 2**62 for count in counts), "its result has a count that is out of range")
+    _require(result.n and all(0 <= count < 2**63 for count in counts), "its result has a count that is out of range")
 
 
 def _check_alone(model: Model, limits: Limits) -> None:

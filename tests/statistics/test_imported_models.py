@@ -143,5 +143,5 @@ def test_a_result_must_count_at_least_one_row_and_no_more_than_can_be_stored(col
     for n in (1, largest):
         check_model(own.model, own.result.model_copy(update={"n": n}), Limits())
     for n in (-1, 0, largest + 1, largest + 2):
-        with pytest.raises(Refusal, match="its result does not"):
+        with pytest.raises(Refusal, match="a count that is out of range"):
             check_model(own.model, own.result.model_copy(update={"n": n}), Limits())
