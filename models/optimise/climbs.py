@@ -49,7 +49,8 @@ _OVERFLOWED = 700
 """A shape this far out on its link is at a limit, and any top there is rounding error."""
 
 
-def _free_shapes(family: Family) -> list[int]:
+def free_shapes(family: Family) -> list[int]:
+    """All but the one that governs the spread."""
     spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
     return [k for k in range(len(family.shapes)) if k != spread]
 
@@ -59,7 +60,7 @@ def shape_grid(family: Family, rows: int) -> Array:
 
     The shape that governs spread is left at zero, for `with_spread` to set.
     """
-    free = _free_shapes(family)
+    free = free_shapes(family)
     grid = np.array(list(product(_GRIDS[min(len(free), len(_GRIDS) - 1)], repeat=len(free))))
     scattered = min(_SCATTERED_PER_SHAPE * len(free), _SCATTERED_WORK // rows) if len(family.shapes) > 1 else 0
     widths = (_SCATTER_WIDTH, _WIDE_SCATTER_WIDTH) if rows < FEW_ROWS else (_SCATTER_WIDTH,)
@@ -72,7 +73,7 @@ def shape_grid(family: Family, rows: int) -> Array:
 
 def far_shapes(family: Family) -> Array:
     """[start, shape]: each free shape in turn far out, and the rest neutral."""
-    free = np.eye(len(family.shapes), dtype=bool)[_free_shapes(family)]
+    free = np.eye(len(family.shapes), dtype=bool)[free_shapes(family)]
     values = _FAR_SHAPES if len(free) == 1 else _FAR_SHAPES[:2]
     return np.concatenate([np.where(free, value, NEUTRAL_SHAPE) for value in values])
 
@@ -93,7 +94,10 @@ class Ends:
     def heights(self) -> Array:
         """The log-likelihood of each climb that has reached a true top, and -inf for the rest."""
         optima = self.optima
-        at_top = optima.reached & ~self.spiked & np.isfinite(self.plain).all(axis=1)
+        # Near a sharp edge rounding stops a climb. Where two stop at one height, that is as high as the edge goes.
+        stuck = np.where(optima.stop == Stop.STUCK, optima.value, np.nan)
+        is_shared = (np.abs(stuck - stuck[:, None]) < _SAME_TOP).sum(axis=1) > 1
+        at_top = (optima.reached | is_shared) & ~self.spiked & np.isfinite(self.plain).all(axis=1)
         return np.where(at_top, optima.value + np.where(optima.converged, _CONVERGED_BONUS, 0), -np.inf)
 
     def leaders(self, among: Mask, most: int, floor: float) -> list[int]:

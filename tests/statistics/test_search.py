@@ -34,6 +34,11 @@ def test_only_a_true_top_has_a_height_and_convergence_breaks_a_tie():
     assert (ends.heights.argmax(), ends.heights[0]) == (1, -5)
 
 
+def test_two_climbs_that_are_stuck_at_one_height_have_found_an_edge():
+    ends = ends_of((3, STUCK, 0), (3.0005, STUCK, 0), (4, STUCK, 0), (5, STUCK, 1), (5, STUCK, 1))
+    assert ends.heights == pytest.approx([3, 3.0005, *[-np.inf] * 3])
+
+
 ENDS = ends_of(
     *[(-13, RISING, 0), (-10, TOP, 0), (50, RISING, 1), (-11, RISING, 0), (-11.0005, RISING, 0)],
     *[(-11.002, RISING, 0), (-14, RISING, 0), (-12, STUCK, 0), (-np.inf, STUCK, 0)],
