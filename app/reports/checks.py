@@ -21,6 +21,8 @@ _FIT_LEVEL = 0.025
 _SERIAL_LEVEL = 0.01
 FEWEST_EVENTS, _LEAST_SHARE_OF_EVENTS = 10, 0.15
 """With less, residuals are mostly random draws, and a wrong model would pass too."""
+_WIDEST_GAP = 0.2
+"""Between totals that pass."""
 _MANY_ROWS = 2000
 
 
@@ -145,6 +147,8 @@ def _totals(sample: Fitted, n: int) -> Check:
         return Check("skipped", "Totals", "Rows that are right-censored or truncated have no total.")
     rows = f" of {CHECKED_ROWS:,} rows from all over the table" * (n > CHECKED_ROWS)
     words = f"The fitted means{rows} add up to {found.ratio:,.1%} of the responses"
+    if not found.is_clear and abs(found.ratio - 1) > _WIDEST_GAP:
+        return Check("skipped", "Totals", f"{words}, but a few rows make most of the total, so that may be chance.")
     if not found.is_clear:
         return Check("pass", "Totals", f"{words}.")
     words = f"{words} ({_p(found.p_value)})." if np.isfinite(found.ratio) else "The fit has no finite mean."

@@ -31,7 +31,7 @@ def empirical_cdf(observations: Observations) -> Empirical:
         np.full(len(lower), side * np.inf) if own is None else own[0]
         for own, side in ((observations.floor, -1), (observations.ceiling, 1))
     )
-    if (exact | is_open).all() and np.isinf(ceiling).all():
+    if _is_right_censored(observations):
         logs, survival = kaplan_meier(lower, exact, weights, floor)
         return Empirical(
             logs, 1 - survival, "Kaplan-Meier" if is_open.any() or np.isfinite(floor).any() else "Observed"
@@ -51,9 +51,32 @@ def fitted_cdf(fitted: Fitted, logs: Array) -> Array:
     def survival(at: Array) -> Array:
         return np.asarray(np.where(np.isinf(at), at < 0, expit(-log_odds_at(likelihood.family, at, predictors))))
 
+    if fitted.model.inputs and whole.open_above.any() and _is_right_censored(whole):
+        return _among_those_at_risk(own, logs, survival(np.append(-np.inf, logs)[:, None]), survival(_floor(own)))
     weights, limits = own.case_weights, [-np.inf, np.inf]
     if own.floor is not None and own.ceiling is not None and whole.floor is not None and whole.ceiling is not None:
         weights = weights / np.maximum(survival(own.floor) - survival(own.ceiling), 1e-300)
         limits = [whole.floor.min(), whole.ceiling.max()]
     first, last, *found = (survival(np.append(limits, logs)[:, None]) * weights).sum(axis=1)
     return np.asarray(np.clip((first - np.array(found)) / (first - last), 0, 1))
+
+
+def _is_right_censored(observations: Observations) -> bool:
+    """And no more than that, but for late entry."""
+    has_no_ceiling = observations.ceiling is None or np.isinf(observations.ceiling).all()
+    return bool(has_no_ceiling and (observations.exact | observations.open_above).all())
+
+
+def _floor(observations: Observations) -> Array:
+    return np.full((1, len(observations)), -np.inf) if observations.floor is None else observations.floor
+
+
+def _among_those_at_risk(own: Observations, logs: Array, survival: Array, at_entry: Array) -> Array:
+    """What Kaplan-Meier should show where some kinds of row are censored sooner: each step has the rows still at risk.
+
+    `survival` is [value, row], at minus infinity and then at `logs`.
+    """
+    starts = np.append(-np.inf, logs[:-1])[:, None]
+    at_risk = own.case_weights * ((_floor(own) < logs[:, None]) & (own.lower > starts))
+    chances = np.nan_to_num(survival[1:] / np.minimum(survival[:-1], at_entry))
+    return np.asarray(1 - np.cumprod(np.nan_to_num(np.vecdot(at_risk, chances) / at_risk.sum(axis=1), nan=1)))

@@ -100,7 +100,9 @@ def totals(fitted: Fitted) -> Totals | None:
     if not np.isfinite(means).all():
         return Totals(np.inf, 0)
     gaps = weights * (y - means) / y.max()
-    return Totals(float(np.sum(weights * means) / (weights @ y)), 2 * ndtr(-abs(gaps.sum()) / np.linalg.norm(gaps)))
+    # One wild mean is a gap as large as the whole, so the responses' own size bounds the error.
+    error = min(float(np.linalg.norm(gaps)), float(np.linalg.norm(weights * y / y.max())))
+    return Totals(float(np.sum(weights * means) / (weights @ y)), 2 * ndtr(-abs(gaps.sum()) / error))
 
 
 def _residuals(fitted: Fitted) -> Array:

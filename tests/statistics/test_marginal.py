@@ -59,3 +59,11 @@ def test_the_threshold_of_influence_counts_events_and_not_survivors():
     columns = {"y": np.arange(1.0, 8), "event": np.r_[np.ones(6), 0], "count": np.r_[np.ones(6), 4000]}
     own = fitted_of(columns, formula="y ~ 1", censoring=RIGHT, weights=FREQUENCY)
     assert analyse(own, kind="influence").result.threshold == pytest.approx(4 * 2 / 6)
+
+
+def test_where_one_group_is_censored_sooner_the_fitted_curve_still_follows_kaplan_meier():
+    rng, x = np.random.default_rng(0), np.arange(2000) % 2 * 1.0
+    y, limit = rng.weibull(2, 2000) * (1 + 4 * x), np.where(x == 1, 9, 0.6)
+    own = fitted_of({"y": np.minimum(y, limit), "event": 1.0 * (y < limit), "x": x}, censoring=RIGHT)
+    at, found = np.log(np.linspace(0.04, 8, 200)), empirical_cdf(own.likelihood.observations)
+    assert fitted_cdf(own, at) == pytest.approx(np.interp(at, found.logs, found.cdf), abs=0.03)

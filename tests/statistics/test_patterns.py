@@ -108,3 +108,8 @@ def test_a_thinned_fit_repeats_rows_by_their_frequencies(columns):
     own = fitted_of(columns, weights=FREQUENCY)
     assert own.thinned(10_000).problem.table["y"] == pytest.approx(repeated(columns)["y"])
     assert (len(own.thinned(50).problem.table), own.thinned(50).problem.n) == (50, 50)
+
+
+def test_one_wild_mean_does_not_excuse_a_total():
+    own = fitted_of({"y": np.exp(X + 0.3 * NOISE), "x": np.exp(X)}, family="lognormal")
+    assert (totals(own).ratio > 3, totals(own).is_clear) == (True, True)
