@@ -36,6 +36,7 @@ EFFORT = dict.fromkeys(KINDS, (8, 500)) | {
     "truncated": (8, 200),
     "comparison": (6, 300),
     "hard family": (12, 100),
+    "hard and small": (6, 100),
 }
 """For each kind: how many designs, and how many samples of each. The slow kinds have fewer."""
 RUN = 50
@@ -103,7 +104,7 @@ def trial(design, rng):
         cells |= {f"exported {name}": cell for name, cell in predictions(design, done.model, table, None).items()}
     elif design.events < 100 and done.model.widening is None:
         cells |= {f"exported {name}": cells[name] for name in ("median", "quantile", "survival", "new row")}
-    if design.covariates and design.kind != "hard family":
+    if design.covariates and not design.kind.startswith("hard"):
         cells["contrast"] = contrast(design, own)
     if design.has_factor:
         cells["joint test"] = [float(done.result.term_tests[0].p_value < 0.05) / 2] * 2 + [0.0]

@@ -17,6 +17,8 @@ HARD_BASELINES = [name for name, family in FAMILIES.items() if not (family.one_p
 GENERATED = [
     name for name, family in FAMILIES.items() if family.generator and not family.one_peak and len(family.shapes) <= 2
 ]
+WITH_EDGES = ["burr", "generalized_gamma", "exponentiated_weibull"]
+"""A comparison tries these by default, and on few rows their best fit often has a sharp edge."""
 RIVALS = ["weibull", "gamma", "lognormal", "loglogistic", "inverse_weibull", "inverse_gamma", "gamma_maxwell"]
 
 KINDS = (
@@ -30,6 +32,7 @@ KINDS = (
     "robust",
     "comparison",
     "hard family",
+    "hard and small",
 )
 OBSERVATIONS = ("exact", "right", "right at one time", "left", "inspected once", "inspected often", "rounded")
 MOST_ROWS = 3000
@@ -56,6 +59,7 @@ class Design:
         with_shape = [name for name in SIMPLE if FAMILIES[name].shapes]
         names = {
             "hard family": HARD_BASELINES if self.number % 2 else GENERATED,
+            "hard and small": [WITH_EDGES[self.number % len(WITH_EDGES)]],
             "comparison": RIVALS,
             "shape formula": with_shape,
         }
@@ -64,6 +68,7 @@ class Design:
         own["observation"] = observation = rng.choice([*observed, "exact"])
         fewest = {"plain": 3, "shape formula": 16, "truncated": 15, "robust": 40, "series": 40}.get(kind, 25)
         events = between(max(fewest, 20 * observation.startswith("inspected"), 10 * (observation == "rounded")), 1000)
+        events = between(12, 40) if kind == "hard and small" else events
         own["censored"] = rng.uniform(0.1, 0.95 if kind == "plain" else 0.6) * observation.startswith(("right", "left"))
         own["n"] = n = min(round(events / (1 - own["censored"])) * (1 + (observation == "inspected once")), MOST_ROWS)
         own["events"] = round(min(events, n * (1 - own["censored"])))

@@ -1,6 +1,7 @@
 """From an estimate to the model that is stored and the result that is shown."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -82,11 +83,16 @@ def _result(problem: Problem, estimate: Estimate, model: Model, covariance: list
     runs_away = is_runaway(model.covariance_factor, model.runaway_factor)
     se = np.where(runs_away, np.nan, np.linalg.norm(wald.covariance_factor, axis=1))
     ends = uncertainty.quantiles(every, tails(model.spec.level))
-    coefficients = coefficient_table(model.labels, model.estimate, se, uncertainty.p_values(every), *ends)
+    p_values = uncertainty.p_values(every)
+    if model.profiled:  # An end and a p-value come from separate climbs, and either can stop short.
+        size, holds_zero = 1 - model.spec.level, (ends[0] <= 0) & (ends[1] >= 0)
+        p_values = np.where(holds_zero, np.maximum(p_values, size), np.minimum(p_values, size))
+    coefficients = coefficient_table(model.labels, model.estimate, se, p_values, *ends)
     notes = problem.notes + estimate.notes + estimate.intervals.notes
     notes += serial_correlation_notes(problem, estimate.coefficients)
     if model.at_boundary:
-        notes.append(_boundary_note([c for c, runs in zip(coefficients, runs_away, strict=True) if runs]))
+        is_open = runs_away & ~np.isfinite(ends).all(axis=0)
+        notes.append(_boundary_note(list(compress(coefficients, is_open if is_open.any() else runs_away))))
     return FitResult(
         **dict(estimate.extras),
         outcome="boundary" if model.at_boundary else "converged",

@@ -16,6 +16,7 @@ from scipy.special import chdtrc, exprel, ndtr, ndtri
 from models.core.arrays import Array
 from models.core.records import Request
 from models.inference.estimands import Estimands, LinearForms, Local
+from models.inference.slices import Slice, Sliced, sliced_p_value
 from models.inference.uncertainty import Uncertainty, Wald
 from models.numerics.predictor import spans_of
 from models.optimise.maximum import is_runaway
@@ -69,6 +70,7 @@ class Profiled(Request):
     stretch: Annotated[float, Field(gt=0)] = 1
     """On the axes with no profile: the spread of log y where r* is zero, over the fitted one."""
     outposts: list[Outpost] = Field(default_factory=list)
+    slices: list[Slice] = Field(default_factory=list)
     bounds: list[list[float]] = Field(default_factory=list)
     """The coefficients at the one end that each runaway coefficient has."""
 
@@ -109,13 +111,20 @@ class Expansion(Uncertainty):
             odd[:, each.axis], even[:, each.axis] = (upper - lower) / 2, (upper + lower) / 2
         return odd, even
 
-    def sparsity(self, local: Local) -> Array:
+    def sliced(self, estimands: Estimands) -> Sliced | None:
+        return Sliced.of(self.profiled.slices, estimands) if self.profiled.slices else None
+
+    def sparsity(self, local: Local, sliced: Sliced | None = None) -> Array:
         """Of each estimand. Infinite for one that runs away."""
         shares = local.slopes(self.wald.covariance_factor) ** 2
         found: Array = np.nan_to_num(self.sparsities @ shares / shares.sum(axis=0))
         if self.wald.runaway_factor.size:
             drift = local.slopes(self.wald.runaway_factor).T / (_DRIFT if self.profiled.outposts else 1)
-            found[is_runaway(np.sqrt(shares).T, drift)] = np.inf
+            # At a sharp edge rounding makes slopes seem to run away. One that stays near a slice's does not.
+            runs_away = is_runaway(np.sqrt(shares).T, drift)
+            found[runs_away] = (
+                np.inf if sliced is None else np.where(sliced.pins(local.values[None]), 1, np.inf)[runs_away]
+            )
         found[~np.isfinite(local.values)] = 0
         return found
 
@@ -135,7 +144,7 @@ class Expansion(Uncertainty):
         farthest = np.maximum(np.maximum.reduceat([-changes, changes], starts, axis=1), 0)
         return np.asarray(np.sqrt(arms**2 + (farthest**2).sum(axis=1)))
 
-    def at_scores(self, estimands: Estimands, local: Local, scores: Array) -> Array:
+    def at_scores(self, estimands: Estimands, local: Local, sliced: Sliced | None, scores: Array) -> Array:
         """[score, estimand], where `local` is near the centre."""
         down, up = self._arms(estimands, local)
         skew = np.clip(np.nan_to_num(np.log(up / down), posinf=0, neginf=0) / (2 * SCORE), -_MOST_SKEW, _MOST_SKEW)
@@ -150,8 +159,8 @@ class Expansion(Uncertainty):
                 there = there + np.sqrt(np.maximum(1 - (outpost.depth / scores) ** 2, 0)) * moves
                 ends = np.where(is_within & ((there - ends) * scores > 0), there, ends)
         if self.wald.runaway_factor.size:
-            ends = np.where(np.isinf(self.sparsity(local)), self._bounded(estimands, local, scores), ends)
-        return np.asarray(ends)
+            ends = np.where(np.isinf(self.sparsity(local, sliced)), self._bounded(estimands, local, scores), ends)
+        return np.asarray(ends) if sliced is None else farther(ends, sliced.at_scores(scores[:, 0]), scores)
 
     def _bounded(self, estimands: Estimands, local: Local, scores: Array) -> Array:
         """For estimands that run away: the stored bound on the side that has one, whatever the score."""
@@ -162,18 +171,24 @@ class Expansion(Uncertainty):
         return np.where(farthest * scores > 0, local.values + farthest, np.copysign(np.inf, scores))
 
     def quantiles(self, estimands: Estimands, p: Array) -> Array:
-        return self.at_scores(estimands, estimands.near(self.centre), ndtri(p))
+        return self.at_scores(estimands, estimands.near(self.centre), self.sliced(estimands), ndtri(p))
 
     def standard_errors(self, estimands: Estimands) -> Array:
         return self.wald.standard_errors(estimands)
 
     def p_values(self, estimands: Estimands) -> Array:
-        ends = self.at_scores(estimands, estimands.near(self.centre), _SCORES)
+        ends = self.at_scores(estimands, estimands.near(self.centre), self.sliced(estimands), _SCORES)
         scores = [np.interp(0, own, _SCORES) if np.isfinite(own).all() else np.nan for own in ends.T]
         return np.asarray(2 * ndtr(-np.abs(scores)))
 
     def joint_p_value(self, forms: LinearForms) -> float:
-        return float(chdtrc(len(forms), self.wald.statistic(forms) / self.profiled.stretch**2))
+        own = chdtrc(len(forms), self.wald.statistic(forms) / self.profiled.stretch**2)
+        return float(np.fmax(own, sliced_p_value(self.profiled.slices, forms)))
+
+
+def farther(ends: Array, others: Array, scores: Array) -> Array:
+    """Of two ends on the side of each score. NaN is no end."""
+    return np.where(scores > 0, np.fmax(ends, others), np.where(scores < 0, np.fmin(ends, others), ends))
 
 
 def _values(estimands: Estimands, points: Array) -> Array:

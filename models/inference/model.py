@@ -60,7 +60,8 @@ class Model(Request):
         if own := self.profiled:
             points += [end for each in own.profiles for end in (each.lower, each.upper)] + own.bounds
             points += [point for group in own.sparse for point in group.edge]
-            points += [each.coefficients for each in own.outposts]
+            points += [each.coefficients for each in own.outposts] + [each.coefficients for each in own.slices]
+            matrices += [each.factor for each in own.slices]
             by_axis.append(own.sparsities)
             if max(own.profiled_axes, default=-1) >= len(own.sparsities):
                 raise ValueError("a profile is along an axis that the covariance lacks")

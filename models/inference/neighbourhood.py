@@ -245,6 +245,16 @@ class Neighbourhood:
         members, goals = np.zeros(count, dtype=np.intp), np.copysign(depths, values - estimates)
         return Walks(which, members, goals, values, starts, tangents, scales, np.zeros(count))
 
+    def plain_p_value(self, forms: LinearForms) -> float:
+        """By the plain likelihood ratio, for forms of which some run away."""
+        basis, triangle = np.linalg.qr((forms.forms @ self.problem.transform).T)
+        gaps = forms.values((self.problem.transform @ self._ordinary_point)[None])[0]
+        start = self._ordinary_point - basis @ np.linalg.solve(triangle.T, gaps)
+        null = Penalised(self.plain.objective, start, _FROZEN * basis @ basis.T / self._refitter.units[0] ** 2)
+        points, stops = self._refitter.approach(null, start[None])
+        ratio = 2 * (self._at_fits.value - self._likelihood(points, np.zeros(1, dtype=np.intp)).value)
+        return np.nan if stops[0] > Stop.LEVELLED else float(chdtrc(len(forms), max(ratio[0], 0)))
+
     def joint_p_value(self, forms: LinearForms) -> float:
         """By Skovgaard's statistic, that these forms are all zero. NaN if that cannot be fitted."""
         fit, factor, transform = self.fits[0], self.factors[0], self.problem.transform

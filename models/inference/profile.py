@@ -32,6 +32,8 @@ _GROWTH = 2.0
 """A step is at most this many times the way already come."""
 _LONGEST_MOVE = 1.0
 """In units."""
+_STALLED = 0.02
+"""The share of its step that an estimand has come."""
 _LEVELLED = 0.004
 """A profile has no end once its slope is falling, and would lose less than this over the way already come."""
 
@@ -205,6 +207,14 @@ class Profiler:
             step = np.where(is_inside | ~np.isfinite(middle), step, middle - here)
 
             is_met = (np.abs(miss) < _TOLERANCE) | ((high - low)[going] < _TOLERANCE / 4 * spreads[going])
+            # An estimand with a greatest value, such as a density, stays there however hard the spring pulls.
+            has_stalled = np.abs(here - before.estimand) < _STALLED * np.abs(aims[going] - before.estimand)
+            has_stalled &= (
+                (number > 0 and self.correction is not None)
+                & (miss * side[going] > 0)
+                & (np.abs(held.fall) > 2 * np.abs(before.fall))
+            )
+            is_met, step = is_met | has_stalled, np.where(has_stalled, 0, step)
             is_level = (
                 (np.abs(held.fall) * come < _LEVELLED) & (np.abs(held.fall) <= np.abs(before.fall)) & (number > 1)
             )

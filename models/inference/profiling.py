@@ -21,6 +21,7 @@ from models.inference.information import (
 )
 from models.inference.neighbourhood import Neighbourhood, Outposts
 from models.inference.signed_roots import bound_depths
+from models.inference.slices import slices_of
 from models.inference.uncertainty import Wald
 from models.numerics.jets import Jet, variables
 from models.numerics.newton import Evaluation
@@ -67,7 +68,11 @@ def expansion_of(near: Neighbourhood, others: Array) -> Expansion | None:
             ].reshape(-1, len(fit))
         )
     outposts, stretch = _outposts(near, *points), 1.0
-    profiles, sparse = _profiles(near, axes, np.flatnonzero(is_curved), sparsity, levels, outposts)
+    is_hard = not problem.family.one_peak and (len(outposts.depths) or (sparsity[:levels] > SPARSE).any())
+    slices = slices_of(problem, fit, outposts.points) if is_hard else []
+    profiles, sparse = _profiles(
+        near, axes, np.flatnonzero(is_curved), sparsity, levels, _outposts(near) if slices else outposts
+    )
     if not is_curved.all():
         shifted = fit + sum(each.shift * axes[:, each.axis] for each in profiles)
         spreads = [problem.family.scale_of(fitted_units(near.sample, point).tolist()) for point in (shifted, fit)]
@@ -79,6 +84,7 @@ def expansion_of(near: Neighbourhood, others: Array) -> Expansion | None:
             profiles=profiles,
             sparse=sparse,
             stretch=stretch,
+            slices=slices,
             outposts=[
                 Outpost(depth=depth, coefficients=(problem.transform @ point).tolist())
                 for point, depth in zip(*outposts, strict=True)

@@ -1,8 +1,9 @@
 """Intervals and tests by the modified signed root r* (Barndorff-Nielsen 1986), each from its estimand's own profile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
@@ -10,9 +11,12 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from models.core.arrays import Array, Integers
 from models.core.records import Note
 from models.inference.estimands import Estimands, LinearForms
-from models.inference.expansion import SPARSE, Expansion
+from models.inference.expansion import SCORE, SPARSE, Expansion, farther
 from models.inference.neighbourhood import Neighbourhood, Outposts
+from models.inference.slices import Sliced, sliced_p_value
 from models.inference.uncertainty import Uncertainty
+
+Method = TypeVar("Method")
 
 _FARTHEST_NULL = 12
 """In standard errors. Beyond it a large fit keeps the expansion's p-value: a sample of rows cannot reach so far."""
@@ -40,22 +44,49 @@ class SignedRoots(Uncertainty):
         return chosen
 
     def quantiles(self, estimands: Estimands, p: Array) -> Array:
-        local, scores = estimands.near(self.expansion.centre), ndtri(p)
-        ends, sparsity = self.expansion.at_scores(estimands, local, scores), self.expansion.sparsity(local)
+        local, sliced, scores = estimands.near(self.expansion.centre), self.expansion.sliced(estimands), ndtri(p)
+        ends, sparsity = (
+            self.expansion.at_scores(estimands, local, sliced, scores),
+            self.expansion.sparsity(local, sliced),
+        )
         if not (sparsity > self.sparse).any():
             return ends
         # Estimands that agree in all this are the same one, as for rows with the same covariates.
         keys = np.nan_to_num(np.vstack([local.values, sparsity, ends]))
         _, distinct, copies = np.unique(keys, axis=1, return_index=True, return_inverse=True)
         chosen = distinct[self._chosen(sparsity[distinct], len(p))]
-        for some, method in (
-            (np.isfinite(sparsity[chosen]), self._both_ends),
-            (np.isinf(sparsity[chosen]), self._one_end),
+        least = np.full(ends.shape, np.nan) if sliced is None else sliced.at_scores(scores)
+        for some, method in self._groups(
+            estimands, chosen, sparsity, sliced, (self._own_ends, self._both_ends, self._one_end)
         ):
-            if some.any():
-                which, goals = np.tile(chosen[some], len(p)), np.repeat(scores, some.sum())
-                ends[:, chosen[some]] = method(estimands, which, goals).reshape(len(p), -1)
+            end, reached = (
+                own.reshape(len(p), -1)
+                for own in method(estimands, np.tile(some, len(p)), np.repeat(scores, len(some)))
+            )
+            # A walk that gives out short of what is known has failed. It has not shown that there is no end.
+            known = np.where(np.isnan(least[:, some]), ends[:, some], least[:, some])
+            has_failed = np.isinf(end) & ~((reached - known) * scores[:, None] > 0) & np.isfinite(known)
+            ends[:, some] = farther(np.where(has_failed, known, end), least[:, some], scores[:, None])
         return ends[:, distinct[copies]]
+
+    def _groups(
+        self,
+        estimands: Estimands,
+        chosen: Integers,
+        sparsity: Array,
+        sliced: Sliced | None,
+        methods: tuple[Method, Method, Method],
+    ) -> Iterator[tuple[Integers, Method]]:
+        """The estimands that slices pin down, those that need walks from the outposts too, and those that run away."""
+        is_pinned = np.zeros(len(sparsity), dtype=bool)
+        if sliced is not None:
+            points = [
+                self.expansion.centre,
+                *(each.coefficients for each in self.expansion.profiled.outposts if each.depth < SCORE),
+            ]
+            is_pinned = sliced.pins(estimands.values(np.array(points)))
+        kinds = np.where(np.isinf(sparsity), 2, ~is_pinned)[chosen]
+        return ((chosen[kinds == k], method) for k, method in enumerate(methods) if (kinds == k).any())
 
     @property
     def _near(self) -> Neighbourhood:
@@ -68,37 +99,53 @@ class SignedRoots(Uncertainty):
         points = np.reshape([each.coefficients for each in outposts], (-1, len(self.expansion.centre)))
         return Outposts(self._near.problem.whitened(points.T).T, np.array([each.depth for each in outposts]))
 
-    def _both_ends(self, estimands: Estimands, which: Integers, goals: Array) -> Array:
-        return self._near.ends(estimands, which, goals, self._outposts).estimand
+    def _own_ends(self, estimands: Estimands, which: Integers, goals: Array) -> tuple[Array, Array]:
+        """The ends, and how far each walk came."""
+        ends, last = self._near.modified.walk(estimands, self._near.walks(estimands, which, goals))
+        return ends, last.estimand
 
-    def _one_end(self, estimands: Estimands, which: Integers, goals: Array) -> Array:
+    def _both_ends(self, estimands: Estimands, which: Integers, goals: Array) -> tuple[Array, Array]:
+        ends = self._near.ends(estimands, which, goals, self._outposts).estimand
+        return ends, ends
+
+    def _one_end(self, estimands: Estimands, which: Integers, goals: Array) -> tuple[Array, Array]:
         walks = self._near.walks_inward(estimands, which, bound_depths(self._near, goals))
         ends, is_inward = np.copysign(np.inf, goals), walks.goals * goals > 0
+        reached = ends.copy()
         if is_inward.any():
-            ends[is_inward] = self._near.plain.walk(estimands, walks.take(is_inward)).estimand
-        return ends
+            ends[is_inward], last = self._near.plain.walk(estimands, walks.take(is_inward))
+            reached[is_inward] = last.estimand
+        return ends, reached
 
     def standard_errors(self, estimands: Estimands) -> Array:
         return self.expansion.standard_errors(estimands)
 
     def p_values(self, estimands: Estimands) -> Array:
-        local, found = estimands.near(self.expansion.centre), self.expansion.p_values(estimands)
-        sparsity = self.expansion.sparsity(local)
+        local, sliced, found = (
+            estimands.near(self.expansion.centre),
+            self.expansion.sliced(estimands),
+            self.expansion.p_values(estimands),
+        )
+        sparsity = self.expansion.sparsity(local, sliced)
         if (
             self.neighbourhood
             and (sparsity > self.sparse).any()
             and self._near.sample is not self._near.problem.likelihood
         ):
             sparsity[np.abs(local.values) > _FARTHEST_NULL * self.standard_errors(estimands)] = 0
-        chosen = self._chosen(sparsity, 1)
-        for some, method in (
-            (np.isfinite(sparsity[chosen]), self._two_tails),
-            (np.isinf(sparsity[chosen]), self._one_tail),
+        least = np.nan * found if sliced is None else 2 * ndtr(-sliced.depths_at_zero(local.values))
+        for some, method in self._groups(
+            estimands, self._chosen(sparsity, 1), sparsity, sliced, (self._own_tails, self._two_tails, self._one_tail)
         ):
-            if some.any():
-                own = method(estimands, chosen[some])
-                found[chosen[some]] = np.where(np.isnan(own), found[chosen[some]], own)
+            own = np.fmax(method(estimands, some), least[some])
+            found[some] = np.where(np.isnan(own), found[some], own)
         return found
+
+    def _own_tails(self, estimands: Estimands, which: Integers) -> Array:
+        near, zeros = self._near, np.zeros(len(which))
+        return np.asarray(
+            2 * ndtr(-np.abs(near.modified.scores_at(estimands, near.walks(estimands, which, zeros), zeros)))
+        )
 
     def _two_tails(self, estimands: Estimands, which: Integers) -> Array:
         near, zeros = self._near, np.zeros(len(which))
@@ -111,7 +158,7 @@ class SignedRoots(Uncertainty):
                 other = np.abs(near.plain.scores_at(estimands, others, zeros[some]))
                 # An interval that reaches the outpost holds all that lies between.
                 other[others.origins * walks.origins[some] < 0] = depth
-                depths[some] = np.fmin(depths[some], np.where(np.abs(other) > depth, other, depth))
+                depths[some] = np.fmin(depths[some], np.maximum(other, depth))
         return np.asarray(2 * ndtr(-depths))
 
     def _one_tail(self, estimands: Estimands, which: Integers) -> Array:
@@ -123,9 +170,11 @@ class SignedRoots(Uncertainty):
 
     def joint_p_value(self, forms: LinearForms) -> float:
         sparsity = self.expansion.sparsity(forms.near(self.expansion.centre)).max(keepdims=True)
-        is_chosen = np.isfinite(sparsity).all() and len(self._chosen(sparsity, 1))
-        p_value = self._near.joint_p_value(forms) if is_chosen else np.nan
-        return self.expansion.joint_p_value(forms) if np.isnan(p_value) else p_value
+        if len(self._chosen(sparsity, 1)):
+            own = (self._near.joint_p_value if np.isfinite(sparsity).all() else self._near.plain_p_value)(forms)
+            if not np.isnan(own):
+                return float(np.fmax(own, sliced_p_value(self.expansion.profiled.slices, forms)))
+        return self.expansion.joint_p_value(forms)
 
 
 def bound_depths(near: Neighbourhood, scores: Array) -> Array:

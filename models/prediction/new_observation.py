@@ -7,9 +7,10 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 from scipy.special import log_expit, logit, logsumexp, ndtr, ndtri, softmax
 
-from models.core.arrays import Array
+from models.core.arrays import Array, Mask
 from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
 from models.inference.expansion import Expansion
+from models.inference.slices import Sliced
 from models.inference.uncertainty import PosteriorDraws, Uncertainty, Wald, tails
 from models.numerics.jets import constants
 from models.numerics.roots import bracketed_roots
@@ -26,14 +27,15 @@ _GRID_WEIGHTS = softmax(-(_GRID**2) / 2)
 _INTERPOLATION = make_interp_spline(_CONFIDENCE_SCORES, np.eye(len(_CONFIDENCE_SCORES)), k=1)(_GRID)
 _FARTHEST = 1e3
 """In log y. An end that does not exist is taken to be this far from its estimate."""
+_LOG_TAIL = np.log(0.025)
 _LOW_LEVERAGE = 0.03
 """The variance of an end, in normal scores, as with about 100 rows. Below it the normal model's interval serves."""
 
 
-def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array) -> Array:
+def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array, exact: Uncertainty | None = None) -> Array:
     """[probability, row]: the logs of a new response's quantiles, measured as the quantity asks."""
     model, median = rows.model, RowQuantity.of(rows, Summary(kind="median", given=quantity.given))
-    # The averaging forgives the expansion its errors, so this interval never needs the fit's rows.
+    # The averaging forgives the expansion its errors, so only a row with one end needs the `exact` uncertainty.
     if isinstance(uncertainty := model.stored_uncertainty, PosteriorDraws):
         logs = _posterior_predictive(rows, median.log_given, p)
     elif isinstance(uncertainty, Wald) or model.residual_student.df:
@@ -46,6 +48,10 @@ def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array) -> Arra
         if len(some := np.flatnonzero(~is_known)):
             few = next(row_blocks(model, rows.table.take(some), len(some)))[1]
             logs[:, some] = _calibrated(few, RowQuantity.of(few, median.quantity), uncertainty, p)
+        if model.at_boundary and (runs_away := np.isnan(uncertainty.standard_errors(median))).any():
+            below, above = np.isinf(uncertainty.quantiles(median, tails(0.95)))
+            if (is_open := runs_away & (below != above)).any():
+                logs = np.where(is_open, _without_events(median, exact or uncertainty, p, above), logs)
     if quantity.remaining and median.log_given is not None:
         return np.asarray(logs + np.log(-np.expm1(np.minimum(median.log_given - logs, 0))))
     return logs
@@ -57,7 +63,10 @@ def _leverages(rows: Rows, quantile: RowQuantity) -> Array:
     fitted = Distribution(model.family, constants(rows.fitted), quantile.log_given)
     log_density = model.family.law(local.jet.value, fitted.predictors).log_density - fitted.log_passed
     score = ndtri(quantile.quantity.p) if isinstance(quantile.quantity, Quantile) else 0
-    return np.asarray((model.errors_of(local) * np.exp(log_density.value[0] + LOG_ROOT_2PI + score**2 / 2)) ** 2)
+    errors = model.errors_of(local)
+    if model.profiled and model.profiled.slices:  # At a sharp edge the fit's own are far too small.
+        errors = np.maximum(errors, Sliced.of(model.profiled.slices[:1], quantile).errors[0])
+    return np.asarray((errors * np.exp(log_density.value[0] + LOG_ROOT_2PI + score**2 / 2)) ** 2)
 
 
 def _student(rows: Rows, median: RowQuantity, p: Array, centre: Array) -> Array:
@@ -102,6 +111,25 @@ def _calibrated(rows: Rows, median: RowQuantity, uncertainty: Uncertainty, p: Ar
     logs = _inverted(log_survival, p, low, high)
     logs = np.where(np.abs(logs - own[len(own) // 2]) > _FARTHEST / 10, np.copysign(np.inf, p - 0.5)[:, None], logs)
     return logs if median.log_given is None else np.maximum(logs, median.log_given)
+
+
+def _without_events(median: RowQuantity, uncertainty: Uncertainty, p: Array, are_survivors: Mask) -> Array:
+    """For rows like some that are all censored on one side, which have one end.
+
+    The events that those rows were expected to have are exponential in confidence, and -log 0.025 at their bound. So
+    the odds that a new row falls beyond a value are its hazard up to there under that bound, over -log 0.025.
+    """
+    found = np.empty((len(p), len(are_survivors)))
+    for own, share in zip(found, p, strict=True):
+        reach = np.clip(
+            [-np.expm1(_LOG_TAIL * share / (1 - share)), np.exp(_LOG_TAIL * (1 - share) / share)], 1e-12, 1 - 1e-12
+        )
+        lower, upper = (
+            uncertainty.quantiles(replace(median, quantity=Quantile(kind="quantile", p=at)), np.array([tail]))[0]
+            for at, tail in zip(reach, tails(0.95), strict=True)
+        )
+        own[:] = np.where(are_survivors, lower if share < 0.5 else np.inf, upper if share > 0.5 else -np.inf)
+    return found
 
 
 def _posterior_predictive(rows: Rows, log_given: Array | None, p: Array) -> Array:

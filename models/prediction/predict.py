@@ -62,6 +62,8 @@ def predict(
         for span, rows in row_blocks(model, complete, block_size(model, quantities)):
             for own, quantity in zip(found[:, wanted, span], quantities, strict=True):
                 own[0], own[1:] = _with_interval(rows, quantity, uncertainty, options)
+                if quantity.kind == "restricted_mean":
+                    own[1:] = np.minimum(own[1:], _greatest_mean(RowQuantity.of(rows, quantity), quantity.remaining))
         notes += _extrapolation_notes(model, complete, quantities)
     notes += approximation_notes(uncertainty)
     if model.rivals and options.rivals:
@@ -97,10 +99,17 @@ def _with_interval(
     return estimate, natural(quantity.kind, averaged_quantiles(quantiles, weights, p))
 
 
+def _greatest_mean(own: RowQuantity, remaining: bool) -> Array:
+    """That of a row which is sure to pass `at`."""
+    assert own.log_at is not None
+    given = 0 if own.log_given is None else np.exp(own.log_given)
+    return np.asarray(np.maximum(np.exp(own.log_at), given) - given * remaining)
+
+
 def _quantiles(rows: Rows, quantity: Quantity, uncertainty: Uncertainty, p: Array) -> Array:
     """[probability, row], on the quantity's working scale."""
     if isinstance(quantity, NewObservation):
-        return predictive_quantiles(rows, quantity, p)
+        return predictive_quantiles(rows, quantity, p, uncertainty)
     return uncertainty.quantiles(RowQuantity.of(rows, quantity), p)
 
 

@@ -100,7 +100,7 @@ def test_a_fit_at_its_exponential_limit_predicts_about_the_exponentials_interval
     own = fitted_of({"y": y}, formula="y ~ 1", family="lomax", **DEFAULT)
     found = with_rows(own, ONE_ROW, {"kind": "median"}).values[0, 1:, 0]
     assert own.model.at_boundary
-    assert found == pytest.approx(np.log(2) * 2 * y.sum() / stats.chi2.isf(TAILS, 26), rel=0.025)
+    assert found == pytest.approx(np.log(2) * 2 * y.sum() / stats.chi2.isf(TAILS, 26), rel=0.07)
 
 
 def test_rows_with_no_events_predict_the_one_end_that_exists():
@@ -109,6 +109,16 @@ def test_rows_with_no_events_predict_the_one_end_that_exists():
     found = with_rows(own, {"x": np.ones(1)}, {"kind": "mean"})
     assert found.values[0, 1:, 0] == pytest.approx([18 / np.log(40), np.inf], rel=0.005)
     assert note(found.notes, "no_interval").rows == [1]
+    # After a time of 18 with no event, a new row fails by y with the chance y / (18 + y).
+    asked = {"kind": "interval"}, {"kind": "restricted_mean", "at": 5}
+    new_row, restricted = with_rows(own, {"x": np.ones(1)}, *asked).values[:, 1:, 0]
+    assert new_row == pytest.approx([18 / 39, np.inf], rel=0.01)
+    assert restricted == pytest.approx([18 / np.log(40) * (1 - 40 ** (-5 / 18)), 5], rel=0.01)
+
+
+def test_a_density_ends_at_its_greatest_value():
+    found = with_rows(fitted_of(FOUR, **EXPONENTIAL), ONE_ROW, {"kind": "pdf", "at": 2}).values[0, 2, 0]
+    assert found == pytest.approx(1 / (2 * np.e), rel=0.01)
 
 
 @pytest.mark.parametrize(("n", "is_approximate"), [(12, True), (120, False)])

@@ -180,3 +180,11 @@ def test_a_truncated_fit_whose_scale_runs_away_has_about_its_profiles_interval_f
     result, profile = fit_of(columns, **options).result, analyse(fitted_of(columns, **options), kind="profile").result
     assert result.outcome == "boundary"
     assert ends(result.coefficients[-1]) == pytest.approx(ends(profile.profiles[-1]), abs=0.03)
+
+
+def test_a_factor_with_a_level_that_has_no_events_is_tested_by_its_likelihood_ratio():
+    codes = np.repeat(np.arange(3), 3)
+    columns = {"y": np.arange(1.0, 10), "event": 1.0 * (codes < 2), "g": Categorical(codes, ("a", "b", "c"))}
+    (test,) = fit_of(columns, formula="y ~ g", censoring=RIGHT, **EXPONENTIAL).result.term_tests
+    ratio = 2 * (3 * np.log(3 / 6) + 3 * np.log(3 / 15) - 6 * np.log(6 / 45))
+    assert test.p_value == pytest.approx(stats.chi2.sf(ratio, 2), rel=0.01)

@@ -1,0 +1,148 @@
+"""Fits with the shapes held that make a family hard. Each is an ordinary regression, with an ordinary covariance.
+
+An interval must hold that of every slice, at the level that the slice's depth leaves. This needs no walk, and so it
+stands where the likelihood has a sharp edge or several ridges.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+from scipy.special import chdtrc
+
+from models.core.arrays import Array, Integers, Mask
+from models.core.records import Request
+from models.inference.estimands import Estimands, LinearForms
+from models.inference.skovgaard import log_determinant
+from models.inference.uncertainty import Wald
+from models.likelihood.problem import Problem
+from models.numerics.newton import Evaluation, Objective, maximise
+from models.optimise.anchoring import anchor
+from models.optimise.climbs import Climbs, free_shapes, shape_grid
+from models.optimise.starts import least_squares_and_units
+
+_MOST_ROWS, _MOST_COEFFICIENTS = 3000, 60
+"""On more rows an edge is no accident, and walks succeed. Each slice stores a square matrix."""
+_STEPS = 30
+_DEEPEST, _MOST_SLICES = 4.0, 8
+_NEAR = 3
+"""In a slice's standard errors."""
+_ALIKE = 0.3
+"""On their links. Slices whose held shapes are nearer than this say the same."""
+_FARTHEST_SHAPE = 8.5
+"""In anchored coefficients. Beyond, a slice is at the limit, and has the fit's own troubles."""
+
+
+class Slice(Request):
+    depth: Annotated[float, Field(ge=0)]
+    coefficients: list[float]
+    factor: list[list[float]]
+    """Of the covariance of the coefficients that are not held."""
+
+
+@dataclass(frozen=True)
+class Sliced:
+    """Some estimands on each slice. Arrays are [slice, estimand]."""
+
+    depths: Array
+    values: Array
+    errors: Array
+
+    @classmethod
+    def of(cls, slices: list[Slice], estimands: Estimands) -> "Sliced":
+        near = [estimands.near(np.array(each.coefficients)) for each in slices]
+        errors = [
+            np.linalg.norm(own.slopes(np.array(each.factor)), axis=0) for own, each in zip(near, slices, strict=True)
+        ]
+        # A mean that does not exist is infinite.
+        values = np.nan_to_num([own.values for own in near], nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        return cls(np.array([[each.depth] for each in slices]), values, np.nan_to_num(errors, posinf=0))
+
+    def at_scores(self, scores: Array) -> Array:
+        """[score, estimand]. NaN where no slice is within the score."""
+        side = np.sign(scores)[:, None, None]
+        reach = side * self.values + np.sqrt(scores[:, None, None] ** 2 - self.depths**2) * self.errors
+        return np.asarray(side[:, 0] * np.fmax.reduce(reach, axis=1))
+
+    def depths_at_zero(self, estimates: Array) -> Array:
+        is_past = self.values * estimates <= 0
+        return np.asarray(
+            np.fmin.reduce(np.hypot(self.depths, np.where(is_past, 0, self.values / self.errors)), axis=0)
+        )
+
+    def pins(self, values: Array) -> Mask:
+        """The estimands for which each of these values, [point, estimand], is near some slice's. No held shape is."""
+        return np.asarray((np.abs(self.values - values[:, None]) < _NEAR * self.errors).any(axis=1).all(axis=0))
+
+
+@dataclass(frozen=True)
+class _Holding:
+    objective: Objective
+    held: Mask
+
+    @property
+    def size(self) -> float:
+        return self.objective.size
+
+    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
+        value, gradient, information = self.objective(coefficients, members)
+        return Evaluation(
+            value,
+            np.where(self.held, 0, gradient),
+            np.where(self.held | self.held[:, None], np.diag(self.held), information),
+        )
+
+
+def slices_of(problem: Problem, fit: Array, others: Array) -> list[Slice]:
+    """On a grid of the shapes, and through `others`. Points are whitened.
+
+    An edge that is laid against a few rows gains height and loses volume. So a depth is the lesser of the plain one and
+    that of the likelihood with the scale's coefficients integrated out (Cox and Reid 1987).
+    """
+    likelihood, family, held = problem.likelihood, problem.family, np.zeros(len(fit), dtype=bool)
+    for k in free_shapes(family):
+        held[family.shapes_of(likelihood.spans)[k]] = True
+    if not held.any() or len(likelihood) > _MOST_ROWS or len(fit) > _MOST_COEFFICIENTS:
+        return []
+    regression, units = least_squares_and_units(likelihood, likelihood)
+    climbs = Climbs(problem.intercepts, units, anchor(likelihood.observations), regression)
+    known = np.vstack([fit, others])
+    starts = np.vstack(
+        [
+            climbs.anchored(likelihood, len(known)).anchored(known),
+            climbs.starts(likelihood, shape_grid(family, _MOST_ROWS)),
+        ]
+    )
+    starts = starts[np.abs(starts[:, held]).max(axis=1) < _FARTHEST_SHAPE]
+    anchored, span = climbs.anchored(likelihood, len(starts)), likelihood.scale_span
+    tops = maximise(_Holding(anchored, held), starts, units, max_iterations=_STEPS, precision=1e-6)
+    points, jacobians, _ = anchored.plain(tops.coefficients, np.arange(len(starts)))
+    is_sound = tops.converged & np.isfinite(points).all(axis=1) & np.isfinite(jacobians).all(axis=(1, 2))
+    if not len(sound := np.flatnonzero(is_sound)):
+        return []
+    integrated = np.nan_to_num(tops.value - log_determinant(tops.information[:, span, span]) / 2, nan=-np.inf)
+    falls = np.minimum(likelihood.values(fit[None]) - tops.value, integrated[sound].max() - integrated)
+    depths, kept, rows = np.sqrt(2 * np.maximum(falls, 0)), list[int](), problem.n
+    for k in sound[np.argsort(depths[sound])].tolist():
+        if depths[k] < _DEEPEST and (np.abs(starts[kept] - starts[k])[:, held].max(axis=1) > _ALIKE).all():
+            kept.append(k)
+    # As least squares would, for the scale's coefficients that were fitted.
+    inflation = (
+        np.sqrt(rows / (rows - likelihood.scale_design.width)) if len(family.shapes) > len(free_shapes(family)) else 1
+    )
+    found = []
+    for k in kept[:_MOST_SLICES]:
+        sizes, axes = np.linalg.eigh(tops.information[k][np.ix_(~held, ~held)])
+        factor = problem.transform @ jacobians[k][:, ~held] @ (axes / np.sqrt(np.abs(sizes))) * inflation
+        found.append(
+            Slice(depth=depths[k], coefficients=(problem.transform @ points[k]).tolist(), factor=factor.tolist())
+        )
+    return found
+
+
+def sliced_p_value(slices: list[Slice], forms: LinearForms) -> float:
+    """The highest that any slice gives, that these forms are all zero. NaN if none can test them."""
+    walds = (Wald(np.array(each.coefficients), np.array(each.factor), np.empty((0, 0))) for each in slices)
+    statistics = [each.depth**2 + wald.statistic(forms) for each, wald in zip(slices, walds, strict=True)]
+    return float(chdtrc(len(forms), np.fmin.reduce([np.nan, *statistics])))
