@@ -152,7 +152,7 @@ def _test(problem: Problem, response: Array, design: Design, probes: Array) -> t
     if not len(basis) or (df := len(left) - design.width - len(basis)) < _ROWS_PER_LEVEL:
         return np.nan, np.nan
     share = float(np.sum((basis @ left) ** 2) / (left @ left))
-    p_value = float(fdtrc(len(basis), df, share / (1 - share) * df / len(basis)))
+    p_value = float(fdtrc(len(basis), df, np.divide(share, max(1 - share, 0)) * df / len(basis)))
     if p_value < CHECK_LEVEL and problem.spec.covariance_type in ("cluster", "hac"):
         p_value = max(p_value, _dependent_p_value(problem, left, basis))
     return p_value, share

@@ -82,6 +82,8 @@ def likelihood_intervals(problem: Problem, top: Maximum, reported_factor: Array)
         if expansion is None:
             return own
         return replace(own, coefficients=SignedRoots(expansion, lambda: near, 1 / PLENTY_OF_ROWS))
+    if not top.covariance_factor.size:  # Everything runs away, so there is nothing to widen.
+        return textbook_intervals(problem, top.coefficients, top.covariance_factor, top.runaway)
     refitter = Refitter.of(problem, top.coefficients) if top.converged and problem.clusters is not None else None
     bread = top.covariance_factor @ top.covariance_factor.T
     return widened_intervals(

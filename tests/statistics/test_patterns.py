@@ -113,3 +113,8 @@ def test_a_thinned_fit_repeats_rows_by_their_frequencies(columns):
 def test_one_wild_mean_does_not_excuse_a_total():
     own = fitted_of({"y": np.exp(X + 0.3 * NOISE), "x": np.exp(X)}, family="lognormal")
     assert (totals(own).ratio > 3, totals(own).is_clear) == (True, True)
+
+
+def test_three_counted_rows_that_a_bend_explains_exactly_are_a_pattern():
+    columns = {"y": np.array([1.0, 3, 2]), "x": np.arange(3.0), "count": np.full(3, 20.0)}
+    assert level_pattern(fitted_of(columns, weights=FREQUENCY).thinned(100))[1:] == pytest.approx((0, 1))
