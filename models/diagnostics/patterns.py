@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import fdtrc, ndtr, ndtri
 
 from models.core.arrays import Array
+from models.core.records import Refusal
 from models.core.specification import ClusterCovariance, FitSpec, Limits, SerialCovariance
 from models.core.table import Categorical, Column, Table, as_categorical
 from models.estimators.fit import fit
@@ -167,7 +168,10 @@ def _dependent_p_value(problem: Problem, response: Array, probes: Array) -> floa
         covariance=SerialCovariance(type="hac") if clusters is None else ClusterCovariance(type="cluster", column="c"),
     )
     table = Table.of(columns | {"y": np.exp(response)} | ({} if clusters is None else {"c": 1.0 * clusters}))
-    model = fit(prepare(read_formulas(spec, table.names, Limits()), table, Limits())).model
+    try:
+        model = fit(prepare(read_formulas(spec, table.names, Limits()), table, Limits())).model
+    except Refusal:  # Too few clusters or steps to tell.
+        return 1
     p_value = model.stored_uncertainty.joint_p_value(LinearForms(np.eye(len(probes) + 2)[1:-1]))
     return float(np.nan_to_num(p_value, nan=1))
 
