@@ -104,7 +104,9 @@ def test_every_route_needs_a_key_shuts_out_other_workspaces_and_serves_its_own_e
         if any(own in path for own in ids):
             assert problem(stranger.request(method, path, json=body)) == (404, "not_found"), path
         elif method == "get":
-            assert not any(own in stranger.get(path).raise_for_status().text for own in ids), path
+            response = stranger.get(path)
+            assert response.status_code == (403 if path == "/metrics" else 200), path
+            assert not any(own in response.text for own in ids), path
         elif body and "data" in body:
             assert (
                 stranger.post(path, json=body | {"data": None, "dataset_id": things["datasets"]}).status_code == 404

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from pydantic import Field, ValidationError
 
 from models.core.arrays import blocks, in_parallel, spaced_rows
+from models.core.days import day, days_at
 from models.core.lazy import lazy
 from models.core.records import Failure, Note, Refusal, Request, in_rows, listing, quoted, row_notes, validated
 from models.core.table import TRUTH, Categorical, Table, as_categorical, as_numbers, level_name, matching_level
@@ -130,3 +131,8 @@ def test_truth_values_become_numbers_and_numbers_become_levels_in_numeric_order(
 )
 def test_a_level_is_matched_however_its_truth_value_is_spelled(value, levels, meant):
     assert matching_level(value, levels) == meant
+
+
+@pytest.mark.parametrize(("text", "days"), [("1970-01-01", 0), ("1969-12-31 18:00:00", -0.25), ("2000-03-01", 11_017)])
+def test_a_date_is_its_days_since_1970(text, days):
+    assert (days_at(text), day(days), days_at(f"{text[:10]}T06:00+06:00")) == (days, text, np.floor(days))

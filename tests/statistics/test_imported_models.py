@@ -1,6 +1,7 @@
 """A model that comes from outside is checked, and told what is wrong with it."""
 
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from models.core.specification import Limits
 from models.formula.plan import Plan, Term, Variable
 from models.formula.syntax import Call, Constant, Name
 from models.inference.integrity import _check_plan, check_model
+from models.inference.model import Rival
 from tests.statistics.entry_points import fit_of, predicted
 
 FORMULA = "y ~ g + ns(u, 2) + bs(x, 4) + poly(exit, 2) + scale(entry) + g:h + offset(log(count))"
@@ -145,3 +147,11 @@ def test_a_result_must_count_at_least_one_row_and_no_more_than_can_be_stored(col
     for n in (-1, 0, largest + 1, largest + 2):
         with pytest.raises(Refusal, match="a count that is out of range"):
             check_model(own.model, own.result.model_copy(update={"n": n}), Limits())
+
+
+@pytest.mark.parametrize(("formula", "is_sound"), [("y ~ 1", True), ("y ~ x", True), ("y ~ x + u", False)])
+def test_a_rival_may_need_no_column_that_its_model_does_not(columns, formula, is_sound):
+    own = fit_of(columns)
+    model = own.model.model_copy(update={"rivals": [Rival(weight=1, model=fit_of(columns, formula=formula).model)]})
+    with nullcontext() if is_sound else pytest.raises(Refusal, match="a rival needs a column"):
+        check_model(model, own.result, Limits())
