@@ -5,27 +5,20 @@ rows have the correlation ρ^m (Mehler's formula), and that gives the variance o
 so intervals are averaged over its restricted likelihood (Patterson and Thompson 1971).
 """
 
-from math import factorial
-
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss, hermevander
 from scipy.linalg import solve_banded
-from scipy.special import ndtr, softmax, stdtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit
 
 from models.core.arrays import Array, Integers
 from models.core.records import Refusal
-from models.distributions.quantiles import log_quantiles, normal_log_odds
 from models.inference.expansion import SCORE
 from models.inference.jackknife import Spread
+from models.inference.latent import Stretch, hermite_terms, restricted, with_basis
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.likelihood.residuals import expected_quantile_residuals
 from models.numerics.design import sums_by_code
-from models.numerics.jets import variables
 
-_TERMS = 3
-"""Hermite terms. They hold nearly all of a score's variance, and the rest is barely correlated."""
-_NODES = 16
 _HIGHEST_CORRELATION = 0.995
 """At 1 the series has no mean."""
 _GRID_REACH, _WIDEST_GRID = 5, 2.5
@@ -50,7 +43,7 @@ def serial_spread(problem: Problem, coefficients: Array, independent: Spread, ax
     correlations, chances, variances, df = _restricted_likelihood(
         by_step(residuals), stepped[likelihood.scale_span], series.gaps
     )
-    terms = np.repeat(_hermite_terms(likelihood, coefficients), [design.width for design in likelihood.designs], axis=1)
+    terms = hermite_terms(likelihood, coefficients)
     whole = columns[:, series.rows] @ columns[:, series.rows].T
     within, factor = whole - stepped @ stepped.T, independent.factor
     sizes, rotation = np.linalg.eigh(factor.T @ (whole * (terms.T @ terms)) @ factor)
@@ -71,7 +64,8 @@ def serial_spread(problem: Problem, coefficients: Array, independent: Spread, ax
     middle, count = np.searchsorted(np.cumsum(chances), 0.5), axes.shape[1]
     sizes, rotation = np.linalg.eigh(forms[:count] @ covariances[middle] @ forms[:count].T)
     factor = axes * (errors / np.sqrt(by_form[middle]))[:count] @ (rotation * np.sqrt(np.maximum(sizes, 0)))
-    return Spread(factor, np.maximum(np.minimum(own_df, independent.df), 1), independent.unsupported)
+    stretch = Stretch.of(variances * df / np.sum(by_step(residuals) ** 2), chances, df)
+    return Spread(factor, np.maximum(np.minimum(own_df, independent.df), 1), independent.unsupported, stretch)
 
 
 def _kept_correlation(likelihood: Likelihood, residuals: Array) -> float:
@@ -82,21 +76,9 @@ def _kept_correlation(likelihood: Likelihood, residuals: Array) -> float:
     return 1.0 if likelihood.observations.upper is None else min(float(np.sqrt(np.mean(residuals**2))), 1.0)
 
 
-def _hermite_terms(likelihood: Likelihood, coefficients: Array) -> Array:
-    """[term, parameter]: the score of a middle row, in orthonormal Hermite polynomials of its quantile residual."""
-    nodes, weights = hermegauss(_NODES)
-    predictors = likelihood.take(np.array([len(likelihood) // 2])).predictors(coefficients[None])
-    logs = log_quantiles(likelihood.family, normal_log_odds(nodes)[None], predictors)
-    slopes = likelihood.family.law(logs, variables(predictors)).log_density.first
-    scores = np.nan_to_num([np.broadcast_to(slopes[k], logs.shape)[0] for k in range(len(predictors))])
-    polynomials = hermevander(nodes, _TERMS)[:, 1:] / np.sqrt([factorial(m) for m in range(1, _TERMS + 1)])
-    return np.asarray((scores * weights / weights.sum() @ polynomials).T)
-
-
 def _restricted_likelihood(residuals: Array, columns: Array, gaps: Integers) -> tuple[Array, Array, Array, int]:
     """A grid of ρ, each one's chance under a flat prior, the errors' variance there, and its degrees of freedom."""
-    basis, sizes, _ = np.linalg.svd(columns.T, full_matrices=False)
-    both, count = np.column_stack([basis[:, sizes > 1e-8 * sizes[0]], residuals]), len(residuals)
+    both, count = with_basis(residuals, columns), len(residuals)
     if (df := count - both.shape[1] + 1) < 2:
         raise Refusal("too_few_rows", f"A series of {count} steps is too short for this formula. Use fewer terms.")
     centred = residuals - residuals.mean()
@@ -106,14 +88,12 @@ def _restricted_likelihood(residuals: Array, columns: Array, gaps: Integers) -> 
         np.arctanh(own) + np.array([-reach, reach]), *np.arctanh([-_HIGHEST_CORRELATION, _HIGHEST_CORRELATION])
     )
     correlations = np.tanh(np.linspace(ends[0], ends[1], _GRID_POINTS)) if count < _LONG_SERIES else np.array([own])
-    heights, variances = np.empty((2, len(correlations)))
+    triangles, log_determinants = np.empty((len(correlations), both.shape[1])), np.empty(len(correlations))
     for k, correlation in enumerate(correlations):
         carried = (correlation**gaps)[:, None]
         innovations = np.vstack([both[:1], (both[1:] - carried * both[:-1]) / np.sqrt(1 - carried**2)])
-        *sizes, left = np.abs(np.linalg.qr(innovations).R.diagonal())
-        heights[k] = -np.log1p(-(carried**2)).sum() / 2 - np.log(sizes).sum() - df * np.log(left)
-        variances[k] = left**2 / df
-    return correlations, softmax(heights + np.log1p(-(correlations**2))), variances, df
+        triangles[k], log_determinants[k] = np.linalg.qr(innovations).R.diagonal(), np.log1p(-(carried**2)).sum()
+    return correlations, *restricted(triangles, log_determinants, np.log1p(-(correlations**2)), df), df
 
 
 def _correlated(columns: Array, carried: Array) -> Array:

@@ -12,6 +12,7 @@ from models.inference.estimands import LinearForms
 from models.inference.expansion import Profiled
 from models.inference.information import PLENTY_OF_ROWS, is_plentiful
 from models.inference.jackknife import Spread, jackknife
+from models.inference.latent import cluster_stretch, stretching
 from models.inference.neighbourhood import Neighbourhood, least_squares_df
 from models.inference.profiling import expansion_of
 from models.inference.signed_roots import SignedRoots
@@ -106,6 +107,7 @@ def widened_intervals(
     method, notes, spread = _ROWS, [], Spread(axes, np.full(len(forms), np.inf), np.empty((len(axes), 0)))
     if problem.clusters is not None:
         method, spread = _CLUSTERS, jackknife(problem, bread, scores, forms, refitter)
+        spread = spread._replace(stretch=cluster_stretch(problem.likelihood, coefficients, problem.clusters))
     elif problem.series is None or spec.has_sampling_weights or spec.estimator.needs_sandwich:
         spread = jackknife(problem.asking(covariance=None), bread, scores, forms, None)
     if problem.series is not None:
@@ -117,7 +119,14 @@ def widened_intervals(
                 '{"type": "observed"}.'
             )
             notes.append(Note(code="series", message=message))
+    (stretch, excess), slopes = spread.stretch, np.zeros(len(axes))
+    if spec.estimator.needs_sandwich:  # It has no r* to allow for the coefficients that were fitted.
+        stretch += np.log(problem.n / (problem.n - len(axes))) / 2
+    if stretch and not runaway.size:
+        slopes = transform @ stretching(problem.likelihood, coefficients)
     widening = Widening(
+        shift=(stretch * slopes).tolist(),
+        excess=(excess * slopes).tolist(),
         factor=(transform @ spread.factor).tolist(),
         df=spread.df[:count].tolist(),
         unsupported=(transform @ spread.unsupported).tolist(),

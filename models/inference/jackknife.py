@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 
 from models.core.arrays import Array, Integers, Rows, blocks
 from models.inference.covariance import Scores, sandwich_factor
+from models.inference.latent import Stretch
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.numerics.design import sums_by_code
@@ -39,6 +40,7 @@ class Spread(NamedTuple):
     df: Array
     """For each of the forms that were given."""
     unsupported: Array
+    stretch: Stretch = Stretch()
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class Model(Request):
         if self.widening:
             matrices += [self.widening.factor, self.widening.unsupported]
             by_axis.append(self.widening.df)
+            points += [self.widening.shift, self.widening.excess]
         is_ragged = any(len(set(map(len, matrix))) != 1 for matrix in matrices) or any(
             len(own) != len(self.root[0]) for own in by_axis
         )

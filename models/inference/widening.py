@@ -24,6 +24,10 @@ class Widening(Request):
     """Times its transpose, the covariance that holds."""
     df: list[Annotated[float, Field(ge=1)]]
     """Of that covariance, along each column of the model's own factor."""
+    shift: list[float]
+    """Of the coefficients, for the spread that dependent residuals do not show."""
+    excess: list[float]
+    """A further error of the coefficients, on the side of more spread alone."""
     unsupported: list[list[float]]
     """As columns, directions that rest on one row or one cluster. Nothing shows how much they vary."""
 
@@ -35,6 +39,8 @@ class Widened(Uncertainty):
     own: Uncertainty
     robust: Wald
     """Its runaway directions include the unsupported ones."""
+    stretch: Array
+    """As columns, the widening's `shift` and `excess`."""
     axes: Array
     df: Array
     """For each column of `axes`. An estimand's is their harmonic mean, weighted by its variance along each."""
@@ -51,13 +57,20 @@ class Widened(Uncertainty):
         arm = (upper - lower) / 2
         shift = np.nan_to_num((median - local.values) / arm * SCORE, posinf=0, neginf=0)
         above = np.clip(np.nan_to_num((upper - median) / arm, nan=1), 2 - _MOST_LOPSIDED, _MOST_LOPSIDED)
-        return local.values + shift * errors, np.array([2 - above, above]) * errors, self._inverse_df(local)
+        (moved, excess), inverse_df = (
+            np.nan_to_num(local.slopes(self.stretch), posinf=0, neginf=0),
+            self._inverse_df(local),
+        )
+        excess = np.maximum([-excess, excess], 0) * SCORE / _student_reach(ndtr(np.array([SCORE])), inverse_df)
+        return (
+            local.values + shift * errors + moved,
+            np.hypot(np.array([2 - above, above]) * errors, excess),
+            inverse_df,
+        )
 
     def quantiles(self, estimands: Estimands, p: Array) -> Array:
         median, errors, inverse_df = self._parts(estimands)
-        table = np.log(np.abs(stdtrit(1 / _INVERSE_DF, p[:, None])) + 1e-300)
-        reach = np.exp([np.interp(inverse_df, _INVERSE_DF, own) for own in table])
-        return np.asarray(median + reach * np.where(p[:, None] > 0.5, errors[1], -errors[0]))
+        return np.asarray(median + _student_reach(p, inverse_df) * np.where(p[:, None] > 0.5, errors[1], -errors[0]))
 
     def standard_errors(self, estimands: Estimands) -> Array:
         return self.robust.standard_errors(estimands)
@@ -76,5 +89,15 @@ def widened(own: Uncertainty, wald: Wald, widening: Widening) -> Widened:
     """`wald` has the model's own factor."""
     runaway = np.hstack([wald.runaway_factor, widening.unsupported])
     return Widened(
-        own, Wald(wald.centre, np.array(widening.factor), runaway), wald.covariance_factor, np.array(widening.df)
+        own,
+        Wald(wald.centre, np.array(widening.factor), runaway),
+        np.column_stack([widening.shift, widening.excess]),
+        wald.covariance_factor,
+        np.array(widening.df),
     )
+
+
+def _student_reach(p: Array, inverse_df: Array) -> Array:
+    """[probability, estimand]: the size of Student's quantiles."""
+    table = np.log(np.abs(stdtrit(1 / _INVERSE_DF, p[:, None])) + 1e-300)
+    return np.exp([np.interp(inverse_df, _INVERSE_DF, own) for own in table])

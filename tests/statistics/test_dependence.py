@@ -11,6 +11,7 @@ from models.core.specification import FitSpec, Limits
 from models.core.table import Table
 from models.estimators.fit import fit
 from models.inference.fitted import Fitted
+from models.inference.latent import cluster_stretch, stretching
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare
 from tests.statistics.entry_points import CLUSTERS, FREQUENCY, SAMPLING, codes, column, fields, fit_of, note, repeated
@@ -102,7 +103,9 @@ def test_a_long_series_has_the_variances_of_its_autoregression():
     covariance = bread @ x.T @ linalg.toeplitz(rho ** np.arange(3000)) @ x @ bread * squares / 3000
     errors = np.sqrt([*covariance.diagonal(), (1 + rho**2) / (1 - rho**2) / 6000])
     found = fit_of({"y": np.exp(logs), "x": trend}, covariance=HAC, **LOGNORMAL).result
-    assert margins(found) == pytest.approx(1.96 * errors, rel=0.015)
+    assert margins(found)[:2] == pytest.approx(1.96 * errors[:2], rel=0.015)
+    # Its upper end also allows for the error in ρ.
+    assert 1 < margins(found)[2] / (1.96 * errors[2]) < 1.05
 
 
 def test_a_short_series_covers_its_mean():
@@ -160,3 +163,41 @@ def test_the_note_gives_the_correlation_and_is_not_for_rows_that_are_counted_sor
         is_noted(logs, **more) for more in ({"weights": FREQUENCY}, {"covariance": HAC}, {"covariance": CLUSTERS})
     )
     assert not is_noted(np.sort(logs))
+
+
+def clustered_logs(count, size, between, seed):
+    rng, cluster = np.random.default_rng(seed), np.repeat(np.arange(count), size)
+    return np.sqrt(between) * rng.normal(size=count)[cluster] + np.sqrt(1 - between) * rng.normal(
+        size=len(cluster)
+    ), cluster
+
+
+def lognormal_on(logs, **columns):
+    table, spec = (
+        Table.of({"y": np.exp(logs)} | columns),
+        FitSpec(formula="y ~ " + " + ".join(["1", *columns]), **LOGNORMAL),
+    )
+    problem = prepare(read_formulas(spec, table.names, Limits()), table, Limits())
+    return problem, problem.whitened(fit(problem).model.estimate)
+
+
+def test_the_spread_of_nearly_constant_clusters_is_as_uncertain_as_that_of_their_means():
+    logs, cluster = clustered_logs(8, 40, 0.999, 0)
+    problem, estimate = lognormal_on(logs)
+    lower, median, upper = np.log(8 / stats.chi2.ppf([0.975, 0.5, 0.025], 7)) / 2
+    found = cluster_stretch(problem.likelihood, estimate, cluster)
+    assert found == pytest.approx((median, np.sqrt((upper - median) ** 2 - (median - lower) ** 2) / 1.96), abs=0.01)
+
+
+def test_stretching_a_lognormals_scores_moves_sigma_alone():
+    problem, estimate = lognormal_on(autoregression(50, 0), x=np.arange(50.0))
+    assert problem.transform @ stretching(problem.likelihood, estimate) == pytest.approx([0, 0, 1], abs=1e-9)
+
+
+def test_a_shape_is_covered_on_both_sides_with_eight_clusters():
+    """The Monte Carlo error of a side is 0.011. The jackknife alone falls short of sigma 0.12 of the time."""
+    samples = (clustered_logs(8, 30, 0.45, seed) for seed in range(200))
+    tables = ({"y": np.exp(logs), "cluster": cluster * 1.0} for logs, cluster in samples)
+    lines = [fit_of(own, formula="y ~ 1", covariance=CLUSTERS, **LOGNORMAL).result.coefficients[1] for own in tables]
+    below, above = np.mean([[line.lower > 0, line.upper < 0] for line in lines], axis=0)
+    assert (max(below, above) < 0.045, below + above > 0.005) == (True, True)

@@ -67,7 +67,7 @@ def test_what_runs_away_has_its_stored_bound_and_the_rest_is_untouched():
 
 
 def test_a_widening_keeps_the_shift_and_the_skew_and_has_satterthwaites_degrees_of_freedom():
-    widening = Widening(factor=[[6, 0], [0, 8]], df=[4, 9], unsupported=[[], []])
+    widening = Widening(factor=[[6, 0], [0, 8]], df=[4, 9], unsupported=[[], []], shift=[0, 0], excess=[0, 0])
     own, plain = widened(expansion(profiles=[SKEWED]), WALD, widening), widened(WALD, WALD, widening)
     middle, reach = 1 + 6 * 0.5 / 4 * SCORE, 6 * stats.t.ppf(0.975, 4)
     assert ends(own, FIRST) == pytest.approx([middle - 0.75 * reach, middle + 1.25 * reach], rel=1e-4)
