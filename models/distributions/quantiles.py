@@ -72,7 +72,7 @@ def _solve(family: Family, log_odds: Array, shapes: list[Array], t: Array) -> Ar
         t = np.where(useful, newton, halved)
         answer[active[done]] = t[done]
         # Odds that are NaN at 0 and on either side of it come from a shape that has overflowed.
-        going = ~done & ~(blind & bracketed & (low * high == 0))
+        going = ~done & ~(blind & bracketed & ((low == 0) | (high == 0)))
         active, target, t, low, high, last_miss, blind = (
             part[going] for part in (active, target, t, low, high, np.abs(miss), blind)
         )

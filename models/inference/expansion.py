@@ -177,7 +177,11 @@ class Expansion(Uncertainty):
         return self.wald.standard_errors(estimands)
 
     def p_values(self, estimands: Estimands) -> Array:
-        ends = self.at_scores(estimands, estimands.near(self.centre), self.sliced(estimands), _SCORES)
+        return self.tails(estimands, estimands.near(self.centre), self.sliced(estimands))
+
+    def tails(self, estimands: Estimands, local: Local, sliced: Sliced | None) -> Array:
+        """The p-values."""
+        ends = self.at_scores(estimands, local, sliced, _SCORES)
         scores = [np.interp(0, own, _SCORES) if np.isfinite(own).all() else np.nan for own in ends.T]
         return np.asarray(2 * ndtr(-np.abs(scores)))
 

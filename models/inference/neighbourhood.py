@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.special import chdtrc, fdtrc, ndtri, stdtr
+from scipy.special import chdtrc, fdtrc, ndtri, ndtri_exp, stdtr
 
 from models.core.arrays import Array, Integers, Mask
 from models.inference.estimands import Differentiable, LinearForms
@@ -17,6 +17,7 @@ from models.likelihood.episodes import joined
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.numerics.newton import Evaluation, Objective, Penalised, Stop
+from models.numerics.special import LOG_2
 from models.optimise.anchoring import anchor
 from models.optimise.climbs import NEUTRAL_SHAPE, Climbs
 from models.optimise.maximum import is_runaway
@@ -132,11 +133,25 @@ class Neighbourhood:
 
     def _corrected(self, points: Array, members: Integers, scores: Array, gradients: Array, held: Array) -> Array:
         modified = self._modified(points, members, scores, gradients, held)
-        if (df := least_squares_df(self.problem)) is None:
+        if least_squares_df(self.problem) is None:
             return modified
         # Here the root's law is known exactly, if the estimand leaves sigma alone.
-        exact = np.copysign(ndtri(stdtr(df, -np.sqrt(df * np.expm1(scores**2 / self.problem.n)))), scores)
-        return np.where(gradients[:, self.problem.likelihood.is_shape].any(axis=1), modified, exact)
+        moves_sigma = gradients[:, self.problem.likelihood.is_shape].any(axis=1)
+        return np.where(moves_sigma, modified, self._as_least_squares(scores))
+
+    def _as_least_squares(self, scores: Array) -> Array:
+        """The normal scores that these roots would have in least squares on as many rows and coefficients."""
+        problem = self.problem
+        df = problem.n - problem.likelihood.width + 1
+        return np.asarray(np.copysign(ndtri(stdtr(df, -np.sqrt(df * np.expm1(scores**2 / problem.n)))), scores))
+
+    def _stand_in(self, scores: Array, gradients: Array) -> Array:
+        """For r*. At the limit of a truncated family the scale drops out. So for what depends on it, the ratio is
+        the highest over one more direction, and has about two degrees of freedom (Davies 1987).
+        """
+        scores, likelihood = self._as_least_squares(scores), self.problem.likelihood
+        drops_out = gradients[:, likelihood.scale_span].any(axis=1) & (likelihood.observations.floor is not None)
+        return np.where(drops_out, np.copysign(ndtri_exp(-(scores**2) / 2 - LOG_2), scores), scores)
 
     def _modified(self, points: Array, members: Integers, scores: Array, gradients: Array, held: Array) -> Array:
         crosses, gains = self._covariances(points, members)
@@ -153,7 +168,11 @@ class Neighbourhood:
 
     def _profiler(self, precision: Array | None, correction: Correction | None) -> Profiler:
         objective = self._likelihood if precision is None else Penalised(self._likelihood, self.fits[0], precision)
-        return Profiler(objective, self._refitter, self.problem.transform, self.fits, self._at_fits.value, correction)
+        # The bound of a level with no events is exact as it stands.
+        is_exact = not self.problem.family.shapes or (correction is None and not self.free.all() and self.lacks_events)
+        stand_in = None if is_exact else self._stand_in
+        transform, tops = self.problem.transform, self._at_fits.value
+        return Profiler(objective, self._refitter, transform, self.fits, tops, correction, stand_in)
 
     @cached_property
     def modified(self) -> Profiler:

@@ -23,6 +23,8 @@ _PINNED = 1e4
 """The same where the aim must be met."""
 _SINGULAR_ROOT = 0.1
 """Nearer the maximum r* is 0 / 0, so its correction is carried over from the last point."""
+_WILD = 2
+"""Each coefficient adds less than 1 to r* - r. A correction that is larger by this much is rounding error."""
 _NEAREST_AIM = 0.5
 """In scores. A walk's first point is at least this far out, where there is a correction to carry."""
 _TOLERANCE = 0.04
@@ -79,7 +81,7 @@ class Ends(NamedTuple):
     estimand: Array
     """Infinite where the score never reaches its goal."""
     last: Held
-    """The last point that was fitted, with its coefficients carried on to a finite end."""
+    """The last point that was fitted. Its coefficients are those of the end, or of the last point short of it."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ class Profiler:
     tops: Array
     """The objective at each member's fit."""
     correction: Correction | None = None
+    stand_in: Callable[[Array, Array], Array] | None = None
+    """From scores that have no `correction`, and their estimands' gradients, the corrected scores."""
 
     def _estimates(self, estimands: Differentiable, walks: Walks) -> Array:
         return estimands.each(self.fits[walks.members] @ self.transform.T, walks.which).value
@@ -134,6 +138,7 @@ class Profiler:
         return np.asarray(points + moves * (_LONGEST_MOVE / np.maximum(longest, _LONGEST_MOVE)))
 
     def _hold(self, spring: _Spring, starts: Array, estimates: Array) -> Held:
+        """Where r* has no value, as when the held fit runs to a limit, the correction is NaN."""
         (points, stops), members = self.refitter.approach(spring, starts), spring.walks.members
         reached = np.isfinite(points).all(axis=1)
         points[~reached] = self.fits[members[~reached]]
@@ -143,14 +148,38 @@ class Profiler:
         score = np.sign(estimand - estimates) * np.sqrt(2 * np.maximum(loss, 0))
         # A climb that was cut short shows only that its point is at least this high.
         score[(stops > Stop.LEVELLED) & (np.abs(score) > np.abs(spring.walks.goals))] = np.nan
-        correction = np.where(np.isnan(score), np.nan, 0)
-        # A held fit that has run to a boundary keeps its plain root.
+        correction = np.where(np.abs(score) <= _SINGULAR_ROOT, 0, np.nan)
         if self.correction and len(own := np.flatnonzero((stops == Stop.CONVERGED) & (np.abs(score) > _SINGULAR_ROOT))):
             modified = self.correction(points[own], members[own], score[own], gradient[own], information[own])
-            correction[own] = np.nan_to_num(modified - score[own], posinf=0, neginf=0)
+            correction[own] = np.where(
+                np.abs(modified - score[own]) < _WILD + points.shape[1], modified - score[own], np.nan
+            )
         response = solved(information, gradient)
         tangent = np.nan_to_num(response / np.vecdot(response, gradient)[:, None], posinf=0, neginf=0)
         return Held(points, estimand + 0 * score, score, correction, -spring.stiffness * stretch, tangent)
+
+    def _pinned(self, estimands: Differentiable, walks: Walks, aims: Array, estimates: Array) -> Held:
+        spring = _Spring(self.objective, estimands, self.transform, walks, aims, _PINNED / walks.scales**2)
+        return self._hold(spring, self._moved(walks.starts, walks.tangents, aims - walks.origins), estimates)
+
+    def _mended(self, held: Held, estimands: Differentiable, walks: Walks, estimates: Array, shifts: Array) -> Held:
+        """With a correction wherever there is a score: the stand-in's, or that near the maximum if it is wider.
+
+        To second order r* - r is the same all along a profile. `shifts` has it for each walk, once it is needed.
+        """
+        if not (lacks := np.isnan(held.correction) & ~np.isnan(held.score)).any():
+            return held
+        if self.stand_in is None:
+            return held._replace(correction=np.where(lacks, 0, held.correction))
+        if self.correction and len(new := np.flatnonzero(lacks & np.isnan(shifts))):
+            aims = estimates[new] + np.copysign(_NEAREST_AIM, held.score[new]) * walks.scales[new]
+            shifts[new] = np.nan_to_num(self._pinned(estimands, walks.take(new), aims, estimates[new]).correction)
+        side, gradients = (
+            np.sign(held.score),
+            estimands.each(self.fits[walks.members] @ self.transform.T, walks.which).gradient,
+        )
+        widest = side * np.fmin(side * (self.stand_in(held.score, gradients) - held.score), side * shifts)
+        return held._replace(correction=np.where(lacks, widest, held.correction))
 
     def scores_at(self, estimands: Differentiable, walks: Walks, values: Array) -> Array:
         """The score with each estimand at a value. It inverts `walk`."""
@@ -159,8 +188,8 @@ class Profiler:
         aims = estimates + np.copysign(np.maximum(np.abs(gaps), 2 * _SINGULAR_ROOT), gaps) * walks.scales
         for run in batches(len(values), self.refitter.likelihood):
             some = walks.take(np.arange(run.start, run.stop))
-            spring = _Spring(self.objective, estimands, self.transform, some, aims[run], _PINNED / some.scales**2)
-            held = self._hold(spring, self._moved(some.starts, some.tangents, aims[run] - some.origins), estimates[run])
+            held = self._pinned(estimands, some, aims[run], estimates[run])
+            held = self._mended(held, estimands, some, estimates[run], np.full(len(held.score), np.nan))
             slope = np.nan_to_num(held.fall / held.score, posinf=0, neginf=0)
             found[run] = held.score + held.correction + slope * (values[run] - held.estimand)
         return found
@@ -174,13 +203,13 @@ class Profiler:
     def _walk(self, estimands: Differentiable, walks: Walks) -> Ends:
         """Newton's method on the score, kept within the points that are known to lie on each side of the goal."""
         count, estimates, side = len(walks.goals), self._estimates(estimands, walks), np.copysign(1, walks.goals)
-        zeros, ends = np.zeros(count), side * np.inf
+        zeros, ends, shifts = np.zeros(count), side * np.inf, np.full(count, np.nan)
         last = Held(
             walks.starts.copy(), walks.origins.copy(), zeros.copy(), zeros.copy(), zeros.copy(), walks.tangents.copy()
         )
         aims, falls = walks.origins + walks.first_steps * walks.scales, walks.first_steps / walks.scales
         spreads, losses, going = walks.scales.copy(), zeros.copy(), np.arange(count)
-        low, high = np.full((2, count), np.inf) * [[-1], [1]]
+        (low, high), reached = np.full((2, count), np.inf) * [[-1], [1]], walks.starts.copy()
         for number in range(_MOST_ROUNDS):
             some, before = walks.take(going), Held(*(part[going] for part in last))
             stiffness = _STIFFNESS / spreads[going] ** 2
@@ -188,7 +217,8 @@ class Profiler:
                 self.objective, estimands, self.transform, some, aims[going] + falls[going] / stiffness, stiffness
             )
             starts = self._moved(before.coefficients, before.tangent, aims[going] - before.estimand)
-            held = self._hold(spring, starts, estimates[going])
+            held, own_shifts = self._hold(spring, starts, estimates[going]), shifts[going]
+            held, shifts[going] = self._mended(held, estimands, some, estimates[going], own_shifts), own_shifts
             lost, is_singular = np.isnan(held.score), np.abs(held.score) <= _SINGULAR_ROOT
             held.correction[is_singular] = before.correction[is_singular]
             for kept, new in zip(last, held, strict=True):
@@ -221,7 +251,10 @@ class Profiler:
             is_level &= ~np.isfinite(middle) & (come > some.scales) & (miss * side[going] > 0)
             step = np.where(is_met & ~(np.abs(step) < spreads[going]), 0, step)
             ends[going] = np.where(is_met, here + step, np.where(np.isfinite(middle), middle, ends[going]))
-            last.coefficients[going[is_met]] = self._moved(held.coefficients, held.tangent, step)[is_met]
+            is_within = is_met | (miss * side[going] > 0)
+            reached[going[is_within]] = self._moved(held.coefficients, held.tangent, np.where(is_met, step, 0))[
+                is_within
+            ]
 
             aims[going] = np.where(lost, (aims[going] + before.estimand) / 2, here + step)
             expected = np.where(plain_slope > 0, (held.score + plain_slope * step) * plain_slope, 0)
@@ -230,7 +263,7 @@ class Profiler:
             going = going[~(is_met | is_level | (losses[going] > _MOST_LOSSES))]
             if not len(going):
                 break
-        return Ends(ends, last)
+        return Ends(ends, last._replace(coefficients=reached))
 
 
 def first_steps(goals: Array) -> Array:

@@ -55,6 +55,11 @@ class SignedRoots(Uncertainty):
         keys = np.nan_to_num(np.vstack([local.values, sparsity, ends]))
         _, distinct, copies = np.unique(keys, axis=1, return_index=True, return_inverse=True)
         chosen = distinct[self._chosen(sparsity[distinct], len(p))]
+        if self.is_approximate and self.expansion.profiled.outposts:
+            # The stored profiles cross a ridge and do not follow it, so it counts as a second degree of freedom.
+            wider = np.copysign(np.sqrt(-2 * np.log(2 * np.minimum(p, 1 - p))), scores)
+            is_rough = (sparsity > SPARSE) & ~np.isin(np.arange(len(sparsity)), chosen)
+            ends = np.where(is_rough, self.expansion.at_scores(estimands, local, sliced, wider), ends)
         least = np.full(ends.shape, np.nan) if sliced is None else sliced.at_scores(scores)
         for some, method in self._groups(
             estimands, chosen, sparsity, sliced, (self._own_ends, self._both_ends, self._one_end)
@@ -121,12 +126,8 @@ class SignedRoots(Uncertainty):
         return self.expansion.standard_errors(estimands)
 
     def p_values(self, estimands: Estimands) -> Array:
-        local, sliced, found = (
-            estimands.near(self.expansion.centre),
-            self.expansion.sliced(estimands),
-            self.expansion.p_values(estimands),
-        )
-        sparsity = self.expansion.sparsity(local, sliced)
+        local, sliced = estimands.near(self.expansion.centre), self.expansion.sliced(estimands)
+        found, sparsity = self.expansion.tails(estimands, local, sliced), self.expansion.sparsity(local, sliced)
         if (
             self.neighbourhood
             and (sparsity > self.sparse).any()
@@ -149,8 +150,7 @@ class SignedRoots(Uncertainty):
 
     def _two_tails(self, estimands: Estimands, which: Integers) -> Array:
         near, zeros = self._near, np.zeros(len(which))
-        walks = near.walks(estimands, which, zeros)
-        depths = np.abs(near.modified.scores_at(estimands, walks, zeros))
+        walks, depths = near.walks(estimands, which, zeros), -ndtri(self._own_tails(estimands, which) / 2)
         for point, depth in zip(*self._outposts, strict=True):
             if len(some := np.flatnonzero((depths > depth) & (depths < _FARTHEST_NULL))):
                 starts = np.tile(point, (len(some), 1))

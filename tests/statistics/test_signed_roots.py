@@ -188,3 +188,12 @@ def test_a_factor_with_a_level_that_has_no_events_is_tested_by_its_likelihood_ra
     (test,) = fit_of(columns, formula="y ~ g", censoring=RIGHT, **EXPONENTIAL).result.term_tests
     ratio = 2 * (3 * np.log(3 / 6) + 3 * np.log(3 / 15) - 6 * np.log(6 / 45))
     assert test.p_value == pytest.approx(stats.chi2.sf(ratio, 2), rel=0.01)
+
+
+@pytest.mark.parametrize("replicate", [4, 20, 61, 76])
+def test_the_correction_is_kept_where_a_held_fit_runs_to_a_limit(replicate):
+    """These shapes are far too high. Held lower, the scale runs away, and the plain root would end above the truth."""
+    drawn = Design("truncated", 4711, 5)
+    columns, _, options = drawn.sample(np.random.default_rng([4711, 5, replicate]))
+    shape = fit_of(columns, family=drawn.family.name, intervals="small_sample", **options).result.coefficients[-1]
+    assert shape.lower < drawn.shapes[0] < shape.estimate - 0.7
