@@ -5,6 +5,9 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
+from multiprocessing.connection import Connection
 
 import sqlalchemy as sa
 import structlog
@@ -40,6 +43,10 @@ def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
+
+
+def worker(engine: sa.Engine, settings: Settings, _: Connection) -> Callable[[str], bool]:
+    return partial(attempt, engine, settings)
 
 
 def attempt(engine: sa.Engine, settings: Settings, job_id: str) -> bool:

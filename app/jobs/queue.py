@@ -2,20 +2,21 @@
 
 import threading
 import time
-from contextlib import suppress
 from datetime import timedelta
+from functools import cached_property
 
 import sqlalchemy as sa
 import structlog
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, SetWorkflowID
 
-from app.jobs.children import ChildLostError
+from app.jobs.children import SPARE
 from app.jobs.runner import Runner
 from app.jobs.waiters import Waiters
 from app.logs import log_failure
 from app.settings import Settings
 from app.storage import jobs, nodes, sqlite
-from app.storage.database import new_id, now
+from app.storage.database import Scope, Workspace, new_id, now
+from app.storage.keys import DEFAULT_WORKSPACE
 
 APPLICATION = "skewfit"
 WORKFLOW_VERSION = "1"
@@ -58,8 +59,17 @@ class Queue:
     def is_well(self) -> bool:
         return not self.stopping.is_set() and time.monotonic() < self.last_beat + 3 * _BEAT_SECONDS
 
+    @cached_property
+    def client(self) -> DBOSClient:
+        return DBOSClient(
+            system_database_engine=self.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+            retry_connection_errors=False,
+        )
+
     def start(self) -> None:
-        serializer, workers = DBOSPortableJSONSerializer(), self.settings.workers
+        workers = self.settings.workers
         DBOS(
             config={
                 "name": APPLICATION,
@@ -67,19 +77,19 @@ class Queue:
                 "system_database_engine": self.engine,
                 "application_version": WORKFLOW_VERSION,
                 "executor_id": self.node_id,
-                "serializer": serializer,
+                "serializer": DBOSPortableJSONSerializer(),
                 "use_listen_notify": False,
                 "log_level": "ERROR",
             }
         )
 
         @DBOS.workflow(name="job", max_recovery_attempts=None)
-        def workflow(job_id: str, lane: str, queued: bool) -> None:
-            if not workers:  # DBOS may hand a recovered workflow to any node.
-                with SetWorkflowID(_workflow_id(job_id)):
-                    DBOS.enqueue_workflow(lane, workflow, job_id, lane, True)
-                return
-            self.runner.run(job_id, lane)
+        def workflow(job_id: str, lane: str, queued: bool, workspace: str = DEFAULT_WORKSPACE) -> None:
+            # DBOS may hand a recovered workflow to a node with no workers.
+            if not (workers and self.runner.run(job_id, lane, workspace)):
+                with Workspace(self.engine, workspace).begin() as scope:
+                    self.enqueue(scope, job_id, "long" if workers else lane)
+                self.wake("long")
             if queued:  # DBOS counts this workflow's slot as free only a moment after it returns.
                 threading.Timer(0.004, self.wake, [lane]).start()
 
@@ -88,22 +98,16 @@ class Queue:
         with self.engine.begin() as connection:
             nodes.beat(connection, self.node_id, workers)
         DBOS.launch()
-        for lane, spare in LANES.items():
+        for lane, ready in LANES.items():
             DBOS.register_queue(
                 lane,
-                worker_concurrency=max(workers, 1) + spare,
+                worker_concurrency=max(workers, 1) + ready + SPARE,
+                partition_worker_concurrency=max(workers, 1) + ready,
                 polling_interval_sec=_POLL_SECONDS,
                 on_conflict="always_update" if workers else "never_update",
             )
-        self.client = DBOSClient(
-            system_database_engine=self.engine,
-            serializer=serializer,
-            application_name=APPLICATION,
-            retry_connection_errors=False,
-        )
         if workers:
-            with suppress(ChildLostError), self.runner.pools["quick"].borrow():
-                pass  # The first job should not wait for the imports. If they fail, it will say why.
+            self.runner.pools["quick"].warm()
         threading.Thread(target=self._keep_house, daemon=True).start()
 
     def stop(self) -> None:
@@ -124,20 +128,21 @@ class Queue:
         """Whether a job may start here without the queue, whose polling costs more than a small fit."""
         return lane == "quick" and len(self.runner.held[lane]) < _DIRECT_BACKLOG * self.settings.workers
 
-    def start_here(self, job_id: str, lane: str) -> None:
+    def start_here(self, workspace: str, job_id: str, lane: str) -> None:
         """After the job's commit. If the node dies in between, the next sweep queues the job."""
         with SetWorkflowID(_workflow_id(job_id)):
-            DBOS.start_workflow(self.workflow, job_id, lane, False)
+            DBOS.start_workflow(self.workflow, job_id, lane, False, workspace)
 
-    def enqueue(self, connection: sa.Connection, job_id: str, lane: str) -> None:
+    def enqueue(self, scope: Scope, job_id: str, lane: str) -> None:
         """In the job's own transaction. Call `wake` after the commit."""
         options: EnqueueOptions = {
             "workflow_name": "job",
             "queue_name": lane,
             "workflow_id": _workflow_id(job_id),
             "app_version": WORKFLOW_VERSION,
+            "queue_partition_key": scope.workspace,
         }
-        self.client.enqueue_in_transaction(connection, options, job_id, lane, True)
+        self.client.enqueue_in_transaction(scope.connection, options, job_id, lane, True, scope.workspace)
 
     def wake(self, lane: str) -> None:
         if self.settings.workers:
@@ -190,9 +195,14 @@ class Queue:
         with self.engine.connect() as connection:
             waiting = jobs.open_since(connection, now() - timedelta(seconds=1))
         alive = self.client.list_workflows(status=["PENDING", "ENQUEUED"], load_input=False, load_output=False)
-        for job_id in set(waiting) - {_job_id(workflow.workflow_id) for workflow in alive}:
-            with self.engine.begin() as connection:
-                self.enqueue(connection, job_id, "quick")
+        # Format 1 queued them with no workspace, and DBOS now takes none of those.
+        if unclaimed := {
+            each.workflow_id for each in alive if each.queue_name in LANES and not each.queue_partition_key
+        }:
+            self.client.delete_workflows(list(unclaimed))
+        for job_id in set(waiting) - {_job_id(each.workflow_id) for each in alive if each.workflow_id not in unclaimed}:
+            with Workspace(self.engine, waiting[job_id]).begin() as scope:
+                self.enqueue(scope, job_id, "quick")
 
     def _prune(self) -> None:
         before = (now() - timedelta(minutes=5)).isoformat()

@@ -26,6 +26,8 @@ from models.estimators.reporting import Fit
 from models.likelihood.formulas import Formulas, read_formulas, require_own_values, with_marks
 from models.likelihood.problem import prepare
 
+_SEARCH_CELLS = 40_000
+"""What a global search costs on no rows, for one shape. Its starts and its ridges multiply with each further one."""
 _PROGRESS_ONCE_PREPARED = 0.1
 """Reading the rows and building the design are about this share of a fit."""
 
@@ -89,7 +91,9 @@ class FittingKind(Kind[DataRequest]):
         check_columns(formulas, self.dataset.n_rows, doubts)
 
     def fit_cost(self, formulas: Formulas) -> float:
-        return self.dataset.n_rows * len(formulas.columns) * fit_effort(formulas.family, formulas.spec.estimator)
+        family = formulas.family
+        search = 0 if family.one_peak else _SEARCH_CELLS * len(family.shapes) ** 3
+        return search + self.dataset.n_rows * len(formulas.columns) * fit_effort(family, formulas.spec.estimator)
 
     def fit_outcome(self, done: Fit) -> Outcome:
         types = {name: kind for name, kind in self.dataset.types.items() if name in done.columns}

@@ -106,12 +106,14 @@ def count(connection: sa.Connection, status: str) -> int:
     return int(connection.execute(sa.select(sa.func.count()).where(jobs.c.status == status)).scalar_one())
 
 
-def open_since(connection: sa.Connection, moment: datetime) -> Sequence[str]:
-    """The jobs that should have a workflow: all that are open, but for studies that wait for a piece."""
+def open_since(connection: sa.Connection, moment: datetime) -> dict[str, str]:
+    """The jobs that should have a workflow, with their workspaces: all that are open and wait for no piece."""
     piece = jobs.alias()
     waits = sa.exists().where(piece.c.parent_id == jobs.c.id, piece.c.kind == "piece", piece.c.finished_at.is_(None))
-    query = sa.select(jobs.c.id).where(jobs.c.status.in_(UNFINISHED), jobs.c.created_at < moment, ~waits)
-    return connection.scalars(query).all()
+    query = sa.select(jobs.c.id, jobs.c.workspace).where(
+        jobs.c.status.in_(UNFINISHED), jobs.c.created_at < moment, ~waits
+    )
+    return {job.id: job.workspace for job in connection.execute(query)}
 
 
 def start(connection: sa.Connection, job_id: str) -> sa.RowMapping | None:

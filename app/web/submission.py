@@ -38,14 +38,14 @@ def _accept(call: Caller, job_id: str, new: Kind[Any], may_exist: bool, digest: 
             jobs.sign(scope, job_id, digest)
             is_direct = not pieces and queue.has_room(lane)
             for queued in [] if is_direct else pieces or [job_id]:
-                queue.enqueue(scope.connection, queued, lane)
+                queue.enqueue(scope, queued, lane)
     except sa.exc.IntegrityError:
         with call.workspace.begin() as scope:
             if not jobs.is_repeat(scope, job_id, digest):  # Otherwise a twin of this request got there first.
                 raise
     else:
         if is_direct:
-            queue.start_here(job_id, lane)
+            queue.start_here(call.workspace.name, job_id, lane)
         else:
             queue.wake(lane)
 

@@ -138,10 +138,10 @@ def test_a_study_is_put_together_though_its_last_piece_has_ended(tmp_path):
     with Workspace(engine, "default").begin() as scope:
         jobs.add(scope, "study", "simulation", {})
         jobs.add(scope, "last", "piece", {}, parent_id="study")
-        assert jobs.open_since(scope.connection, now()) == ["last"]
+        assert jobs.open_since(scope.connection, now()) == {"last": "default"}
         jobs.end(scope.connection, "last", "succeeded")
         assert jobs.is_wanted(scope.connection, "last")
-        assert jobs.open_since(scope.connection, now()) == ["study"]
+        assert jobs.open_since(scope.connection, now()) == {"study": "default"}
         jobs.cancel(scope, "study")
         assert not jobs.is_wanted(scope.connection, "last")
 
