@@ -23,6 +23,9 @@ from app.routes import (
     serving,
 )
 from app.web import errors, examples
+from app.web.common import Role
+from app.web.delegation import Delegation
+from app.web.forwarded import Forwarded
 from app.web.guard import OPEN_PATHS, Guard
 from app.web.model_cache import ModelCache
 from app.web.query import refuse_unknown_parameters
@@ -78,7 +81,7 @@ def _describe_errors_and_keys(document: dict[str, Any]) -> None:
                 operation["security"] = [{"key": []}, {}]
 
 
-def create_app(node: Node, on_loopback: bool) -> FastAPI:
+def create_app(node: Node, role: Role, *, on_loopback: bool = True) -> FastAPI:
     app = _Api(
         title="skewfit",
         version=version("skewfit"),
@@ -90,11 +93,15 @@ def create_app(node: Node, on_loopback: bool) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.node, app.state.models = node, ModelCache()
+    app.state.node, app.state.role, app.state.models = node, role, ModelCache(role)
     for module in _ROUTERS:
         app.include_router(module.router)
     errors.install(app)
-    app.add_middleware(Guard, node=node, on_loopback=on_loopback)
+    if role == "server":
+        app.add_middleware(Delegation, node=node)
+    if role != "delegate":
+        app.add_middleware(Guard, node=node, on_loopback=on_loopback)
+        app.add_middleware(Forwarded, settings=node.settings)
     app.mount("/assets", StaticFiles(packages=[("fastapi_swagger", "resources")]))
 
     @app.get("/", include_in_schema=False)

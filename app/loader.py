@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from app.storage.database import Workspace
 from app.storage.datasets import Dataset
 from app.storage.fits import StoredModel
 from models.core.records import Note
-from models.core.specification import Limits
+from models.core.specification import FitSpec, Limits
 from models.core.table import Column, Table, require_inputs
 from models.inference.fitted import Fitted
 from models.inference.neighbourhood import Neighbourhood
@@ -53,6 +54,12 @@ class Loader:
     def stored_model(self, fit_id: str) -> StoredModel:
         with self.workspace.begin() as scope:
             return fits.get(scope, fit_id)
+
+    def outline(self, fit_id: str) -> tuple[FitSpec, Mapping[str, Any]]:
+        """A fit's specification and result, which are small however large its model is."""
+        with self.workspace.begin() as scope:
+            job = jobs.succeeded(scope, fit_id, "fit")
+        return FitSpec(**{name: value for name, value in job["spec"].items() if name != "dataset_id"}), job["result"]
 
     def ranked_fits(self, comparison_id: str) -> list[str]:
         """Those of a comparison's fits that have not been deleted: the recommended one, and then the best first."""

@@ -27,6 +27,7 @@ _STATUS = {
     "internal_error": 500,
     "unavailable": 503,
     "not_ready": 503,
+    "worker_lost": 503,
 }
 
 

@@ -103,7 +103,7 @@ def connect(url: str | None, key: str | None) -> Iterator[Client]:
 @contextmanager
 def _own_service() -> Iterator[httpx.Client]:
     """The whole service on a temporary database, on a socket that only this user can reach."""
-    start_fork_server(None)
+    start_fork_server()
     import uvicorn
 
     from app.api import create_app
@@ -119,7 +119,7 @@ def _own_service() -> Iterator[httpx.Client]:
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(path := f"{folder}/socket")
         listener.listen()
-        server = uvicorn.Server(uvicorn.Config(create_app(node, on_loopback=True), log_config=None, access_log=False))
+        server = uvicorn.Server(uvicorn.Config(create_app(node, "private"), log_config=None, access_log=False))
         threading.Thread(target=server.run, args=([listener],), daemon=True).start()
         try:
             with httpx.Client(

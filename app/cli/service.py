@@ -24,7 +24,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the API, with its workers inside."""
-    start_fork_server(workers)
+    start_fork_server("app.delegate")
     import uvicorn
 
     from app.api import create_app
@@ -42,7 +42,7 @@ def serve(
         fail(f"Cannot listen on {host}:{port}: {error.strerror}.")
     configure_logs(settings)
     node = Node.start(settings, engine)
-    app = create_app(node, is_loopback(host))
+    app = create_app(node, "server", on_loopback=is_loopback(host))
     config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3)
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     typer.echo(f"skewfit is serving at {address} (its docs page is {address}/docs)")
@@ -79,7 +79,7 @@ def worker(
     metrics_host: str = "127.0.0.1",
 ) -> None:
     """Take jobs from the database, and serve no API."""
-    start_fork_server(workers)
+    start_fork_server()
     from prometheus_client import start_http_server
 
     from app.logs import configure_logs

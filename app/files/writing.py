@@ -1,9 +1,16 @@
 """Tables out, as CSV or Parquet."""
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from tempfile import TemporaryFile
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
+
+CELLS_AT_ONCE = 2_000_000
 
 
 def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -15,17 +22,35 @@ def _blank_for_nan(table: pa.Table) -> list[pa.ChunkedArray]:
     return [pc.if_else(pc.is_nan(c), None, c) if pa.types.is_floating(c.type) else c for c in table.columns]
 
 
-def to_csv(table: pa.Table) -> memoryview:
-    columns = [_inert(column) if column.type == pa.string() else column for column in _blank_for_nan(table)]
-    sink = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table(columns, _inert(pa.array(table.column_names)).to_pylist()), sink)
-    return memoryview(sink.getvalue()).cast("B")
+def _runs(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    for part in parts:
+        length = max(CELLS_AT_ONCE // part.num_columns, 1)
+        yield from (part.slice(start, length) for start in range(0, max(len(part), 1), length))
 
 
-def to_parquet(table: pa.Table) -> memoryview:
-    sink = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(pa.table(_blank_for_nan(table), table.column_names), sink, use_dictionary=False)
-    return memoryview(sink.getvalue()).cast("B")
+def to_csv(parts: Iterable[pa.Table]) -> Iterator[memoryview]:
+    for number, run in enumerate(_runs(parts)):
+        columns = [_inert(column) if column.type == pa.string() else column for column in _blank_for_nan(run)]
+        names, sink = _inert(pa.array(run.column_names)).to_pylist(), pa.BufferOutputStream()
+        pyarrow.csv.write_csv(pa.table(columns, names), sink, pyarrow.csv.WriteOptions(include_header=not number))
+        yield memoryview(sink.getvalue()).cast("B")
 
 
-TABLE_WRITERS = {"text/csv": to_csv, "application/vnd.apache.parquet": to_parquet}
+def to_parquet(parts: Iterable[pa.Table]) -> Iterator[bytes]:
+    with TemporaryFile() as file, ExitStack() as stack:
+        writer = None
+        for run in _runs(parts):
+            own = pa.table(_blank_for_nan(run), run.column_names)
+            writer = writer or stack.enter_context(
+                pyarrow.parquet.ParquetWriter(file, own.schema, use_dictionary=False)
+            )
+            writer.write_table(own)
+        stack.close()
+        file.seek(0)
+        yield from iter(partial(file.read, 2**22), b"")
+
+
+TABLE_WRITERS: dict[str, Callable[[Iterable[pa.Table]], Iterator[bytes | memoryview]]] = {
+    "text/csv": to_csv,
+    "application/vnd.apache.parquet": to_parquet,
+}

@@ -5,12 +5,11 @@ import sys
 from multiprocessing import forkserver, util
 
 
-def start_fork_server(workers: int | None) -> None:
+def start_fork_server(*preloaded: str) -> None:
     """Called first, it imports while we do."""
-    if workers != 0:
-        _import_only_from_our_path()
-        forkserver.set_forkserver_preload(["app.jobs.entry"])
-        forkserver.ensure_running()
+    _import_only_from_our_path()
+    forkserver.set_forkserver_preload(["app.jobs.entry", *preloaded])
+    forkserver.ensure_running()
 
 
 def _import_only_from_our_path() -> None:

@@ -1,7 +1,8 @@
 """The jobs that examine a stored fit, which is their parent."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -14,12 +15,13 @@ from app.storage.database import Scope
 from models.core.arrays import quietly
 from models.core.progress import Progress
 from models.core.records import Record
+from models.core.specification import FitSpec
 from models.diagnostics.analysis import Analysis
 from models.diagnostics.catalogue import AnalysisSpec
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from models.diagnostics.residual_report import residual_report
+from models.distributions.catalogue import family_named
 from models.estimators.catalogue import fit_effort
-from models.inference.model import Model
 
 _FITS_IN_A_SELECTION = 100
 """A replicate of a selected model may select again: up to ten steps over ten terms."""
@@ -81,17 +83,18 @@ class AnalysisKind(ExaminingKind[Analysis]):
     schema = TypeAdapter(AnalysisSpec)
 
     @cached_property
-    def model(self) -> Model:
-        return self.loader.stored_model(self.fit_id).model
+    def outline(self) -> tuple[FitSpec, Mapping[str, Any]]:
+        return self.loader.outline(self.fit_id)
 
     def check(self) -> None:
         check_replicates(self.request.fits, self.loader.settings)
         self.rows_of(self.fit_id)
-        self.request.check(self.model.spec)
+        self.request.check(self.outline[0])
 
     def cost(self) -> float:
-        fits = self.request.fits * (_FITS_IN_A_SELECTION if self.model.selection else 1)
-        effort = fit_effort(self.model.family, self.model.spec.estimator)
+        spec, result = self.outline
+        fits = self.request.fits * (_FITS_IN_A_SELECTION if result["selected_by"] else 1)
+        effort = fit_effort(family_named(spec.family), spec.estimator)
         return REPLICATE_CELLS * self.rows_of(self.fit_id) * fits * effort
 
     def run(self, job_id: str, progress: Progress) -> Outcome:

@@ -84,6 +84,7 @@ async def upload_dataset(
     Send it as the body, or as the multipart field `file`. The content tells the format.
     The options are needed only when an error asks for one.
     """
+    call.needs_delegate(rows=0)  # Its body is small, or it would be there already. What it unpacks to may not be.
     with nameless_file() as path:
         options = await _receive(call.request, path, options)
         dataset = await run_in_threadpool(_store, call, idempotency_key, path, options)
@@ -145,8 +146,9 @@ def get_dataset(call: Call, id: str) -> Response:
 @router.get("/{id}/rows", response_model=DatasetRows, responses=AS_FILES)
 def get_dataset_rows(call: Call, id: str, offset: Offset = 0, limit: RowLimit = None) -> Response:
     """The cells as they were read."""
+    dataset = call.loader.dataset(id)
+    call.needs_delegate(min(dataset.n_rows, call.row_limit(limit) or dataset.n_rows))
     with call.workspace.begin() as scope:
-        dataset = datasets.get(scope, id)
         table = datasets.read(scope, dataset, rows=page_of(dataset.n_rows, offset, call.row_limit(limit)))
     return call.table(table, total=dataset.n_rows)
 
@@ -155,6 +157,7 @@ def get_dataset_rows(call: Call, id: str, offset: Offset = 0, limit: RowLimit = 
 def get_dataset_summary(call: Call, id: str) -> Response:
     """Each column's figures or levels, and the correlations of the first 200 with numbers."""
     dataset, described, numeric = call.loader.dataset(id), [], dict[str, Array]()
+    call.needs_delegate(dataset.n_rows)
     for name, kind in dataset.types.items():
         column = call.loader.table(dataset, [name])[name]
         own = dict(describe(column))

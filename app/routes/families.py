@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 
 from app.web import examples
-from app.web.common import Limit, Offset, Page, answer
+from app.web.common import Call, Limit, Offset, Page, answer
 from app.web.families import Name, family_in_path
 from models.core.records import Record
 from models.distributions.catalogue import FAMILIES
@@ -58,6 +58,7 @@ def get_family(name: Name) -> Response:
 
 @router.post("/{name}/evaluate", response_model=Evaluated)
 def evaluate_family(
+    call: Call,
     name: Name,
     spec: Annotated[
         EvaluationSpec,
@@ -67,4 +68,5 @@ def evaluate_family(
     ],
 ) -> Response:
     """The density, cdf, survival, hazard, quantiles, moments, generating function and samples."""
+    call.needs_delegate(spec.sample or 0)
     return answer(evaluate(family_in_path(name), spec).model_dump(exclude_none=True))

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Response
-from starlette.concurrency import run_in_threadpool
 
 from app.kinds.fitting import FitKind, FitRequest
 from app.storage import fits, jobs
@@ -12,7 +11,7 @@ from app.web.common import AS_FILES, Call, IdempotencyKey, Offset, RowLimit, Wai
 from app.web.job_collections import add_collection
 from app.web.job_schemas import FitJob, job_responses
 from app.web.needs import residual_job
-from app.web.submission import submit
+from app.web.submission import result_rows, submit
 from models.core.records import Number, Record
 from models.diagnostics.residual_report import ResidualReport
 
@@ -66,6 +65,7 @@ add_collection(router, FitKind.name, FitJob)
 @router.get("/{id}/covariance", response_model=Covariance)
 def get_covariance(call: Call, id: str) -> Response:
     """That of the standard errors. A fit's result has it too, up to 200 coefficients."""
+    call.needs_delegate(rows=0)
     with call.workspace.begin() as scope:
         result = jobs.succeeded(scope, id, "fit")["result"]
         matrix = result["covariance"] or fits.large_covariance(scope, id).to_numpy().reshape(
@@ -79,9 +79,4 @@ async def get_residuals(call: Call, id: str, offset: Offset = 0, limit: RowLimit
     """Six kinds of residual for each row, with the deviance, the errors, and tests for trend and correlation."""
     job = await residual_job(call, id)
 
-    def page() -> Response:
-        with call.workspace.begin() as scope:
-            table = jobs.table(scope, job, offset, call.row_limit(limit))
-        return call.table(table, total=job["table_rows"], **job["result"])
-
-    return await run_in_threadpool(page)
+    return call.table(await result_rows(call, job, offset, limit), total=job["table_rows"], **job["result"])

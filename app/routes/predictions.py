@@ -1,12 +1,12 @@
 """What a fit says about new rows."""
 
 from collections.abc import Callable, Coroutine
+from math import inf
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
-from starlette.concurrency import run_in_threadpool
 
 from app.web import examples
 from app.web.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
@@ -66,15 +66,11 @@ async def score_fit(
     call: Call, id: str, request: Annotated[NewRows, examples.body(rows={"rows": examples.SCORED_ROWS})]
 ) -> Response:
     """The log score, CRPS, coverage and errors on rows whose responses are known."""
-    stored = await stored_model(call, id)
-
-    def respond() -> Response:
-        names = request.column_names(call)
-        require_inputs([*outcome_columns(stored.model.spec), *stored.model.inputs], names)
-        formulas = scoring_formulas(stored.model, names)
-        return answer(score(stored.model, formulas, request.table(call, stored, formulas.columns)))
-
-    return await run_in_threadpool(respond)
+    call.needs_delegate(request.work)
+    stored, names = await stored_model(call, id), request.column_names(call)
+    require_inputs([*outcome_columns(stored.model.spec), *stored.model.inputs], names)
+    formulas = scoring_formulas(stored.model, names)
+    return answer(score(stored.model, formulas, request.table(call, stored, formulas.columns)))
 
 
 @router.post("/{id}/effects", response_model=Effects)
@@ -89,4 +85,5 @@ def get_effects(
     ] = None,
 ) -> Response:
     """Each term as a ratio, and on request a curve and contrasts averaged over the fit's rows."""
+    call.needs_delegate(inf if spec and (spec.along or spec.contrasts) else 0)
     return answer(call.loader.effects(id, spec or EffectsSpec()))

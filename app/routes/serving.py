@@ -50,6 +50,7 @@ class ModelList(Page[Pointer]):
 @router.get("/fits/{id}/export", response_model=ExportedModel)
 def export_fit(call: Call, id: str) -> Response:
     """The model as versioned JSON, which predicts identically after import anywhere."""
+    call.needs_delegate(rows=0)
     with call.workspace.begin() as scope:
         stored, result = fits.get(scope, id), jobs.get(scope, id)["result"]
     return answer({"format": "skewfit-model", "version": 2, **stored.model_dump(), "result": result})
@@ -62,6 +63,7 @@ async def import_fit(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Store an exported model as a fit. It predicts and scores, but has no rows to examine."""
+    call.needs_delegate(rows=0)
     fit_id, stored = (
         call.new_id(idempotency_key),
         StoredModel(model=exported.model, column_types=exported.column_types),

@@ -77,6 +77,15 @@ def get(scope: Scope, fit_id: str) -> StoredModel:
     )
 
 
+def size(scope: Scope, fit_id: str) -> int:
+    """Of its model, in characters."""
+    jobs.succeeded(scope, fit_id, "fit")
+    return (
+        scope.connection.scalar(sa.select(sa.func.length(sa.cast(fits.c.model, sa.Text))).where(fits.c.id == fit_id))
+        or 0
+    )
+
+
 def dataset_of(scope: Scope, fit_id: str) -> datasets.Dataset:
     dataset_id = jobs.succeeded(scope, fit_id, "fit")["dataset_id"]
     if dataset_id is None:

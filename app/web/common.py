@@ -2,13 +2,16 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Annotated, Any, Generic, TypeVar
+from math import inf
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import orjson
 import pyarrow as pa
 from fastapi import Depends, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from app.files.writing import TABLE_WRITERS
@@ -19,11 +22,27 @@ from models.core.records import Record
 
 Item = TypeVar("Item")
 PAGE_ROWS = 10_000
+_QUICK_ROWS = 10_000
 
 
 class Page(Record, Generic[Item]):
     items: list[Item]
     total: int
+
+
+Role = Literal["server", "delegate", "private"]
+"""A server hands what is not small to its delegates. A private service has one user, and does everything itself."""
+
+
+@dataclass
+class NotSmall(Exception):  # noqa: N818
+    """The request is to be begun again in a delegate, so it must have changed nothing so far."""
+
+    lane: str = "long"
+    instead: dict[str, Any] = field(default_factory=dict)
+    """What differs in the request that the delegate gets."""
+    location: str | None = None
+    """Of what was created, if the answer is to be a 201."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +63,16 @@ class Caller:
         return Loader(self.workspace, self.node.settings)
 
     @property
+    def role(self) -> Role:
+        role: Role = self.request.app.state.role
+        return role
+
+    def needs_delegate(self, rows: float = inf) -> None:
+        """Before any work that is not provably small. Work on few `rows` does not wait behind the rest."""
+        if self.role == "server":
+            raise NotSmall("quick" if rows <= _QUICK_ROWS else "long")
+
+    @property
     def table_format(self) -> str | None:
         """The media type of a file, if the client asks for one before JSON."""
         if (accept := self.request.headers.get("accept")) in (None, "*/*"):
@@ -57,7 +86,8 @@ class Caller:
 
     def new_id(self, idempotency_key: str | None) -> str:
         """A repeated key gives the same id, and so finds the first request's resource."""
-        return new_id(self.workspace.name, self.request.url.path, idempotency_key) if idempotency_key else new_id()
+        path = self.request.url.path.removeprefix(self.request.scope["root_path"])
+        return new_id(self.workspace.name, path, idempotency_key) if idempotency_key else new_id()
 
     async def digest(self, idempotency_key: str | None) -> str | None:
         """Of the JSON body, however it was spaced or ordered. None without a key."""
@@ -68,7 +98,12 @@ class Caller:
     def table(self, table: pa.Table, **others: Any) -> Response:
         if self.table_format is None:
             return answer(others | {"columns": table.to_pydict()})
-        return Response(TABLE_WRITERS[self.table_format](table), media_type=self.table_format)
+        return self.file([table])
+
+    def file(self, parts: Iterable[pa.Table]) -> Response:
+        """One table, which is never whole in memory as text."""
+        assert self.table_format is not None
+        return StreamingResponse(TABLE_WRITERS[self.table_format](parts), media_type=self.table_format)
 
 
 async def _caller(request: Request) -> Caller:

@@ -39,6 +39,8 @@ def _refusal(error: Exception, request_id: str) -> Refusal:
             return _refusal(_invalid(error.errors(), error.body), request_id)
         case HTTPException():
             return Refusal(_CODES.get(error.status_code, "bad_request"), f"{error.detail.rstrip('.')}.")
+        case MemoryError():
+            return Refusal("memory_limit", "The request ran out of memory. Ask for fewer rows.")
         case ClientDisconnect():
             return Refusal("bad_request", "The client went away.")
     log_failure("request_failed", error, request_id=request_id)

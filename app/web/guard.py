@@ -56,15 +56,16 @@ class Guard:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [
-                    *message["headers"],
+                    *(_with_prefix(header, scope["root_path"]) for header in message["headers"]),
                     (b"x-request-id", request_id.encode()),
                     (b"x-content-type-options", b"nosniff"),
                 ]
             await send(message)
 
         try:
-            scope["workspace"] = await self._admit(scope["path"], headers)
-            await self.app(scope, self._limited(scope["path"], headers, receive), stamped)
+            path = scope["path"].removeprefix(scope["root_path"])
+            scope["workspace"] = await self._admit(path, headers)
+            await self.app(scope, self._limited(path, headers, receive), stamped)
         except Exception as error:
             response = answer_for(error, request_id)
             if not status:
@@ -121,6 +122,11 @@ class Guard:
         if int(headers.get(b"content-length", 0)) > limit:
             raise refusal()
         return counted
+
+
+def _with_prefix(header: tuple[bytes, bytes], prefix: str) -> tuple[bytes, bytes]:
+    name, value = header
+    return (name, prefix.encode() + value) if name == b"location" and value.startswith(b"/v1/") else header
 
 
 @lru_cache(maxsize=64)

@@ -18,6 +18,7 @@ from models.diagnostics.envelope import Envelope
 from models.diagnostics.goodness_of_fit import GoodnessOfFit
 from models.diagnostics.influence import Influence
 from models.diagnostics.profile import Profile
+from models.distributions.catalogue import family_named
 from models.estimators.catalogue import fit_effort
 from models.likelihood.residuals import ResidualKind
 
@@ -33,9 +34,12 @@ async def residual_job(call: Caller, fit_id: str) -> sa.RowMapping:
 
 
 def _analyses(loader: Loader, fit_id: str, residual: ResidualKind) -> dict[str, Analysis]:
-    rows = max(loader.dataset_of(fit_id).n_rows, loader.job(fit_id)["result"]["n"])
-    model = loader.stored_model(fit_id).model
-    effort = max(fit_effort(model.family, model.spec.estimator), _BOUNDARY_EFFORT if model.at_boundary else 1)
+    spec, result = loader.outline(fit_id)
+    rows, least = (
+        max(loader.dataset_of(fit_id).n_rows, result["n"]),
+        _BOUNDARY_EFFORT if result["outcome"] == "boundary" else 1,
+    )
+    effort = max(fit_effort(family_named(spec.family), spec.estimator), least)
     replicates = next(count for most, count in _REPLICATES_UP_TO_WORK.items() if rows * effort <= most)
     return {
         "envelope": Envelope(kind="envelope", residual=residual, replicates=replicates),

@@ -1,21 +1,23 @@
 """A prediction's request and its answer, whether it is asked of a fit or of a model's name."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 from fastapi import Response
 from pydantic import Field
-from starlette.concurrency import run_in_threadpool
 
 from app.files.json_tables import JsonTable
 from app.files.limits import check_size
+from app.files.writing import CELLS_AT_ONCE
 from app.problems import too_large
 from app.storage.chunks import page_of
 from app.storage.fits import StoredModel
 from app.web import examples
 from app.web.common import Caller, answer
+from models.core.arrays import Integers, blocks
 from models.core.records import Note, Number, Record
 from models.core.table import Table
 from models.prediction.predict import is_instant, predict
@@ -31,6 +33,11 @@ class NewRows(JsonTable):
 
     sources: ClassVar[tuple[str, ...]] = ("rows", "columns", "dataset_id")
     dataset_id: str | None = None
+
+    @property
+    def work(self) -> float:
+        """In the rows of simpler work: a posterior's prediction can take a tenth of a second for each."""
+        return inf if self.dataset_id else 1_000 * self.count
 
     def column_names(self, call: Caller) -> list[str]:
         if self.dataset_id is None:
@@ -85,37 +92,34 @@ PredictBody = Annotated[
 
 
 async def stored_model(call: Caller, fit_id: str) -> StoredModel:
-    stored: StoredModel = await call.request.app.state.models.get(call.workspace, fit_id)
+    stored: StoredModel | None = await call.request.app.state.models.get(call.workspace, fit_id)
+    assert stored is not None
     return stored
 
 
 async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset: int, limit: int | None) -> Response:
-    stored, quantities = await stored_model(call, fit_id), request.quantities or _DEFAULT
-
-    def respond() -> Response:
-        table = request.table(call, stored, needed_columns(stored.model, quantities))
-        rows = page_of(len(table), offset, limit if request.dataset_id is None else call.row_limit(limit))
-        page = table if len(rows) == len(table) else table.take(slice(rows.start, rows.stop))
-        if len(page) * 3 * len(quantities) > (limit_on_cells := call.node.settings.max_cells):
-            raise too_large("cells in a table", limit_on_cells, "max_cells")
-        neighbourhood = call.loader.neighbourhood(fit_id) if stored.model.may_need_rows else None
-        found = predict(stored.model, page, quantities, request, neighbourhood)
-        if call.table_format:
-            return call.table(_as_table(page, quantities, found.values))
-        entries = [
-            quantity.model_dump(exclude_defaults=True) | dict(zip(_ENDS, values, strict=True))
-            for quantity, values in zip(quantities, found.values, strict=True)
-        ]
-        return answer({"n": len(page), "total": len(table), "predictions": entries, "notes": found.notes})
-
-    # Handing over to a thread would take longer than a few simple rows do.
-    if request.dataset_id is None and is_instant(stored.model, request.count, quantities):
-        return respond()
-    return await run_in_threadpool(respond)
+    stored, quantities = await call.request.app.state.models.get(call.workspace, fit_id), request.quantities or _DEFAULT
+    if stored is None or request.dataset_id or not is_instant(stored.model, request.count, quantities):
+        call.needs_delegate(request.work)
+    table = request.table(call, stored, needed_columns(stored.model, quantities))
+    rows = page_of(len(table), offset, limit if request.dataset_id is None else call.row_limit(limit))
+    page = table if len(rows) == len(table) else table.take(slice(rows.start, rows.stop))
+    if len(page) * 3 * len(quantities) > (limit_on_cells := call.node.settings.max_cells):
+        raise too_large("cells in a table", limit_on_cells, "max_cells")
+    neighbourhood = call.loader.neighbourhood(fit_id) if stored.model.may_need_rows else None
+    found = predict(stored.model, page, quantities, request, neighbourhood)
+    if call.table_format:
+        spans = blocks(len(page), CELLS_AT_ONCE // (3 * len(quantities)))
+        return call.file(_as_table(page.rows[span], quantities, found.values[..., span]) for span in spans)
+    entries = [
+        quantity.model_dump(exclude_defaults=True) | dict(zip(_ENDS, values, strict=True))
+        for quantity, values in zip(quantities, found.values, strict=True)
+    ]
+    return answer({"n": len(page), "total": len(table), "predictions": entries, "notes": found.notes})
 
 
-def _as_table(page: Table, quantities: Sequence[Quantity], values: Any) -> pa.Table:
-    columns: dict[str, Any] = {"row": page.rows}
+def _as_table(rows: Integers, quantities: Sequence[Quantity], values: Any) -> pa.Table:
+    columns: dict[str, Any] = {"row": rows}
     for quantity, (estimate, lower, upper) in zip(
         quantities, np.where(np.isfinite(values), values, np.nan), strict=True
     ):

@@ -5,21 +5,25 @@ import time
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 from fastapi import Response
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
-from app.jobs.queue import lane_for
+from app.jobs.queue import LANES, lane_for
 from app.kinds.kind import Kind
 from app.problems import ProblemDetails, too_large
 from app.storage import jobs
 from app.storage.database import new_id
-from app.web.common import Caller, answer
+from app.web.common import Caller, NotSmall, answer
 from app.web.errors import problem_response
 from app.web.result_tables import result_table
 from models.core.records import Refusal
 
 _REQUIRED_SECONDS = 120
+_SMALL_ROWS = 1_000
+"""A result with so many is written out in a few milliseconds."""
 
 
 def _accept(call: Caller, job_id: str, new: Kind[Any], may_exist: bool, digest: str | None) -> None:
@@ -80,21 +84,49 @@ async def finished(
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(pause, deadline - time.monotonic())):
                     await ended.wait()
+            if not ended.is_set() and await call.request.is_disconnected():
+                raise ClientDisconnect
             ended.clear()
             is_new, pause = False, min(1.3 * pause, 0.25)
+
+
+class Accepted(Exception):  # noqa: N818
+    """A job has been stored. A delegate raises it, to leave the waiting to the API process."""
+
+    def __init__(self, job_id: str, wait: float, collection: str) -> None:
+        super().__init__(job_id, wait, collection)
 
 
 async def submit(
     call: Caller, new: Kind[Any], wait: float, idempotency_key: str | None, collection: str = "jobs"
 ) -> Response:
     job_id, digest = call.new_id(idempotency_key), await call.digest(idempotency_key)
+    if call.role == "delegate":
+        _accept(call, job_id, new, bool(idempotency_key), digest)
+        raise Accepted(job_id, wait, collection)
     job = await finished(call, job_id, None, wait, new, may_exist=bool(idempotency_key), digest=digest)
+    return await _created(call, job, wait, collection)
+
+
+async def submitted(call: Caller, accepted: Accepted) -> Response:
+    """The rest of `submit`, after a delegate's part."""
+    job_id, wait, collection = accepted.args
+    for lane in LANES:
+        call.node.queue.wake(lane)
+    return await _created(call, await finished(call, job_id, None, wait), wait, collection)
+
+
+async def _created(call: Caller, job: sa.RowMapping, wait: float, collection: str) -> Response:
     location = f"/v1/{collection}/{job['id']}"
     if wait and job["error"]:
         response = problem_response(ProblemDetails(**job["error"]))
         response.headers["Location"] = location
         return response
-    response = await shown(call, job)
+    try:
+        response = await shown(call, job)
+    except NotSmall as large:  # Begun again, this request would make a second job.
+        path = call.request.scope["root_path"] + location
+        raise NotSmall(large.lane, {"method": "GET", "path": path, "query_string": b""}, location) from None
     response.status_code, response.headers["Location"] = (201 if wait and job["finished_at"] else 202, location)
     return response
 
@@ -105,14 +137,21 @@ async def shown(call: Caller, job: sa.RowMapping, offset: int = 0, limit: int | 
         wants_file = call.table_format and job["result"] and call.request.method == "GET"
         return call.table(result_table(job["result"])) if wants_file else answer(envelope)
 
-    def with_rows() -> Response:
-        with call.workspace.begin() as scope:
-            table = jobs.table(scope, job, offset, call.row_limit(limit))
-        if call.table_format:
-            return call.table(table)
-        return answer(envelope | {"result": job["result"] | {"total": job["table_rows"], "columns": table.to_pydict()}})
+    table = await result_rows(call, job, offset, limit)
+    if call.table_format:
+        return call.table(table)
+    return answer(envelope | {"result": job["result"] | {"total": job["table_rows"], "columns": table.to_pydict()}})
 
-    return await run_in_threadpool(with_rows)
+
+async def result_rows(call: Caller, job: sa.RowMapping, offset: int, limit: int | None) -> pa.Table:
+    if job["table_rows"] > _SMALL_ROWS:
+        call.needs_delegate(call.row_limit(limit) or job["table_rows"])
+
+    def read() -> pa.Table:
+        with call.workspace.begin() as scope:
+            return jobs.table(scope, job, offset, call.row_limit(limit))
+
+    return await run_in_threadpool(read)
 
 
 async def required(call: Caller, job_id: str, new: Kind[Any]) -> sa.RowMapping:

@@ -30,10 +30,11 @@ class Predicted:
 
 
 def is_instant(model: Model, rows: int, quantities: Sequence[Quantity]) -> bool:
-    """Whether a prediction takes no more than a millisecond or two."""
+    """Whether a prediction takes no more than a few milliseconds."""
+    most_rows, most_quantities = (100, 8) if model.profiled is None else (10, 2)
     return (
-        rows <= 100
-        and len(quantities) <= 8
+        rows <= most_rows
+        and len(quantities) <= most_quantities
         and block_size(model, quantities) == BLOCK
         and len(model.coefficients) <= 100
         and not (model.may_need_rows or model.rivals)
