@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import TypeAdapter
 
-from models.choosing.comparison import ComparisonSpec, compare, read_candidates
+from models.choosing.comparison import ComparisonSpec, compare, ranking_rule, read_candidates, try_candidates
 from models.core.arrays import quietly
 from models.core.progress import unreported
 from models.core.specification import FitSpec, Limits
@@ -47,11 +47,12 @@ def fitted(columns, **options):
     return Fitted(problem, fit(problem).model)
 
 
-def compared(table, **options):
+def compared(table, progress=unreported, **options):
     """A comparison's result, and its fits by their ids."""
     spec = ComparisonSpec(**options)
     candidates = {str(k): each for k, each in enumerate(read_candidates(spec, table.names, Limits()))}
-    return compare(spec, candidates, table, Limits(), unreported)
+    folds = ranking_rule(spec, list(candidates.values()))[1]
+    return compare(spec, candidates, table, try_candidates(candidates, folds, table, Limits(), progress))
 
 
 @quietly()

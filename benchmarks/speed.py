@@ -15,12 +15,9 @@ import psutil
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from benchmarks import over_http
-from benchmarks.local import RIGHT, analyse, fit_columns, fitted, formula, regression_data
+from benchmarks.local import RIGHT, analyse, compared, fit_columns, fitted, formula, regression_data
 from benchmarks.python_peers import glum_gamma, lifelines_weibull, numpyro_weibull
 from benchmarks.timing import duration, heading, in_r, line, race, same_maximum, timed, within
-from models.choosing.comparison import ComparisonSpec, compare, read_candidates
-from models.core.progress import unreported
-from models.core.specification import Limits
 from models.core.table import Categorical, Table
 from models.prediction.predict import predict
 from models.prediction.quantities import Quantile
@@ -182,12 +179,11 @@ def choosing():
     shared = {"exponential": "EXP", "gamma": "GA", "weibull": "WEI", "lognormal": "LOGNO", "inverse_gaussian": "IG"}
     shared |= {"inverse_gamma": "IGAMMA", "generalized_gamma": "GG", "lomax": "PARETO2o"}
     columns = regression_data("gamma", 10_000, 10)
-    spec, table = ComparisonSpec(formula=formula(10), families=list(shared)), Table.of(columns)
+    table = Table.of(columns)
 
     def ranked():
-        candidates = {each.family.name: each for each in read_candidates(spec, table.names, Limits())}
-        found = compare(spec, candidates, table, Limits(), unreported)[1]
-        return [found[name].result.criteria.aic for name in shared]
+        found = compared(table, formula=formula(10), families=list(shared))[1]
+        return [each.result.criteria.aic for each in found.values()]
 
     def agree(ours, theirs):
         """Lomax has its maximum at a limit, short of which gamlss stops. Its inverse gamma may fail."""

@@ -14,7 +14,7 @@ import structlog
 from threadpoolctl import threadpool_limits
 
 from app.kinds.catalogue import KINDS
-from app.kinds.outcome import store
+from app.kinds.outcome import Outcome, store
 from app.loader import Loader
 from app.logs import configure_logs, log_failure
 from app.settings import Settings
@@ -55,10 +55,10 @@ def attempt(engine: sa.Engine, settings: Settings, job_id: str) -> bool:
         if (refusal := _compute(engine, settings, job_id)) is not None:
             with engine.begin() as connection:
                 jobs.fail(connection, job_id, refusal)
-        # Whoever finds every piece done puts the study together. Two may, and one of them counts.
+        # Whoever finds every piece done puts the whole together. Two may, and one of them counts.
         with engine.begin() as connection:
-            study = jobs.advance_study(connection, job_id)
-        return study is None or attempt(engine, settings, study)
+            whole = jobs.advance_whole(connection, job_id)
+        return whole is None or attempt(engine, settings, whole)
     except sa.exc.SQLAlchemyError as error:
         log_failure("database_unavailable", error, job_id=job_id)
         return False
@@ -68,14 +68,14 @@ def _compute(engine: sa.Engine, settings: Settings, job_id: str) -> Refusal | No
     with engine.begin() as connection:
         job = jobs.start(connection, job_id)
         if job is not None and job["kind"] == "piece":
-            jobs.advance_study(connection, job_id)
+            jobs.advance_whole(connection, job_id)
     if job is None:
         return None
     if job["attempts"] > MAX_STARTS:
         return Refusal("worker_crashed", f"The job was started {MAX_STARTS} times, and its worker was lost each time.")
     workspace = Workspace(engine, job["workspace"])
     try:
-        outcome = KINDS[job["kind"]].restore(job, Loader(workspace, settings)).run(job_id, _progress(engine, job_id))
+        outcome = _outcome(job, Loader(workspace, settings), _progress(engine, job_id))
         with workspace.begin() as scope:
             store(scope, job_id, outcome, job["dataset_id"], job["parent_id"] if job["kind"] != "piece" else None)
     except Refusal as refusal:
@@ -88,6 +88,13 @@ def _compute(engine: sa.Engine, settings: Settings, job_id: str) -> Refusal | No
         log_failure("job_crashed", error, job_id=job_id)
         return Refusal("internal_error", "The job met a fault in the service. Its id is in the service's log.")
     return None
+
+
+def _outcome(job: sa.RowMapping, loader: Loader, progress: Progress) -> Outcome:
+    if job["kind"] != "piece":
+        return KINDS[job["kind"]].restore(job, loader).run(job["id"], progress)
+    whole = loader.job(job["parent_id"])
+    return KINDS[whole["kind"]].restore(whole, loader).run_piece(whole["id"], job["spec"]["number"], progress)
 
 
 def _progress(engine: sa.Engine, job_id: str) -> Progress:

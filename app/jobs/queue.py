@@ -7,7 +7,7 @@ from functools import cached_property
 
 import sqlalchemy as sa
 import structlog
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, SetWorkflowID
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, SetEnqueueOptions, SetWorkflowID
 
 from app.jobs.children import SPARE
 from app.jobs.runner import Runner
@@ -87,8 +87,9 @@ class Queue:
         def workflow(job_id: str, lane: str, queued: bool, workspace: str = DEFAULT_WORKSPACE) -> None:
             # DBOS may hand a recovered workflow to a node with no workers.
             if not (workers and self.runner.run(job_id, lane, workspace)):
-                with Workspace(self.engine, workspace).begin() as scope:
-                    self.enqueue(scope, job_id, "long" if workers else lane)
+                with SetWorkflowID(_workflow_id(job_id)), SetEnqueueOptions(queue_partition_key=workspace):
+                    next_lane = "long" if workers else lane
+                    DBOS.enqueue_workflow(next_lane, workflow, job_id, next_lane, True, workspace)
                 self.wake("long")
             if queued:  # DBOS counts this workflow's slot as free only a moment after it returns.
                 threading.Timer(0.004, self.wake, [lane]).start()

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from app.kinds.comparing import ComparisonKind
 from app.kinds.drawing import PictureKind, ReportKind
 from app.kinds.examining import AnalysisKind, LikelihoodRatioKind, ResidualsKind
-from app.kinds.fitting import ComparisonKind, FitKind, SelectionKind
+from app.kinds.fitting import FitKind, SelectionKind
 from app.kinds.kind import Kind
-from app.kinds.studies import PieceKind, SimulationKind
+from app.kinds.studies import SimulationKind
 
 _ALL: list[type[Kind[Any]]] = [
     FitKind,
@@ -16,7 +17,6 @@ _ALL: list[type[Kind[Any]]] = [
     LikelihoodRatioKind,
     AnalysisKind,
     SimulationKind,
-    PieceKind,
     PictureKind,
     ReportKind,
 ]

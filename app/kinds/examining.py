@@ -7,7 +7,7 @@ from typing import Any, Self
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from app.kinds.kind import PASS_CELLS, REPLICATE_CELLS, AnyRequest, Kind, check_replicates
+from app.kinds.kind import PASS_CELLS, REPLICATE_CELLS, SPREAD_CELLS, AnyRequest, Kind, check_replicates
 from app.kinds.outcome import Outcome
 from app.loader import Loader
 from app.storage import jobs
@@ -17,6 +17,7 @@ from models.core.progress import Progress
 from models.core.records import Record
 from models.core.specification import FitSpec
 from models.diagnostics.analysis import Analysis
+from models.diagnostics.bootstrap import Bootstrap, Share
 from models.diagnostics.catalogue import AnalysisSpec
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from models.diagnostics.residual_report import residual_report
@@ -76,6 +77,12 @@ class LikelihoodRatioKind(ExaminingKind[LikelihoodRatioRequest]):
         return Outcome(likelihood_ratio(self.loader.fitted(self.fit_id), self.loader.fitted(self.request.against)))
 
 
+class _Chosen(Record):
+    """The result of a piece of a bootstrap, whose coefficients are its table."""
+
+    terms: list[list[str]]
+
+
 class AnalysisKind(ExaminingKind[Analysis]):
     """Users see this job, so its stored request also names the fit."""
 
@@ -97,9 +104,30 @@ class AnalysisKind(ExaminingKind[Analysis]):
         effort = fit_effort(family_named(spec.family), spec.estimator)
         return REPLICATE_CELLS * self.rows_of(self.fit_id) * fits * effort
 
+    def count_pieces(self) -> int:
+        return (
+            len(self.request.shares)
+            if isinstance(self.request, Bootstrap) and self.cost() > REPLICATE_CELLS * SPREAD_CELLS
+            else 1
+        )
+
+    def run_piece(self, job_id: str, number: int, progress: Progress) -> Outcome:
+        assert isinstance(self.request, Bootstrap)
+        with quietly():
+            coefficients, chosen = self.request.share(self.loader.fitted(self.fit_id), number)
+        return Outcome(_Chosen(terms=chosen), {"value": coefficients.ravel()})
+
     def run(self, job_id: str, progress: Progress) -> Outcome:
         with quietly():
-            return Outcome(*self.request.run(self.loader.fitted(self.fit_id), progress))
+            fitted = self.loader.fitted(self.fit_id)
+            if not (isinstance(self.request, Bootstrap) and (pieces := self.finished_pieces(job_id))):
+                return Outcome(*self.request.run(fitted, progress))
+            shares = [
+                Share(table["value"].to_numpy().reshape(-1, fitted.likelihood.width), result["terms"])
+                for result, table in pieces
+                if table
+            ]
+            return Outcome(*self.request.answer(fitted, shares))
 
     def add(self, scope: Scope, job_id: str) -> None:
         jobs.add(scope, job_id, self.name, self.request.model_dump() | {"fit_id": self.fit_id}, parent_id=self.fit_id)

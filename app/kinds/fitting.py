@@ -1,4 +1,4 @@
-"""The jobs that fit models to a table: a fit, a comparison and a selection."""
+"""What the jobs that fit models to a table share, and two of them: a fit and a selection."""
 
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -14,7 +14,6 @@ from app.storage import datasets, jobs
 from app.storage.database import Scope, new_id
 from app.storage.datasets import Dataset
 from app.storage.fits import StoredModel
-from models.choosing.comparison import ComparisonSpec, compare, ranking_rule, read_candidates
 from models.choosing.selection import SelectionSpec, check_rule, select
 from models.core.progress import Progress
 from models.core.records import Request
@@ -125,33 +124,6 @@ class FitKind(FittingKind[FitRequest]):
         problem = prepare(formulas, loader.table_to_fit(self.dataset, formulas.columns), loader.settings.limits)
         progress(_PROGRESS_ONCE_PREPARED)
         return self.fit_outcome(fit(problem, progress))
-
-
-class ComparisonRequest(ComparisonSpec, WithData):
-    """A fit's fields, with the families or candidates to try."""
-
-
-class ComparisonKind(FittingKind[ComparisonRequest]):
-    name = "comparison"
-    schema = TypeAdapter(ComparisonRequest)
-
-    @cached_property
-    def candidates(self) -> list[Formulas]:
-        return read_candidates(self.spec, list(self.dataset.types), self.loader.settings.limits)
-
-    def check(self) -> None:
-        require_own_values(self.candidates[0], self.dataset.merged)
-        ranking_rule(self.spec, self.candidates)
-
-    def cost(self) -> float:
-        folds = ranking_rule(self.spec, self.candidates)[1] or 0
-        return (1 + folds) * sum(map(self.fit_cost, self.candidates))
-
-    def run(self, job_id: str, progress: Progress) -> Outcome:
-        names = list(dict.fromkeys(name for each in self.candidates for name in each.columns))
-        table, by_id = self.loader.table_to_fit(self.dataset, names), {new_id(): each for each in self.candidates}
-        result, fits = compare(self.spec, by_id, table, self.loader.settings.limits, progress)
-        return Outcome(result, fits={fit_id: self.fit_outcome(done) for fit_id, done in fits.items()})
 
 
 class SelectionRequest(SelectionSpec, WithData):

@@ -1,10 +1,10 @@
 """What every kind of job has: a request, a check, a cost and a function."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import pyarrow as pa
 import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
@@ -20,6 +20,8 @@ AnyRequest = TypeVar("AnyRequest", bound=BaseModel)
 
 PASS_CELLS = 10
 """What a row costs a job that goes over the rows and fits nothing."""
+SPREAD_CELLS = 1_000_000
+"""A job that costs less is done before pieces of it could be queued."""
 REPLICATE_CELLS = 3
 """What a row of a replicate costs: it is drawn, fitted and summed up."""
 
@@ -48,9 +50,22 @@ class Kind(ABC, Generic[AnyRequest]):
     @abstractmethod
     def run(self, job_id: str, progress: Progress) -> Outcome: ...
 
-    def pieces(self, job_id: str) -> Sequence["Kind[Any]"]:
-        """The parts of a job that fans out. The job itself runs when they are all done."""
-        return []
+    def count_pieces(self) -> int:
+        """A job with several spreads them over the workers, and itself runs when they are all done."""
+        return 1
+
+    def piece_cost(self) -> float:
+        """Decides the lane."""
+        return self.cost()
+
+    def run_piece(self, job_id: str, number: int, progress: Progress) -> Outcome:
+        raise NotImplementedError
+
+    def finished_pieces(self, job_id: str) -> list[tuple[Any, pa.Table | None]]:
+        """The result and the table of each, in order. There are none if the job was not spread."""
+        with self.loader.workspace.begin() as scope:
+            pieces = sorted(jobs.children(scope, job_id, "piece"), key=lambda piece: piece["spec"]["number"])
+            return [(own["result"], None if own["table_rows"] is None else jobs.table(scope, own)) for own in pieces]
 
     def add(self, scope: Scope, job_id: str) -> None:
         jobs.add(scope, job_id, self.name, self.request.model_dump(), parent_id=self.parent_id)

@@ -12,7 +12,9 @@ from app.storage.chunks import write_table
 from app.storage.database import Scope
 from app.storage.fits import StoredModel
 from app.storage.tables import result_chunks
+from models.choosing.comparison import ComparisonResult
 from models.core.records import Record
+from models.diagnostics.bootstrap import BootstrapResult
 from models.inference.results import FitResult
 from models.studies.specification import StudyResult
 
@@ -36,7 +38,7 @@ def store(
     result, rows = outcome.result.model_dump(), None if table is None else len(table)
     if not jobs.end(scope.connection, job_id, "succeeded", progress=1, result=result, table_rows=rows):
         return
-    if isinstance(outcome.result, StudyResult):
+    if isinstance(outcome.result, StudyResult | ComparisonResult | BootstrapResult):
         jobs.delete_pieces(scope.connection, job_id)
     if table is not None:
         write_table(scope.connection, result_chunks, job_id, table)

@@ -1,4 +1,4 @@
-"""A Monte Carlo study, and the pieces that spread it over the workers."""
+"""A Monte Carlo study."""
 
 from functools import cached_property
 
@@ -7,29 +7,9 @@ from pydantic import TypeAdapter
 from app.kinds.kind import REPLICATE_CELLS, Kind, check_replicates
 from app.kinds.outcome import Outcome
 from app.problems import too_large
-from app.storage import jobs
 from models.core.progress import Progress
-from models.core.records import Record
 from models.studies.specification import StudySpec
-from models.studies.study import Share, Study, Tally
-
-
-class PieceRequest(Record):
-    study: StudySpec
-    number: int
-    share: Share
-
-
-class PieceKind(Kind[PieceRequest]):
-    name = "piece"
-    schema = TypeAdapter(PieceRequest)
-
-    def cost(self) -> float:
-        """That of its whole study, whose lane it takes."""
-        return SimulationKind(self.request.study, self.loader).cost()
-
-    def run(self, job_id: str, progress: Progress) -> Outcome:
-        return Outcome(Study(self.request.study).run(self.request.share, progress))
+from models.studies.study import Study, Tally
 
 
 class SimulationKind(Kind[StudySpec]):
@@ -54,17 +34,14 @@ class SimulationKind(Kind[StudySpec]):
     def cost(self) -> float:
         return REPLICATE_CELLS * self.study.work
 
-    def pieces(self, job_id: str) -> list[PieceKind]:
-        pieces = [
-            PieceKind(PieceRequest(study=self.request, number=number, share=share), self.loader, job_id)
-            for number, share in enumerate(self.study.shares())
-        ]
-        return pieces if len(pieces) > 1 else []
+    def count_pieces(self) -> int:
+        return len(self.study.shares())
+
+    def run_piece(self, job_id: str, number: int, progress: Progress) -> Outcome:
+        return Outcome(self.study.run(self.study.shares()[number], progress))
 
     def run(self, job_id: str, progress: Progress) -> Outcome:
-        with self.loader.workspace.begin() as scope:
-            pieces = sorted(jobs.children(scope, job_id, PieceKind.name), key=lambda piece: piece["spec"]["number"])
-        tallies = [Tally(**piece["result"]) for piece in pieces] or [
+        tallies = [Tally(**result) for result, _ in self.finished_pieces(job_id)] or [
             self.study.run(share, progress) for share in self.study.shares()
         ]
         return Outcome(self.study.report(tallies))

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Response
 
-from app.kinds.fitting import ComparisonKind, ComparisonRequest, OnDataset, SelectionKind, SelectionRequest
+from app.kinds.comparing import ComparisonKind, ComparisonRequest
+from app.kinds.fitting import OnDataset, SelectionKind, SelectionRequest
 from app.kinds.studies import SimulationKind
 from app.web import examples
 from app.web.common import Call, IdempotencyKey, Wait

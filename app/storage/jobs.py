@@ -27,7 +27,7 @@ _START = _OPEN_JOB.values(
     attempts=jobs.c.attempts + 1,
     started_at=sa.func.coalesce(jobs.c.started_at, sa.bindparam("now", type_=jobs.c.started_at.type)),
 ).returning(jobs)
-_STUDY_OF = sa.select(jobs.c.parent_id).where(jobs.c.id == sa.bindparam("id"), jobs.c.kind == "piece")
+_WHOLE_OF = sa.select(jobs.c.parent_id).where(jobs.c.id == sa.bindparam("id"), jobs.c.kind == "piece")
 _WAITING = sa.select(sa.func.count()).where(
     jobs.c.status == "queued", jobs.c.workspace == sa.bindparam("workspace"), jobs.c.kind != "piece"
 )
@@ -121,21 +121,21 @@ def start(connection: sa.Connection, job_id: str) -> sa.RowMapping | None:
     return connection.execute(_START, {"job_id": job_id, "now": now()}).mappings().first()
 
 
-def advance_study(connection: sa.Connection, piece_id: str) -> str | None:
-    """Show a piece's progress on its study. Gives the study's id once all its pieces are done."""
-    study = connection.scalar(_STUDY_OF, {"id": piece_id})
-    if study is None:
+def advance_whole(connection: sa.Connection, piece_id: str) -> str | None:
+    """Show a piece's progress on its whole job. Gives that job's id once all its pieces are done."""
+    whole = connection.scalar(_WHOLE_OF, {"id": piece_id})
+    if whole is None:
         return None
-    tally = sa.select(sa.func.count(), sa.func.count(jobs.c.finished_at)).where(jobs.c.parent_id == study)
+    tally = sa.select(sa.func.count(), sa.func.count(jobs.c.finished_at)).where(jobs.c.parent_id == whole)
     count, done = connection.execute(tally).one()
     progress = min(done / max(count, 1), 0.99)
     begun = sa.func.coalesce(jobs.c.started_at, sa.literal(now(), jobs.c.started_at.type))
-    connection.execute(_OPEN_JOB.values(started_at=begun), {"job_id": study, "status": "running", "progress": progress})
-    return str(study) if done == count else None
+    connection.execute(_OPEN_JOB.values(started_at=begun), {"job_id": whole, "status": "running", "progress": progress})
+    return str(whole) if done == count else None
 
 
 def is_wanted(connection: sa.Connection, job_id: str) -> bool:
-    """Whether its process has work left. That of a finished piece may be putting the study together."""
+    """Whether its process has work left. That of a finished piece may be putting the whole together."""
     wanted = sa.select(jobs.c.id).where(jobs.c.id == job_id, _is_open | (jobs.c.kind == "piece"))
     return connection.scalar(wanted) is not None
 
@@ -151,10 +151,10 @@ def end(connection: sa.Connection, job_id: str, status: str, **values: Any) -> b
 
 
 def fail(connection: sa.Connection, job_id: str, refusal: Refusal) -> None:
-    """A piece that fails takes its study with it."""
-    study = connection.scalar(_STUDY_OF.where(_is_open), {"id": job_id})
+    """A piece that fails takes its whole job with it."""
+    whole = connection.scalar(_WHOLE_OF.where(_is_open), {"id": job_id})
     _stop(
-        connection, study or job_id, "failed", error=ProblemDetails.of(refusal, study or job_id).model_dump(mode="json")
+        connection, whole or job_id, "failed", error=ProblemDetails.of(refusal, whole or job_id).model_dump(mode="json")
     )
 
 

@@ -34,11 +34,13 @@ def _accept(call: Caller, job_id: str, new: Kind[Any], may_exist: bool, digest: 
         if jobs.count_waiting(scope) >= limit:
             raise too_large("queued jobs in a workspace", limit, "max_queued_jobs", "queue_full")
     new.check()
-    lane, pieces = lane_for(new.cost()), {new_id(): piece for piece in new.pieces(job_id)}
+    pieces = [new_id() for _ in range(count)] if (count := new.count_pieces()) > 1 else []
+    lane = lane_for(new.piece_cost() if pieces else new.cost())
     try:
         with call.workspace.begin() as scope:
-            for own_id, own in ({job_id: new} | pieces).items():
-                own.add(scope, own_id)
+            new.add(scope, job_id)
+            for number, piece_id in enumerate(pieces):
+                jobs.add(scope, piece_id, "piece", {"number": number}, parent_id=job_id)
             jobs.sign(scope, job_id, digest)
             is_direct = not pieces and queue.has_room(lane)
             for queued in [] if is_direct else pieces or [job_id]:

@@ -1,6 +1,6 @@
 """Fit many candidates to the same rows, and rank them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -24,7 +24,7 @@ from models.inference.fitted import MOST_REPEATED_ROWS, Fitted
 from models.inference.measures import fit_measures
 from models.inference.results import Criteria
 from models.likelihood.formulas import Formulas, read_formulas
-from models.likelihood.problem import Problem, prepare
+from models.likelihood.problem import Problem, prepare, usable_rows
 
 DEFAULT_FAMILIES = (
     *("exponential", "weibull", "gamma", "lognormal", "loglogistic", "gompertz", "generalized_gamma", "burr"),
@@ -164,25 +164,39 @@ def ranking_rule(spec: ComparisonSpec, candidates: Sequence[Formulas]) -> tuple[
     return criterion, spec.folds
 
 
+Tried = tuple[Ranked, Fit] | Failed
+
+
 @quietly()
-def compare(
-    spec: ComparisonSpec, candidates: dict[str, Formulas], table: Table, limits: Limits, progress: Progress
-) -> tuple[ComparisonResult, dict[str, Fit]]:
+def try_candidates(
+    candidates: Mapping[str, Formulas], folds: int | None, table: Table, limits: Limits, progress: Progress
+) -> list[Tried]:
     """`candidates` are keyed by the ids that their fits will have."""
-    criterion, folds = ranking_rule(spec, list(candidates.values()))
-    fits, lines, failed, problem = {}, [], [], None
-    for done, (fit_id, formulas) in enumerate(candidates.items(), 1):
+    tried, problem = list[Tried](), None
+    for fit_id, formulas in candidates.items():
         about = {name: getattr(formulas.spec, name) for name in ("family", "formula", "shape_formulas", "estimator")}
         try:
             problem = prepare(formulas, table, limits, like=problem)
             own = fit(problem)
-            lines.append(Ranked(fit_id=fit_id, **about, **_figures(problem, own, folds)))
-            fits[fit_id] = own
+            tried.append((Ranked(fit_id=fit_id, **about, **_figures(problem, own, folds)), own))
         except Refusal as refusal:
-            failed.append(Failed(**about, error=Failure.of(refusal)))
-        progress(done / len(candidates))
-    if not lines or problem is None:
+            tried.append(Failed(**about, error=Failure.of(refusal)))
+        progress(len(tried) / len(candidates))
+    return tried
+
+
+@quietly()
+def compare(
+    spec: ComparisonSpec, candidates: Mapping[str, Formulas], table: Table, tried: Sequence[Tried]
+) -> tuple[ComparisonResult, dict[str, Fit]]:
+    criterion, folds = ranking_rule(spec, list(candidates.values()))
+    failed, done = (
+        [each for each in tried if isinstance(each, Failed)],
+        [each for each in tried if isinstance(each, tuple)],
+    )
+    if not done:
         raise Refusal(failed[0].error.code, f"No candidate could be fitted. {failed[0].error.detail}")
+    lines, fits = [line for line, _ in done], {line.fit_id: own for line, own in done}
     first = next(iter(fits.values())).result
     notes = [note for note in first.notes if note.code in ("rows_dropped", "zero_weight", "censored_cells")]
     if spec.is_pseudo_likelihood and criterion not in ("log_score", "crps"):
@@ -192,12 +206,16 @@ def compare(
                 message="Information criteria take the rows as independent and equal. Rank by `log_score` instead.",
             )
         )
-    if first.n > MOST_REPEATED_ROWS and spec.weights and any(np.isnan(line.ks or 0) for line in lines):
+    if (
+        first.n > MOST_REPEATED_ROWS
+        and spec.weights
+        and np.isnan(np.array([line.ks for line in lines], dtype=float)).any()
+    ):
         message = f"KS, W* and A* take censored rows whose frequencies add up to at most {MOST_REPEATED_ROWS:,}."
         notes.append(Note(code="no_distances", message=message))
     ranking = _ranked(lines, criterion, first.n)
     weights = {line.fit_id: float(np.nan_to_num(line.weight or 0)) for line in ranking}
-    recommended, ties, more_notes = recommend(weights, fits, problem.table)
+    recommended, ties, more_notes = recommend(weights, fits, usable_rows(candidates[lines[0].fit_id], table)[0])
     fits[recommended] = with_rivals(recommended, weights, fits)
     return ComparisonResult(
         criterion=criterion,

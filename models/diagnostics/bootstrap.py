@@ -1,12 +1,13 @@
 """The bootstrap, of cases or from the fitted model, with BCa or percentile intervals."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from models.core.arrays import Array, Mask
+from models.core.arrays import Array, Mask, blocks
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, not_applicable
 from models.core.specification import FitSpec, Level, Method, Seed
@@ -33,6 +34,7 @@ from models.optimise.maximum import is_runaway
 from models.optimise.refits import batches
 
 _MOST_KEPT = 50_000_000
+_SHARE_REPLICATES, _MOST_SHARES = 125, 64
 
 
 class BootstrapResult(Resampled):
@@ -42,6 +44,14 @@ class BootstrapResult(Resampled):
     coefficients: list[Coefficient]
     selected_share: dict[str, float] | None = None
     """For a fit that a selection chose: how often each candidate term was chosen again."""
+
+
+class Share(NamedTuple):
+    """Some of the replicates."""
+
+    coefficients: Array
+    chosen: list[list[str]]
+    """The terms of each, if they were selected again."""
 
 
 class Bootstrap(Analysis):
@@ -67,30 +77,49 @@ class Bootstrap(Analysis):
                     "Resample `cases`."
                 )
 
+    @property
+    def shares(self) -> list[slice]:
+        """Runs of replicates, each with its own random numbers, so that it does not matter who computes them."""
+        return list(blocks(self.replicates, max(_SHARE_REPLICATES, self.replicates // _MOST_SHARES)))
+
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
-        model, rng, selection = (fitted.model, np.random.default_rng(self.seed), fitted.model.selection)
+        shares = []
+        for number, run in enumerate(self.shares):
+            shares.append(self.share(fitted, number))
+            progress(run.stop / self.replicates)
+        return self.answer(fitted, shares)
+
+    def share(self, fitted: Fitted, number: int) -> Share:
+        model, rng, run = fitted.model, np.random.default_rng([self.seed, number]), self.shares[number]
         if self.replicates * len(model.coefficients) > _MOST_KEPT:
             raise Refusal("too_large", f"Replicates times coefficients may come to at most {_MOST_KEPT:,}.")
-        if selection and self.resample == "parametric":
+        if model.selection and self.resample == "parametric":
             raise not_applicable(
                 "Data drawn from the chosen model would take the selection for true. Resample `cases`."
             )
         simulator = Simulator(fitted := fitted.repeated()) if self.resample == "parametric" else None
-        found, chosen = np.empty((self.replicates, len(model.coefficients))), list[list[str]]()
-        for batch in batches(self.replicates, fitted.likelihood):
+        found, chosen = np.empty((run.stop - run.start, len(model.coefficients))), list[list[str]]()
+        for batch in batches(len(found), fitted.likelihood):
             count = batch.stop - batch.start
             if simulator:
                 found[batch] = _refitted(fitted, fitted.likelihood.given(simulator.draw(rng, count)))
-            elif selection:
+            elif model.selection:
                 found[batch] = reselect(fitted, resampled_weights(fitted.problem, rng, count), chosen)
             else:
                 found[batch] = _refitted(
                     fitted, fitted.likelihood.weighted(resampled_weights(fitted.problem, rng, count))
                 )
-            progress(batch.stop / self.replicates)
+        return Share(found, chosen)
+
+    def answer(self, fitted: Fitted, shares: Sequence[Share]) -> Answer:
+        model, selection = fitted.model, fitted.model.selection
+        found, chosen = (
+            np.concatenate([own.coefficients for own in shares]),
+            [each for own in shares for each in own.chosen],
+        )
         failures = int(np.isnan(found).all(axis=1).sum())
         notes = failure_notes(failures, self.replicates) + _coefficient_notes(found, fitted)
-        notes += independence_notes(fitted.problem) if simulator else []
+        notes += independence_notes(fitted.problem) if self.resample == "parametric" else []
         # BCa needs a smooth estimator, and a selection jumps.
         interval = "percentile" if selection else self.interval
         groups = (

@@ -104,14 +104,14 @@ class Study:
         check_columns(self.formulas, fewest, {})
 
     def shares(self) -> list[Share]:
-        """They depend on the specification alone. Dealing the batches out makes them about equal."""
+        """They depend on the specification alone, and a queued piece stores only its number among them."""
         batches = [
             (n, run.start, run.stop - run.start)
             for n in dict.fromkeys(self.spec.sample_sizes)
             for run in blocks(self.spec.replicates, _BATCH_ROWS // (self.effort * (n + 50)))
         ]
         count = int(np.clip(self.work / _SHARE_ROWS, 1, min(_MOST_SHARES, len(batches))))
-        return [Share(batches=batches[k::count]) for k in range(count)]
+        return [Share(batches=batches[k::count]) for k in range(count)]  # Dealt out, they are about equal.
 
     @quietly()
     def run(self, share: Share, progress: Progress) -> Tally:

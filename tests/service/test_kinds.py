@@ -39,10 +39,7 @@ def fit_id(stored):
 
 def test_jobs_stored_in_format_1_still_run(loader, stored, fit_id):
     picture = {"subject": "fit", "id": fit_id, "name": "cdf", "needs": {}, "column": None, "form": "svg"}
-    study = {"family": "weibull", "parameters": {"scale": 1, "shape": 2}, "sample_sizes": [30], "replicates": 20}
-    not_kept = {"picture": picture, "piece": {"study": study, "number": 0, "share": {"batches": [[30, 0, 20]]}}}
-    others = [{"id": kind, "kind": kind, "spec": spec, "parent_id": fit_id} for kind, spec in not_kept.items()]
-    for job in [*stored, *others]:
+    for job in [*stored, {"id": "picture", "kind": "picture", "spec": picture, "parent_id": fit_id}]:
         restored = KINDS[job["kind"]].restore(job, loader)
         restored.check()
         assert restored.cost() > 0

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import TypeAdapter
 
+from benchmarks import local
 from benchmarks.local import fit_columns, fitted
-from models.choosing.comparison import ComparisonSpec, compare, read_candidates
 from models.choosing.selection import SelectionSpec, select
 from models.core.progress import unreported
 from models.core.specification import Limits
@@ -50,9 +50,7 @@ def effects(model, columns, weights=None, **spec):
 
 def compared(columns, **options):
     """Each candidate's id is its position, from "0"."""
-    spec, table = ComparisonSpec(**{"formula": "y ~ x", "intervals": "normal"} | options), Table.of(columns)
-    candidates = {str(k): each for k, each in enumerate(read_candidates(spec, table.names, Limits()))}
-    return compare(spec, candidates, table, Limits(), unreported)[0]
+    return local.compared(Table.of(columns), **{"formula": "y ~ x", "intervals": "normal"} | options)[0]
 
 
 def selected(columns, **options):

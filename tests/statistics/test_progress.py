@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.local import ANALYSIS, problem_of
-from models.choosing.comparison import ComparisonSpec, compare, read_candidates
+from models.choosing.comparison import ComparisonSpec, read_candidates, try_candidates
 from models.choosing.selection import SelectionSpec, select
 from models.core.specification import Limits
 from models.core.table import Table
@@ -71,7 +71,7 @@ def test_two_stage_reports_its_bootstrap(columns):
 def test_a_comparison_reports_each_candidate(columns):
     spec = ComparisonSpec(formula="y ~ x", families=["weibull", "gamma", "lognormal"], intervals="normal")
     candidates, reported = dict(zip("abc", read_candidates(spec, list(columns), Limits()), strict=True)), []
-    compare(spec, candidates, Table.of(columns), Limits(), reported.append)
+    try_candidates(candidates, spec.folds, Table.of(columns), Limits(), reported.append)
     assert reported == pytest.approx([1 / 3, 2 / 3, 1])
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from benchmarks import local
 from benchmarks.local import RIGHT, analyse, fit_columns, fitted, problem_of
-from models.choosing.comparison import ComparisonSpec, compare, read_candidates
 from models.choosing.selection import SelectionSpec, select
 from models.core.progress import unreported
 from models.core.specification import Limits
@@ -75,8 +75,7 @@ def test_a_parametric_bootstrap_of_a_robust_fit_takes_frequencies_as_rows(column
 
 
 def compared(columns, **options):
-    spec, table = ComparisonSpec(formula="y ~ x", families=["weibull"], **options), Table.of(columns)
-    return compare(spec, {"a": read_candidates(spec, table.names, Limits())[0]}, table, Limits(), unreported)[0]
+    return local.compared(Table.of(columns), formula="y ~ x", families=["weibull"], **options)[0]
 
 
 def test_a_comparison_takes_frequencies_of_any_size(columns):
