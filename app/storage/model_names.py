@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.storage import jobs
-from app.storage.database import Scope, now
+from app.storage.database import Scope, now, require_same_request
 from app.storage.tables import model_names, model_versions
 from models.core.records import Record, Refusal
 
@@ -81,8 +81,9 @@ def point(scope: Scope, name: str, fit_id: str, **rollback: int | str) -> NamedM
 def roll_back(scope: Scope, name: str, version: int | None, rollback_id: str) -> NamedModel:
     """By default to the version before the one in force, so that repeated rollbacks go further back."""
     _lock(scope, name)
-    repeated = _named(scope, model_versions, name) & (model_versions.c.rollback_id == rollback_id)
-    if scope.connection.scalar(sa.select(sa.exists().where(repeated))):
+    repeated = _named(scope, model_versions, name) & model_versions.c.rollback_id.startswith(rollback_id)
+    if first := scope.connection.scalar(sa.select(model_versions.c.rollback_id).where(repeated)):
+        require_same_request(first.removeprefix(rollback_id), f" to {version}")
         return get(scope, name)
     history = {each.version: each for each in get(scope, name).history}
 
@@ -94,7 +95,7 @@ def roll_back(scope: Scope, name: str, version: int | None, rollback_id: str) ->
     wanted = original(original(max(history)) - 1 if version is None else version)
     if wanted not in history or not jobs.exists(scope, history[wanted].fit_id):
         raise Refusal("nothing_to_roll_back", "There is no such earlier version, or its fit has been deleted.")
-    return point(scope, name, history[wanted].fit_id, restores=wanted, rollback_id=rollback_id)
+    return point(scope, name, history[wanted].fit_id, restores=wanted, rollback_id=f"{rollback_id} to {version}")
 
 
 def delete(scope: Scope, name: str) -> None:

@@ -78,7 +78,7 @@ jobs = sa.Table(
     sa.Column("progress", sa.Double, nullable=False),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("dataset_id", Text, sa.ForeignKey("datasets.id", ondelete="CASCADE"), index=True),
-    # The fit of an analysis, or the study of a piece.
+    # The fit of an analysis, or the job of a piece.
     sa.Column("parent_id", Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
     sa.Column("created_at", Moment, nullable=False),
     sa.Column("started_at", Moment),
@@ -88,7 +88,8 @@ jobs = sa.Table(
     sa.Column("table_rows", sa.BigInteger),
     sa.Column("result", Json),
     sa.Column("request_digest", Text),
-    sa.Index(None, "workspace", "created_at"),
+    # With the usual filters, so that counting a list reads no row.
+    sa.Index(None, "workspace", "created_at", "kind", "status"),
     sa.Index(None, "status", "workspace"),
 )
 result_chunks = _chunks("result_chunks", "jobs.id")

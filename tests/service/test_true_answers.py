@@ -3,6 +3,7 @@
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -94,3 +95,11 @@ def test_a_large_covariance_has_its_own_route_and_its_export_imports_past_the_li
     imported = service.post("/v1/fits/import", service.get(f"/v1/fits/{job['id']}/export"))["id"]
     assert service.http.get(f"/v1/fits/{imported}/covariance").status_code == (200 if levels == 200 else 409)
     assert service.get("/v1/jobs")["total"] == 2
+
+
+def test_a_rollbacks_key_with_another_version_is_refused(service):
+    for _ in range(3):
+        service.http.put("/v1/models/keyed", json={"fit_id": fit(service)["id"]})
+    roll = partial(service.http.post, "/v1/models/keyed/rollback", headers={"Idempotency-Key": "once"})
+    assert [roll(json={"version": 1}).json()["version"] for _ in range(2)] == [4, 4]
+    assert problem(roll(json={"version": 2})) == (422, "idempotency_key_reused")
