@@ -1,10 +1,11 @@
 """Excel workbooks."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError, iterparse
 from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
@@ -29,10 +30,15 @@ Merges = list[tuple[tuple[int, int], tuple[int, int]]]
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*(?<!/)>""")
 
 
+_SHARED_CELL = re.compile(rb"""\st=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,10})<""")
+_USUAL_TEXT, _MOST_LONG_TEXT = 100, 50_000_000
+"""In characters. Past the first, a cell's text counts towards the second."""
+
+
 def read_workbook(path: Path, options: ReadOptions, settings: Settings) -> Read:
     try:
         _check_extent(path, settings)
-    except (OSError, NotImplementedError) as error:  # What zipfile raises for a damaged directory.
+    except (OSError, NotImplementedError, ParseError) as error:  # What a damaged directory or part raises.
         raise BadZipFile(str(error)) from error
     with path.open("rb") as file:
         workbook = CalamineWorkbook.from_filelike(file)
@@ -127,6 +133,7 @@ def _check_extent(path: Path, settings: Settings) -> None:
             raise Refusal(
                 "unreadable_file", "This zip file is not an xlsx workbook. Unpack it, or save it as xlsx or CSV."
             )
+        _check_shared_text(archive)
         for entry in archive.infolist():
             with archive.open(entry) as part:
                 letters, rows = _farthest_cell(part)
@@ -137,6 +144,30 @@ def _check_extent(path: Path, settings: Settings) -> None:
                     f"A sheet reaches to column {letters.decode()} and row {rows:,}, and the limit is "
                     f"{min(MOST_CELLS, settings.max_cells):,} cells. Clear any stray cell, or save it as CSV.",
                 )
+
+
+def _check_shared_text(archive: ZipFile) -> None:
+    """A workbook stores a text once, and the reader copies it into every cell that has it."""
+    lengths: list[int] = []
+    for name in (name for name in archive.namelist() if name.lower().endswith("sharedstrings.xml")):
+        with archive.open(name) as part:
+            for _, element in iterparse(part):
+                if element.tag.rpartition("}")[2] == "si":
+                    lengths.append(max(sum(map(len, element.itertext())) - _USUAL_TEXT, 0))
+                    element.clear()
+    if not any(lengths):
+        return
+    for name in archive.namelist():
+        uses = Counter[bytes]()
+        with archive.open(name) as part:
+            while piece := part.read(2**20):
+                uses.update(_SHARED_CELL.findall(piece))  # A cell that two pieces share is missed, which is no matter.
+        if sum(lengths[int(k)] * count for k, count in uses.items() if int(k) < len(lengths)) > _MOST_LONG_TEXT:
+            raise Refusal(
+                "too_large",
+                f"A sheet's long texts come to more than {_MOST_LONG_TEXT:,} characters. "
+                "Delete that column, or save it as CSV.",
+            )
 
 
 def _farthest_cell(part: IO[bytes]) -> tuple[bytes, int]:
