@@ -6,7 +6,9 @@ On SQLite there is one service. On PostgreSQL there is an API and two workers.
 """
 
 import argparse
+import json
 import random
+import re
 import tempfile
 import time
 from collections import Counter
@@ -28,14 +30,17 @@ PATIENCE = 300
 
 
 def requests(dataset_id):
-    """Mostly quick fits, with slower ones and studies that fan out."""
+    """Mostly quick fits, with slower ones, and studies and comparisons that fan out."""
     fit = {"dataset_id": dataset_id, "formula": formula(3)}
-    quick = [("/v1/fits", fit | {"family": name}) for name in ("weibull", "gamma", "gamma_maxwell", "burr")]
+    quick = [
+        ("/v1/fits", fit | {"family": name}) for name in ("weibull", "gamma", "gamma_maxwell", "birnbaum_saunders")
+    ]
     study = STUDY | {"sample_sizes": [500], "replicates": 7500}
     return [
         *quick * 12,
         ("/v1/fits", fit | {"family": "weibull", "estimator": {"method": "bayes"}}),
         ("/v1/simulations", study),
+        ("/v1/comparisons", fit | {"families": ["weibull", "lomax", "gompertz", "burr", "generalized_gamma"]}),
     ]
 
 
@@ -66,6 +71,11 @@ def kill_something(nodes, rng):
     return "a worker" if not node.serves else "the service"
 
 
+def figures(job):
+    """Its result, but for the ids of the fits that it made."""
+    return re.sub("[0-9a-f]{32}", "", json.dumps(job["result"]))
+
+
 def soak(nodes, jobs, kills):
     api, rng = nodes[0], random.Random(0)
     kinds = requests(stored(api, regression_data("weibull", 200, 3)))
@@ -84,10 +94,15 @@ def soak(nodes, jobs, kills):
         rows, again = connection.execute(
             sa.text("SELECT count(*), count(CASE WHEN attempts > 1 THEN 1 END) FROM jobs")
         ).one()
+    for job in ended:
+        if job["status"] != "succeeded":
+            print(job["kind"], job["status"], job["error"])
     faults = {
         "stuck or failed": sum(job["status"] != "succeeded" for job in ended),
-        "lost or doubled": abs(rows - len(kinds) - jobs),
-        "with another result": sum(job["result"] != expected[k % len(kinds)]["result"] for k, job in enumerate(ended)),
+        "lost or doubled": abs(
+            rows - sum(1 + len((job["result"] or {}).get("ranking", ())) for job in expected + ended)
+        ),
+        "with another result": sum(figures(job) != figures(expected[k % len(kinds)]) for k, job in enumerate(ended)),
     }
     print(
         f"{jobs} jobs in {time.monotonic() - started:.0f} s. Killed: {dict(killed)}. Started more "

@@ -14,8 +14,8 @@ from app.storage import jobs
 from models.core.records import Refusal
 
 MAX_CRASHES = 4
-_QUICK_SECONDS = 2
-"""A job that takes longer in the quick lane gives way to those that wait there."""
+_QUICK_SECONDS = 5
+"""A job that takes longer in the quick lane gives way to those that wait there, and loses what it has done."""
 log = structlog.get_logger()
 
 
