@@ -44,7 +44,13 @@ BASELINES = (
         one_peak=True,
     ),
     Family(
-        "gamma", "P(shape, shape z)", lambda t, k: gamma_law(k, t), (_PRECISION,), scale_is="the mean", one_peak=True
+        "gamma",
+        "P(shape, shape z)",
+        lambda t, k: gamma_law(k, t),
+        (_PRECISION,),
+        scale_is="the mean",
+        one_peak=True,
+        precision_power=1,
     ),
     Family("inverse_gamma", "Q(shape, shape / z)", lambda t, k: mirror(gamma_law(k, -t)), (_PRECISION,), one_peak=True),
     Family(
@@ -52,6 +58,7 @@ BASELINES = (
         "Φ(log(z) / sigma)",
         lambda t, sigma: Normal(t.times(-sigma)),
         (_SIGMA,),
+        precision_power=-0.5,
         scale_is="the median",
         one_peak=True,
     ),
@@ -68,6 +75,7 @@ BASELINES = (
         "Φ(√(shape / y) (z - 1)) + exp(2 shape / scale) Φ(-√(shape / y) (z + 1))",
         lambda t, precision: InverseGaussian(precision, t),
         (Shape("shape", spread_power=-0.5, has_unit=True),),
+        precision_power=1,
         scale_is="the mean",
     ),
     Family(

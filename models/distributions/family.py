@@ -1,16 +1,25 @@
 """What a family is: its shapes, their links, and a law at t = log(y / scale)."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from scipy.special import expit, logit
 
 from models.core.arrays import Array
 from models.distributions.laws import Curve, Law
 from models.numerics.jets import Jet
+from models.numerics.special import LOG_2
 
 Part = TypeVar("Part")
+
+ZERO = -1000.0
+"""The log y at which a mass at zero lies. Its exponential is 0, and unlike minus infinity it is no open end."""
+LOG_HALF = -LOG_2
+"""A count k is a latent value from k - ½ to k + ½, so all below this is 0."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,7 @@ class Link:
 
 LOG = Link("log", "above 0", np.log, np.exp, np.exp)
 IDENTITY = Link("identity", "any number", np.positive, np.positive, np.ones_like, straight_to=1.5)
+LOGIT = Link("logit", "between 0 and 1", logit, expit, lambda value: expit(value) * expit(-value))
 # Past ±20 tanh is ±1 to the last digit, and at ±400 the gap to ±1 underflows as well.
 ATANH = Link(
     "atanh",
@@ -63,6 +73,36 @@ class Family:
     """One climb finds the maximum, and the likelihood vanishes at every limit of the shapes."""
     baseline: str | None = None
     generator: str | None = None
+    is_count: bool = False
+    has_atom: bool = False
+    """It is continuous, but for a mass at zero."""
+    positive: "Family | None" = None
+    """If its last shape is `zero`: the family that it has elsewhere. The standard law is that one's."""
+    precision_power: float = 0
+    """A row that is the average of w has the first shape times w to this power. 0 if there is no such law."""
+
+    @property
+    def holds_zeros(self) -> bool:
+        return self.is_count or self.has_atom
+
+    @property
+    def log_zero(self) -> float:
+        """Up to this log y, a response is zero."""
+        return LOG_HALF if self.is_count else ZERO
+
+    @property
+    def without_zero(self) -> "Family":
+        return self.positive or self
+
+    @cached_property
+    def in_predictors(self) -> "Family":
+        """The whole law at t, with every predictor as a shape. Where zeros count, the scale is no mere unit."""
+        return Family(
+            self.name,
+            self.cdf,
+            lambda t, *predictors: self.law(t.at + self.scale_of(predictors), predictors),
+            is_count=self.is_count,
+        )
 
     def scale_of(self, by_parameter: Sequence[Part]) -> Part:
         """The part that belongs to the scale, which the main formula models."""
@@ -86,7 +126,7 @@ class Family:
     @property
     def is_scale_family(self) -> bool:
         """Whether the scale multiplies every quantile, with the shapes as they are."""
-        return not any(shape.has_unit for shape in self.shapes)
+        return not (self.holds_zeros or any(shape.has_unit for shape in self.shapes))
 
     @property
     def links(self) -> tuple[Link, ...]:
@@ -104,6 +144,29 @@ class Family:
 
     def law(self, log_y: Jet | Array, predictors: Sequence[Jet]) -> Law:
         return self.standard_law(log_y - self.scale_of(predictors), self.relative_shapes(predictors))
+
+
+@dataclass(frozen=True, eq=False)
+class MeanFamily(Family, ABC):
+    """One whose scale is its mean, and that is no law of y over it. Its `law_at` stands in only for starts."""
+
+    @abstractmethod
+    def law(self, log_y: Jet | Array, predictors: Sequence[Jet]) -> Law: ...
+
+    @abstractmethod
+    def log_variance(self, predictors: Sequence[Jet]) -> Jet: ...
+
+    @abstractmethod
+    def log_generating_function(self, argument: Array, predictors: Sequence[Array]) -> Array:
+        """NaN or infinite where it does not exist."""
+
+    @abstractmethod
+    def matched_shapes(self, squares: Array, means: Array, shares: Array) -> Array:
+        """[member, shape], from squared residuals, fitted means and weights that add up to 1, each [member, row]."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, predictors: Sequence[Array], layout: tuple[int, ...]) -> Array:
+        """Values of y, far more quickly than quantiles would give them."""
 
 
 @dataclass(frozen=True)

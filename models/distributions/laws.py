@@ -249,3 +249,15 @@ class Normal(Law):
     @lazy
     def log_reverse_hazard(self) -> Jet:
         return log_normal_hazard(-self.x.at) + self.x.log_slope
+
+
+class FromTails(Law):
+    """A law whose hazards are plain differences, which is accurate short of its farthest tails."""
+
+    @lazy
+    def log_hazard(self) -> Jet:
+        return self.log_density - self.log_survival
+
+    @lazy
+    def log_reverse_hazard(self) -> Jet:
+        return self.log_density - self.log_cdf

@@ -8,7 +8,8 @@ from scipy.interpolate import CubicHermiteSpline
 from scipy.special import log_expit, log_ndtr, ndtri_exp
 
 from models.core.arrays import Array, blocks
-from models.distributions.family import Family
+from models.distributions.family import ZERO, Family, MeanFamily
+from models.distributions.laws import Curve
 from models.numerics.jets import Jet, compose, constants, variables
 from models.numerics.special import softplus
 
@@ -20,6 +21,7 @@ _LAST_MISS = 1e-8
 """In asinh of the log odds. The Newton step that follows squares it, to about rounding error."""
 _CLOSED_BRACKET = 1e-15
 """A bracket this narrow, relative to t, is a few floating-point numbers wide."""
+_SLOPE_STEP = 1e-7
 _TABLE_NODES = 1500
 """More would cost more to build, and fewer would fail the check more often. Fewer quantiles are solved directly."""
 _TABLE_END = 4.5
@@ -56,7 +58,7 @@ def _solve(family: Family, log_odds: Array, shapes: list[Array], t: Array) -> Ar
         if not len(active):
             break
         own = constants(shape if shape.size == 1 else shape[active] for shape in shapes)
-        curve = family.standard_law(Jet(t), own).log_odds
+        curve = _log_odds(family, t, own)
         # The odds overflow to NaN only far out, where the sign of t gives the side.
         miss = np.arcsinh(curve.at.value) - target
         blind &= np.isnan(miss)
@@ -79,6 +81,15 @@ def _solve(family: Family, log_odds: Array, shapes: list[Array], t: Array) -> Ar
     return answer
 
 
+def _log_odds(family: Family, t: Array, shapes: Sequence[Jet]) -> Curve:
+    law = family.standard_law(Jet(t), shapes)
+    if not family.is_count:
+        return law.log_odds
+    # A count's latent cdf has no slope in closed form.
+    at, next_law = law.log_cdf - law.log_survival, family.standard_law(Jet(t + _SLOPE_STEP), shapes)
+    return Curve(at, Jet(np.log((next_law.log_cdf.value - next_law.log_survival.value - at.value) / _SLOPE_STEP)))
+
+
 def with_derivatives(family: Family, t: Array, log_odds: Jet, shapes: Sequence[Jet]) -> Jet:
     """A quantile t as a jet, by differentiating `log odds(t, shapes) = odds` implicitly."""
     own_t, *own_shapes = variables([t, *(shape.value for shape in shapes)])
@@ -92,10 +103,43 @@ def with_derivatives(family: Family, t: Array, log_odds: Jet, shapes: Sequence[J
 
 def log_quantiles(family: Family, log_odds: Array, predictors: Sequence[Array], *, tabulated: bool = False) -> Array:
     """Log quantiles. With constant shapes, many (or `tabulated`) are read from one table."""
+    if family.holds_zeros:
+        return _with_zeros(family, log_odds, predictors, tabulated)
     shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]
     if (tabulated or log_odds.size > _TABLE_NODES) and all(shape.size == 1 for shape in shapes):
         return family.scale_of(predictors) + quantile_table(family, *(shape.item() for shape in shapes))(log_odds)
     return family.scale_of(predictors) + standard_quantile(family, log_odds, shapes)
+
+
+def _with_zeros(family: Family, log_odds: Array, predictors: Sequence[Array], tabulated: bool) -> Array:
+    """A count's is that of its latent value. A quantile within a mass at zero is `ZERO`."""
+    plain, own = family.without_zero, predictors[: len(family.without_zero.parameters)]
+    if not isinstance(plain, MeanFamily):
+        beyond = log_expit(-log_odds) - log_expit(-predictors[-1])
+        given_positive = np.where(beyond < 0, np.log(-np.expm1(beyond)) - beyond, 0)
+        return np.where(
+            beyond >= 0, ZERO, np.maximum(log_quantiles(plain, given_positive, own, tabulated=tabulated), ZERO)
+        )
+    log_mean = family.scale_of(predictors)
+    is_zero = (log_odds <= log_odds_at(family, np.full(1, ZERO), predictors)) & family.has_atom
+    variation = np.exp(plain.log_variance(constants(own)).value / 2 - log_mean)
+    guess = np.nan_to_num(np.log(np.maximum(1 + normal_score(log_odds) * variation, 0.5)), posinf=0)
+    t = standard_quantile(family.in_predictors, np.where(is_zero, np.nan, log_odds), predictors, guess)
+    return np.where(is_zero, ZERO, log_mean + t)
+
+
+def drawn_logs(
+    family: Family,
+    rng: np.random.Generator,
+    predictors: Sequence[Array],
+    layout: tuple[int, ...],
+    *,
+    tabulated: bool = False,
+) -> Array:
+    """Random log responses. A count's may be its latent value."""
+    if isinstance(family, MeanFamily):
+        return np.maximum(np.log(family.draw(rng, predictors, layout)), ZERO)
+    return log_quantiles(family, rng.logistic(size=layout), predictors, tabulated=tabulated)
 
 
 @lru_cache(maxsize=128)

@@ -94,6 +94,10 @@ def variables(values: Iterable[Array]) -> list[Jet]:
     return [Jet(value, {index: _ONE}) for index, value in enumerate(values)]
 
 
+def as_jet(value: Jet | Array) -> Jet:
+    return value if isinstance(value, Jet) else Jet(value)
+
+
 def constants(values: Iterable[Array | float]) -> list[Jet]:
     return [Jet(value) for value in values]
 
@@ -131,7 +135,7 @@ def where(mask: Mask, chosen: Callable[[], Jet], otherwise: Callable[[], Jet]) -
         return otherwise()
     if mask.all():
         return chosen()
-    return _combine([chosen(), otherwise()], lambda parts: np.where(mask, *parts))
+    return combined([chosen(), otherwise()], lambda parts: np.where(mask, *parts))
 
 
 def piecewise(cases: Iterable[tuple[Mask, Callable[..., Jet]]], *arguments: Jet) -> Jet:
@@ -153,7 +157,7 @@ def piecewise(cases: Iterable[tuple[Mask, Callable[..., Jet]]], *arguments: Jet)
             place.put(whole, part)
         return whole
 
-    return _combine(pieces, assemble)
+    return combined(pieces, assemble)
 
 
 class _Place:
@@ -178,7 +182,7 @@ class _Place:
             whole.ravel()[self.index] = np.ravel(part)
 
 
-def _combine(jets: Sequence[Jet], merge: Callable[[list[Any]], Array]) -> Jet:
+def combined(jets: Sequence[Jet], merge: Callable[[list[Any]], Array]) -> Jet:
     firsts = {key for jet in jets for key in jet.first}
     seconds = {key for jet in jets for key in jet.second}
     return Jet(

@@ -21,6 +21,7 @@ def spans_of(widths: Iterable[int], start: int = 0) -> list[slice]:
 class LinearPredictors:
     designs: tuple[Design, ...]
     offsets: tuple[Array | None, ...]
+    """Each is [row], or [1] for all the rows."""
 
     @lazy
     def spans(self) -> list[slice]:
@@ -37,7 +38,7 @@ class LinearPredictors:
         return int(self.designs[0].dense.shape[1])
 
     def some(self, rows: Rows) -> "LinearPredictors":
-        offsets = tuple(None if offset is None else offset[rows] for offset in self.offsets)
+        offsets = tuple(offset if offset is None or offset.size == 1 else offset[rows] for offset in self.offsets)
         return LinearPredictors(tuple(design.take(rows) for design in self.designs), offsets)
 
     def paired(self, columns: Array) -> list[Array]:
@@ -46,7 +47,10 @@ class LinearPredictors:
 
     def predictors(self, coefficients: Array) -> list[Array]:
         """From [member, coefficient], each parameter's [member, row]. A constant one has a single row."""
-        products = [d.times(coefficients[:, span]) for d, span in zip(self.designs, self.spans, strict=True)]
+        products = [
+            d.times(coefficients[:, span]) if d.width else np.zeros((len(coefficients), 1))
+            for d, span in zip(self.designs, self.spans, strict=True)
+        ]
         return [own if offset is None else own + offset for own, offset in zip(products, self.offsets, strict=True)]
 
     def by_coefficient(self, slopes: dict[int, Array]) -> Array:
