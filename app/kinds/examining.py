@@ -21,7 +21,7 @@ from models.diagnostics.bootstrap import Bootstrap, Share
 from models.diagnostics.catalogue import AnalysisSpec
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from models.diagnostics.residual_report import residual_report
-from models.distributions.catalogue import family_named
+from models.distributions.catalogue import family_of
 from models.estimators.catalogue import fit_effort
 
 _FITS_IN_A_SELECTION = 100
@@ -101,7 +101,7 @@ class AnalysisKind(ExaminingKind[Analysis]):
     def cost(self) -> float:
         spec, result = self.outline
         fits = self.request.fits * (_FITS_IN_A_SELECTION if result["selected_by"] else 1)
-        effort = fit_effort(family_named(spec.family), spec.estimator)
+        effort = fit_effort(family_of(spec), spec.estimator)
         return REPLICATE_CELLS * self.rows_of(self.fit_id) * fits * effort
 
     def count_pieces(self) -> int:

@@ -16,7 +16,7 @@ from app.pictures.canvas import MOST_PANELS
 from app.storage import jobs
 from models.core.records import Refusal, listing, not_applicable
 from models.core.table import Column, as_numbers
-from models.distributions.catalogue import family_named
+from models.distributions.catalogue import family_named, family_of
 from models.formula.syntax import label
 from models.inference.fitted import Fitted
 from models.inference.measures import residual_columns
@@ -54,7 +54,7 @@ class FitSubject:
 
     @cached_property
     def links(self) -> dict[str, str]:
-        family = family_named(self.job("fit")["spec"]["family"])
+        family = family_of(self.loader.outline(self.fit_id)[0])
         return {name: link.name for name, link in zip(family.parameters, family.links, strict=True)}
 
     def draw(

@@ -18,7 +18,7 @@ from models.diagnostics.envelope import Envelope
 from models.diagnostics.goodness_of_fit import GoodnessOfFit
 from models.diagnostics.influence import Influence
 from models.diagnostics.profile import Profile
-from models.distributions.catalogue import family_named
+from models.distributions.catalogue import family_of
 from models.estimators.catalogue import fit_effort
 from models.likelihood.residuals import ResidualKind
 
@@ -39,7 +39,7 @@ def _analyses(loader: Loader, fit_id: str, residual: ResidualKind) -> dict[str, 
         max(loader.dataset_of(fit_id).n_rows, result["n"]),
         _BOUNDARY_EFFORT if result["outcome"] == "boundary" else 1,
     )
-    effort = max(fit_effort(family_named(spec.family), spec.estimator), least)
+    effort = max(fit_effort(family_of(spec), spec.estimator), least)
     replicates = next(count for most, count in _REPLICATES_UP_TO_WORK.items() if rows * effort <= most)
     return {
         "envelope": Envelope(kind="envelope", residual=residual, replicates=replicates),

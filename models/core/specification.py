@@ -42,7 +42,7 @@ class IntervalCensoring(Request):
 
 
 class Rounding(Request):
-    """A value y stands for y ± unit / 2, cut at 0. This is how counts with zeros are fitted."""
+    """A value y stands for y ± unit / 2, cut at 0. It is for coarse measurements: counts have their own families."""
 
     type: Literal["rounded"]
     unit: Positive = 1
@@ -74,8 +74,9 @@ class Truncation(Request):
 
 class Weights(Request):
     column: str
-    kind: Literal["frequency", "sampling"]
-    """Frequencies act as repeated rows. Sampling weights imply the sandwich covariance."""
+    kind: Literal["frequency", "sampling", "precision"]
+    """Frequencies act as repeated rows. Sampling weights imply the sandwich covariance. With `precision`, a row is the
+    average of so many values."""
 
 
 class PlainCovariance(Request):
@@ -182,6 +183,10 @@ class ModelOptions(Request):
     """R's notation, such as `cost ~ age + C(region)`. The right side models the log scale."""
     shape_formulas: dict[str, str] = Field(default_factory=dict)
     """A right side for any shape, such as `{"alpha": "~ region"}`."""
+    zero: str | None = None
+    """A right side, such as `~ 1`, for the logit of the probability of zero. The family then holds above zero."""
+    fixed: dict[str, float] = Field(default_factory=dict)
+    """Shapes that are known, on their natural scales, such as `{"power": 1.5}`."""
     censoring: Censoring | None = None
     truncation: Truncation | None = None
     weights: Weights | None = None
@@ -212,6 +217,15 @@ class ModelOptions(Request):
             self.covariance.time if isinstance(self.covariance, SerialCovariance) else None,
         ]
         return [name for name in names if name is not None]
+
+    @property
+    def case_weight_column(self) -> str | None:
+        """The column that says how much each row counts."""
+        return self.weights.column if self.weights and self.weights.kind != "precision" else None
+
+    @property
+    def precision_column(self) -> str | None:
+        return self.weights.column if self.weights and self.weights.kind == "precision" else None
 
     @property
     def has_sampling_weights(self) -> bool:

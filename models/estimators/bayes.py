@@ -33,8 +33,9 @@ def check_bayes(formulas: Formulas) -> None:
             "A posterior has its own covariance, and takes rows as independent and equal. Leave "
             "out `covariance` and sampling weights, or use `mle`."
         )
-    if estimator.prior == "flat" and (not family.one_peak or spec.truncation):
-        cause = "a truncated model" if family.one_peak else quoted(family.name)
+    has_limits = not family.one_peak or (family.holds_zeros and bool(family.shapes))
+    if estimator.prior == "flat" and (has_limits or spec.truncation):
+        cause = quoted(family.name) + " with `zero`" * bool(spec.zero) if has_limits else "a truncated model"
         raise Refusal(
             "improper_posterior",
             f"A `flat` prior can give an improper posterior for {cause}, whose likelihood need "

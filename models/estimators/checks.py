@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 
-from models.core.records import Refusal, not_applicable, quoted
+from models.core.records import Refusal, listing, not_applicable, quoted
+from models.core.specification import MarkedCensoring, Rounding
+from models.distributions.catalogue import FAMILIES
+from models.distributions.evaluation import linked
 from models.estimators.catalogue import PROCEDURES
 from models.likelihood.formulas import Formulas
 from models.likelihood.problem import too_few_rows
@@ -23,10 +26,26 @@ def check_columns(formulas: Formulas, n_rows: int, text_columns: Mapping[str, st
 
 
 def check_options(formulas: Formulas) -> None:
-    spec = formulas.spec
+    spec, family = formulas.spec, formulas.family
     if spec.covariance and spec.covariance.type == "expected" and spec.censoring:
         raise not_applicable(
             "The expected information of censored rows depends on how they came to be censored. "
             "Use the `observed` covariance."
         )
+    if spec.precision_column and not family.precision_power:
+        names = listing(name for name, own in FAMILIES.items() if own.precision_power)
+        raise not_applicable(
+            f"An average of {quoted(family.name)} values has no law here, so it takes no `precision` weights. These do: "
+            f"{names}. For a count, divide the response by its exposure."
+        )
+    if (
+        family.is_count
+        and isinstance(spec.censoring, Rounding | MarkedCensoring)
+        and spec.censoring.unit not in (None, 1)
+    ):
+        raise not_applicable(
+            f"{quoted(family.name)} is for counts: its only `rounded` unit is 1."
+        )
+    for name, value in spec.fixed.items():
+        linked(family, name, value)
     PROCEDURES[spec.estimator.method].check(formulas)

@@ -59,6 +59,8 @@ def weak_prior(problem: Problem) -> Prior:
     centres = [level]
     for shape, offset in zip(problem.family.shapes, mean_shape_offsets(likelihood), strict=True):
         centres.append(shape.has_unit * level - offset)
+    if regression.shapes is not None and problem.family.has_atom:  # A dispersion has a unit, which its power decides.
+        centres[1] += regression.shapes[0, 0]
     for k, (plan, design, span) in enumerate(zip(problem.plans, likelihood.designs, likelihood.spans, strict=True)):
         level_sd, slope_sd = _weak_sds(k, wide)
         average = design.sums(share)[0]

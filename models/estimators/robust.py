@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev
 
 from models.core.arrays import BLOCK, Array, Rows, blocks, spaced_rows
 from models.core.progress import Progress
-from models.core.records import Note, Refusal, in_rows, row_notes
+from models.core.records import Note, Refusal, in_rows, not_applicable, row_notes
 from models.core.specification import Robust
 from models.distributions.family import Family
 from models.distributions.quantiles import normal_log_odds, normal_score, quantiles_between
@@ -258,6 +258,11 @@ def check_robust(formulas: Formulas) -> None:
     estimator = formulas.spec.estimator
     assert isinstance(estimator, Robust)
     Weighting.of(estimator.weight_function, estimator.tuning)
+    if formulas.family.holds_zeros or formulas.spec.fixed:
+        raise not_applicable(
+            "The `robust` estimator takes positive values and estimates every shape, so it takes no count family, "
+            "`tweedie`, `zero` or `fixed`. Use `mle`."
+        )
 
 
 def robust_point(problem: Problem) -> Array:

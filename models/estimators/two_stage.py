@@ -59,10 +59,10 @@ def check_two_stage(formulas: Formulas) -> None:
     assert isinstance(estimator, TwoStage)
     Weighting.of(estimator.weight_function, estimator.tuning)
     check_linex(estimator.loss, estimator.linex_a)
-    if formulas.family.name != "inverse_exponential" or spec.censoring or spec.truncation:
+    if formulas.family.name != "inverse_exponential" or spec.censoring or spec.truncation or spec.zero:
         raise not_applicable(
             "The `two_stage` estimator is defined for `inverse_exponential` with exact rows alone. "
-            "For another family, or for censored or truncated rows, use `bayes`."
+            "For another family, for `zero`, or for censored or truncated rows, use `bayes`."
         )
 
 

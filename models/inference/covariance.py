@@ -1,39 +1,34 @@
 """Covariances of coefficients. Each is kept as a root: a matrix that times its transpose gives it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
 from models.core.arrays import BLOCK, Array, Integers, Rows, blocks
 from models.core.records import Refusal
 from models.core.specification import SerialCovariance
-from models.distributions.quantiles import normal_log_odds, quantiles_between
-from models.likelihood.likelihood import Likelihood
+from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.outcomes import uncensored_outcomes
 from models.likelihood.problem import Problem
 from models.numerics.design import sums_by_code
+from models.numerics.jets import variables
 
 Scores = Callable[[Rows, Likelihood], Array]
 """The unweighted estimating function of some rows, one line for each coefficient."""
 
+_NODES = 48
 _MOST_SCORES = 500_000_000
 
 
 def expected_factor(likelihood: Likelihood, coefficients: Array) -> Array:
-    """Fisher's information: the observed one, averaged over responses by Gauss-Hermite quadrature."""
-    scores, weights = hermegauss(48)
+    """Fisher's information: the observed one, averaged over responses by quadrature."""
     information = np.zeros((likelihood.width, likelihood.width))
     for rows in blocks(len(likelihood), BLOCK // 4):
         part = likelihood.take(rows)
-        observations, log_odds = part.observations, normal_log_odds(scores)[:, None]
-        logs = quantiles_between(
-            part.family, log_odds, part.predictors(coefficients[None]), observations.floor, observations.ceiling
-        )
-        drawn = part.given(replace(observations, lower=np.broadcast_to(logs, (len(log_odds), len(part)))))
-        curvatures = drawn.rows(np.tile(coefficients, (len(log_odds), 1))).second
-        for (i, j), curvature in curvatures.items():
-            mean = weights @ curvature * observations.case_weights / -weights.sum()
+        predictors = part.predictors(coefficients[None])
+        outcomes, chances = uncensored_outcomes(part.family, part.observations, predictors, _NODES)
+        for (i, j), curvature in row_logliks(part.family, outcomes, variables(predictors)).second.items():
+            mean = -np.where(chances > 0, chances * curvature, 0).sum(axis=0) * part.observations.case_weights
             part.designs[i].add_cross(part.designs[j], mean, information[None, part.spans[i], part.spans[j]])
     try:
         covariance_factor: Array = np.linalg.inv(np.linalg.cholesky(information, upper=True))

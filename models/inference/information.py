@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models.core.arrays import Array, Integers, spaced_rows
+from models.distributions.family import MeanFamily
 from models.distributions.quantiles import normal_log_odds, standard_quantile
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
@@ -27,7 +28,13 @@ _SHAPES_ROWS = 64
 def fitted_units(likelihood: Likelihood, coefficients: Array) -> Array:
     """For each parameter, a change that matters: the spread of log y under the fit for the scale, and 1 for a shape."""
     family, some = likelihood.family, likelihood.take(spaced_rows(len(likelihood), _SHAPES_ROWS))
-    shapes = family.relative_shapes(constants(some.predictors(coefficients[None])))
+    predictors = constants(some.predictors(coefficients[None]))
+    if isinstance(plain := family.without_zero, MeanFamily):
+        variation = (
+            plain.log_variance(predictors[: len(plain.parameters)]).value / 2 - family.scale_of(predictors).value
+        )
+        return np.array(family.arranged(float(np.fmin(np.exp(np.median(variation)), 1)), [1.0] * len(family.shapes)))
+    shapes = family.relative_shapes(predictors)
     low, high = standard_quantile(
         family, normal_log_odds(np.array([-1.0, 1.0])), [np.array(np.median(s.value)) for s in shapes]
     )
@@ -50,7 +57,7 @@ def is_plentiful(problem: Problem, top: Maximum) -> bool:
     errors = np.linalg.norm(problem.intercepts @ top.covariance_factor, axis=1) / np.vecdot(
         problem.intercepts, problem.intercepts
     )
-    errors = errors / fitted_units(likelihood, top.coefficients)
+    errors = np.nan_to_num(errors / fitted_units(likelihood, top.coefficients))  # A fixed shape has none.
     shifted = np.max(problem.family.shapes_of(errors.tolist()) or errors)
     if not ((likelihood.width + 2) * shifted < NEGLIGIBLE_SHIFT and errors.max() ** 2 < 1 / PLENTY_OF_ROWS):
         return False
@@ -63,6 +70,10 @@ def has_plenty_everywhere(problem: Problem) -> bool:
     events = observations.weights if observations.upper is None else observations.case_weights * observations.closed
     weights = None if events is None else events[0]
     squares = weights if weights is None or problem.has_frequencies else weights**2
+    if problem.family.positive and weights is not None:
+        zeros = observations.case_weights[0] - weights
+        if likelihood.designs[-1].fewest_rows(zeros, zeros if problem.has_frequencies else zeros**2) < PLENTY_OF_ROWS:
+            return False
     return all(design.fewest_rows(weights, squares) >= PLENTY_OF_ROWS for design in likelihood.designs)
 
 

@@ -14,7 +14,8 @@ from scipy.special import ndtr, softmax
 from models.core.arrays import Array, Integers, spaced_rows
 from models.distributions.quantiles import log_quantiles, normal_log_odds
 from models.inference.expansion import SCORE
-from models.likelihood.likelihood import Likelihood
+from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.observations import Observations
 from models.likelihood.residuals import expected_quantile_residuals
 from models.numerics.design import sums_by_code
 from models.numerics.jets import variables
@@ -86,9 +87,14 @@ def hermite_terms(likelihood: Likelihood, coefficients: Array) -> Array:
     """[term, coefficient]: the score of a middle row, in orthonormal Hermite polynomials of its quantile residual."""
     nodes, weights = hermegauss(_NODES)
     predictors = likelihood.take(np.array([len(likelihood) // 2])).predictors(coefficients[None])
+    if likelihood.family.holds_zeros:  # Their scores jump, so the nodes must be close together.
+        nodes = np.linspace(-5, 5, 201)
+        weights = np.exp(-(nodes**2) / 2)
     logs = log_quantiles(likelihood.family, normal_log_odds(nodes)[None], predictors)
-    slopes = likelihood.family.law(logs, variables(predictors)).log_density.first
-    scores = np.nan_to_num([np.broadcast_to(slopes[k], logs.shape)[0] for k in range(len(predictors))])
+    slopes = row_logliks(
+        likelihood.family, Observations(logs).recording(likelihood.family, logs), variables(predictors)
+    ).first
+    scores = np.nan_to_num([np.broadcast_to(slopes.get(k, 0), logs.shape)[0] for k in range(len(predictors))])
     polynomials = hermevander(nodes, _TERMS)[:, 1:] / np.sqrt([factorial(m) for m in range(1, _TERMS + 1)])
     widths = [design.width for design in likelihood.designs]
     return np.repeat((scores * weights / weights.sum() @ polynomials).T, widths, axis=1)
@@ -96,7 +102,7 @@ def hermite_terms(likelihood: Likelihood, coefficients: Array) -> Array:
 
 def stretching(likelihood: Likelihood, coefficients: Array) -> Array:
     """The slopes of the coefficients in the log spread of the normal scores. Zero if the family has no shape."""
-    if not likelihood.family.shapes:
+    if not likelihood.is_shape.any():
         return np.zeros(likelihood.width)
     some, rest = (
         hermite_terms(likelihood, coefficients),

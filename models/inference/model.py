@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from models.core.arrays import Array
 from models.core.records import Request
 from models.core.specification import FitSpec, Selected
-from models.distributions.catalogue import family_named
+from models.distributions.catalogue import family_of
 from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels
 from models.inference.estimands import Local
@@ -78,7 +78,7 @@ class Model(Request):
 
     @cached_property
     def family(self) -> Family:
-        return family_named(self.spec.family)
+        return family_of(self.spec)
 
     @property
     def scale_plan(self) -> Plan:

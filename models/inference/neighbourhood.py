@@ -169,7 +169,9 @@ class Neighbourhood:
     def _profiler(self, precision: Array | None, correction: Correction | None) -> Profiler:
         objective = self._likelihood if precision is None else Penalised(self._likelihood, self.fits[0], precision)
         # The bound of a level with no events is exact as it stands.
-        is_exact = not self.problem.family.shapes or (correction is None and not self.free.all() and self.lacks_events)
+        is_exact = not self.problem.likelihood.is_shape.any() or (
+            correction is None and not self.free.all() and self.lacks_events
+        )
         stand_in = None if is_exact else self._stand_in
         transform, tops = self.problem.transform, self._at_fits.value
         return Profiler(objective, self._refitter, transform, self.fits, tops, correction, stand_in)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logit
 
 from models.core.arrays import Array, Integers
-from models.distributions.family import Family
+from models.distributions.family import ZERO, Family
 from models.distributions.quantiles import standard_quantile, with_derivatives
 from models.inference.estimands import Differentiable, LinearForms
 from models.inference.expansion import SCORE, SPARSE, AxisProfile, Expansion, Outpost, Profiled, SparseAxes
@@ -179,7 +179,8 @@ class _TypicalQuantiles:
         forms = level_forms(likelihood) @ near.problem.whitened(np.eye(likelihood.width))
         offsets = np.array([0.0 if offset is None else offset.mean() for offset in likelihood.offsets])
         observations = likelihood.observations
-        weights = observations.case_weights[0] / observations.total
+        weights = observations.case_weights[0] * (observations.ends[1][0] > ZERO)
+        weights /= weights.sum()
         middle = logit((1 + weights @ observations.open_below[0] - weights @ observations.open_above[0]) / 2)
         return cls(likelihood.family, forms, offsets, np.append(middle + _AROUND_THE_MIDDLE, _HIGH_QUANTILE))
 

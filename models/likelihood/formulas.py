@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from models.core.records import Refusal, listing, quoted
+from models.core.records import Refusal, listing, not_applicable, quoted
 from models.core.specification import (
     FitSpec,
     IntervalCensoring,
@@ -14,7 +14,7 @@ from models.core.specification import (
     OneSidedCensoring,
 )
 from models.core.table import require_columns
-from models.distributions.catalogue import family_named
+from models.distributions.catalogue import family_of
 from models.distributions.family import Family
 from models.formula.syntax import Call, Constant, Expression, Name, broken, columns_in, label, parse
 from models.formula.terms import RightSide, expand, offsets_in
@@ -51,14 +51,17 @@ class Formulas:
 
 
 def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formulas:
-    family = family_named(spec.family)
+    family = family_of(spec)
     left, right = _sides(spec)
     response, divisor = _response(left)
-    for shape in spec.shape_formulas:
-        if shape not in family.shape_names:
-            has = f"Its shapes are {listing(family.shape_names)}" if family.shapes else "It has none"
+    for shape in (*spec.shape_formulas, *spec.fixed):
+        if shape not in (own := family.without_zero.shape_names):
+            has = f"Its shapes are {listing(own)}" if own else "It has none"
             raise Refusal("unknown_parameter", f"{quoted(family.name)} has no shape {quoted(shape)}. {has}.")
-    nodes = family.arranged(right, (_shape_side(spec.shape_formulas.get(name)) for name in family.shape_names))
+    if both := set(spec.shape_formulas) & set(spec.fixed):
+        raise not_applicable(f"The shape {quoted(min(both))} is `fixed`, so it cannot have a formula too.")
+    texts = {"zero": spec.zero} | spec.shape_formulas | dict.fromkeys(spec.fixed, "~ 0")
+    nodes = family.arranged(right, (_shape_side(texts.get(name)) for name in family.shape_names))
     taken = {*columns_in(left), *spec.role_columns, *spec.bound_columns}
     taken |= {name for node in nodes for offset in offsets_in(node) for name in columns_in(offset)}
     dot = [name for name in names if name not in taken]
@@ -75,7 +78,7 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
 
 def with_marks(spec: Options, censored_columns: Collection[str]) -> Options:
     """With `marked` censoring if the response has cells such as <0.5, so that what minds censoring knows of it."""
-    if not censored_columns or (response := _response(_sides(spec)[0])[0]) not in censored_columns:
+    if not censored_columns or (response := response_of(spec)[0]) not in censored_columns:
         return spec
     if isinstance(spec.censoring, OneSidedCensoring | IntervalCensoring):
         raise censored_twice(response, spec.censoring.type)
@@ -93,6 +96,11 @@ def require_own_values(formulas: Formulas, merged_columns: Collection[str]) -> N
                 f"The column {quoted(name)} has merged cells. As a response or a weight, one value would count "
                 "several times. Give each row its own value, or keep one row for each value.",
             )
+
+
+def response_of(spec: ModelOptions) -> tuple[str, str | float]:
+    """Its column, and what that is divided by."""
+    return _response(_sides(spec)[0])
 
 
 def outcome_columns(spec: ModelOptions) -> list[str]:

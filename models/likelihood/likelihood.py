@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Mask, Rows, blocks, in_parallel
+from models.distributions.counts import Counts
 from models.distributions.family import Family
+from models.distributions.zeros import log_mass
 from models.likelihood.observations import Observations
 from models.numerics.design import Design
 from models.numerics.jets import Jet, constants, piecewise, variables, where
@@ -53,11 +55,24 @@ def row_logliks(family: Family, observations: Observations, predictors: Sequence
     """Each row's log-likelihood, unweighted and without the constant -log y of an exact row."""
     if observations.upper is None:
         rows = family.law(observations.lower, predictors).log_density
+    elif family.is_count:
+        rows = _of_counts(family, observations, predictors)
     else:
         rows = log_probability(family, observations.lower, observations.upper, predictors)
     if observations.floor is None or observations.ceiling is None:
         return rows
     return rows - log_probability(family, observations.floor, observations.ceiling, predictors)
+
+
+def _of_counts(family: Family, observations: Observations, predictors: Sequence[Jet]) -> Jet:
+    if observations.counts.are_known:
+        return log_mass(family, observations.counts, predictors)
+    is_censored = np.isnan(observations.counts.values)
+    cases: list[tuple[Mask, Callable[..., Jet]]] = [
+        (~is_censored, lambda counts, _, __, *rest: log_mass(family, Counts(counts.value), rest)),
+        (is_censored, lambda _, lower, upper, *rest: log_probability(family, lower.value, upper.value, rest)),
+    ]
+    return piecewise(cases, *constants([observations.counts.values, *observations.ends]), *predictors)
 
 
 @dataclass(frozen=True)
@@ -85,9 +100,11 @@ class Likelihood(LinearPredictors):
 
     @property
     def is_shape(self) -> Mask:
-        """For each coefficient, whether it belongs to a shape."""
+        """For each coefficient, whether it belongs to a shape. Those of `zero` act as the scale's do."""
         found = np.ones(self.width, dtype=bool)
         found[self.scale_span] = False
+        if self.family.positive:
+            found[self.spans[-1]] = False
         return found
 
     @cached_property

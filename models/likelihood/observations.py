@@ -1,17 +1,22 @@
 """What is known of each response: a value or an interval, perhaps seen only within limits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from models.core.arrays import Array, Integers, Mask, Rows
+from models.core.lazy import lazy
 from models.core.records import Refusal, in_rows, listing, not_applicable, quoted
 from models.core.specification import IntervalCensoring, MarkedCensoring, ModelOptions, OneSidedCensoring, Rounding
 from models.core.spelling import SPELLINGS_OF_TRUTH, are_truths
 from models.core.table import Censored, Table, as_categorical, matching_level
+from models.distributions.counts import Counts
+from models.distributions.family import ZERO, Family
 
+_WIDER_THAN_A_COUNT, _LARGEST_COUNT = 1.25, 1e12
+"""Past the second, logs no longer tell one count from the next."""
 _GRID_DIGITS = 6
 """So that 0.3 is three units of 0.1, which in floating point it just misses."""
 
@@ -83,18 +88,55 @@ class Observations:
             return self.lower
         low, high = self.lower, self.upper
         middle = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))
-        return np.where(np.isinf(middle), np.nan, middle)
+        return np.where(np.isinf(middle) | (high <= ZERO), np.nan, middle)
+
+    @lazy
+    def counts(self) -> Counts:
+        """For a count family: each row's count, or NaN if it may be one of several."""
+        lower, upper = (np.exp(end) for end in self.ends)
+        return Counts(np.where(upper - lower < _WIDER_THAN_A_COUNT, np.floor(upper), np.nan))
+
+    def recorded(self, family: Family) -> Array:
+        """The value of each row that is not censored, and NaN for the rest."""
+        if family.is_count:
+            return self.counts.values
+        return np.where(self.exact | (self.ends[1] <= ZERO), np.exp(self.lower), np.nan)
+
+    def recording(self, family: Family, logs: Array) -> "Observations":
+        """These rows with other responses, none of them censored. A count's is given by its latent value."""
+        if family.is_count:
+            counts = np.round(np.exp(logs))
+            return replace(self, lower=np.log(np.maximum(counts - 0.5, 0)), upper=np.log(counts + 0.5))
+        if family.has_atom:
+            return replace(self, lower=np.where(logs > ZERO, logs, -np.inf), upper=np.maximum(logs, ZERO))
+        return replace(self, lower=logs, upper=None)
 
 
-def read_observations(spec: ModelOptions, response: str, divisor: Array | float, table: Table) -> Observations:
+def read_observations(
+    spec: ModelOptions, family: Family, response: str, divisor: Array | float, table: Table
+) -> Observations:
     """`divisor` divides the response, and with it every end and limit."""
     column = table[response]
     values = column.values if isinstance(column, Censored) else table.numbers(response)
-    lower, upper = _ends(spec, response, values, table)
+    lower, upper = (
+        _count_ends(spec, response, values, table) if family.is_count else _ends(spec, response, values, table)
+    )
+    if not family.holds_zeros:
+        _refuse(
+            (lower if upper is None else upper) == 0,
+            table,
+            "non_positive_response",
+            f"The response {quoted(response)} is zero in {{rows}}, and {quoted(family.name)} is for positive values. "
+            'For a cost with true zeros, send "zero": "~ 1", or use `tweedie`. For counts, use `poisson` or '
+            '`negative_binomial`. For a coarse measurement, send "censoring": {"type": "rounded", "unit": 1}; or put a '
+            "detection limit in the zero's place, with left censoring.",
+        )
     floor = ceiling = None
     if spec.truncation:
         floor = _limit(table, spec.truncation.lower, 0)
         ceiling = _limit(table, spec.truncation.upper, np.inf)
+        if family.is_count:
+            floor, ceiling = np.maximum(np.ceil(floor) - 0.5, 0), np.floor(ceiling) + 0.5
         high = lower if upper is None else upper
         inside = np.where(lower == high, (floor <= lower) & (lower <= ceiling), (floor < high) & (lower < ceiling))
         _refuse(
@@ -111,12 +153,14 @@ def read_observations(spec: ModelOptions, response: str, divisor: Array | float,
         return np.log(part if isinstance(divisor, float) and divisor == 1 else part / divisor)[None]
 
     weights = None
-    if spec.weights:
-        weights = table.numbers(spec.weights.column)[None]
-        weights = weights / weights.mean() if spec.weights.kind == "sampling" else weights
-    if upper is not None and (lower == upper).all():
+    if spec.case_weight_column:
+        weights = table.numbers(spec.case_weight_column)[None]
+        weights = weights / weights.mean() if spec.has_sampling_weights else weights
+    if upper is not None and not family.is_count and (lower == upper).all():
         upper = None
     upper, floor, ceiling = (None if part is None else logs(part) for part in (upper, floor, ceiling))
+    if family.has_atom:
+        upper = np.maximum(logs(lower) if upper is None else upper, ZERO)
     return Observations(logs(lower), upper, floor, ceiling, weights)
 
 
@@ -127,8 +171,8 @@ def _ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tup
             values < 0,
             table,
             "non_positive_response",
-            f"The response {name} is negative in {{rows}}. These families describe positive values: "
-            "correct or remove such rows.",
+            f"The response {name} is negative in {{rows}}. No family describes such values: "
+            "correct or remove those rows.",
         )
     lower, upper = values, None
     match spec.censoring:
@@ -149,15 +193,27 @@ def _ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tup
         if not isinstance(censoring := spec.censoring, MarkedCensoring | None):
             raise censored_twice(response, censoring.type)
         lower, upper = _opened(cells, lower, upper, censoring.unit if censoring else None)
-    _refuse(
-        (lower if upper is None else upper) == 0,
-        table,
-        "non_positive_response",
-        f"The response {name} is zero in {{rows}}, and these families describe positive values. For "
-        'counts or rounded values, send "censoring": {"type": "rounded", "unit": 1}. For values under '
-        "a detection limit, put the limit in their place and use left censoring.",
-    )
     return lower, upper
+
+
+def _count_ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tuple[Array, Array]:
+    """Those of the latent value. A limit includes itself: a count that is censored at 5 is 5 or more."""
+    cells, is_rounded = table[response], isinstance(spec.censoring, Rounding | MarkedCensoring)
+    wrong = (np.floor(values) < values) | (values > _LARGEST_COUNT)
+    message = (
+        f"The response {quoted(response)} is not a whole number from 0 to 1e12 in {{rows}}, as a count must be. For a "
+        "rate, write the count over its exposure on the left side. For an amount, use `tweedie` or `zero`."
+    )
+    _refuse(wrong, table, "not_a_count", message)
+    if isinstance(cells, Censored) and (is_rounded or not spec.censoring):
+        lower, upper = _ends(
+            spec.model_copy(update={"censoring": MarkedCensoring(type="marked", unit=1)}), response, values, table
+        )
+        assert upper is not None
+        _refuse(upper == 0, table, "invalid_interval", f"The count {quoted(response)} is below 0 in {{rows}}.")
+        return lower, upper
+    lower, upper = _ends(spec.model_copy(update={"censoring": None}) if is_rounded else spec, response, values, table)
+    return np.maximum(lower - 0.5, 0), (lower if upper is None else np.floor(upper)) + 0.5
 
 
 def censored_twice(response: str, censoring: str) -> Refusal:

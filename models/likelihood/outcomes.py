@@ -1,7 +1,7 @@
 """What each row might have shown instead, with its probability under a fit. Sums over these are expectations."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +9,20 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import log_expit, logit
 
 from models.core.arrays import Array, Mask
-from models.distributions.family import Family
+from models.distributions.family import ZERO, Family
 from models.distributions.quantiles import log_odds_at, normal_log_odds, quantiles_between
+from models.likelihood.likelihood import row_logliks
 from models.likelihood.observations import Observations
+from models.numerics.jets import constants
 from models.numerics.kaplan_meier import kaplan_meier
 from models.numerics.weighted import weighted_median
 
 _SCORES, _WEIGHTS = hermegauss(10)
 """Gauss-Hermite nodes in the normal score of a response. With 32, no end of an interval moves by 0.002 errors."""
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_INSET = 1e-13
+_COUNTED_LOG_ODDS, _COUNTS_PER_NODE = np.array([-20.0, 20.0])[:, None, None], 3
+"""Counts between these are taken one by one, up to a limit. Past it, rounding a node changes next to nothing."""
 _OPEN_LOG_ODDS = 25
 """An end so far out in a tail, such as a blank written as 1e6, is an open one."""
 
@@ -56,6 +61,8 @@ def possible_outcomes(family: Family, observations: Observations, predictors: Se
         np.full((1, 1), end) if limit is None else limit for end, limit in ((-np.inf, floor), (np.inf, ceiling))
     )
     scheme = _Scheme.of(family, observations, predictors, least, most)
+    if family.has_atom:
+        scheme = replace(scheme, low=np.maximum(scheme.low, ZERO))
 
     def log_probability(lower: Array, upper: Array) -> Array:
         low, high = (log_odds_at(family, end, predictors) for end in (lower, upper))
@@ -85,6 +92,34 @@ def possible_outcomes(family: Family, observations: Observations, predictors: Se
     return [*found, Outcomes(cells, probability(edges[:-1], edges[1:]))]
 
 
+def uncensored_outcomes(
+    family: Family, observations: Observations, predictors: Sequence[Array], nodes: int
+) -> Outcomes:
+    """Zero, or each of the lowest counts that have any probability, and Gauss-Hermite `nodes` above those."""
+    scores, weights = (part[:, None, None] for part in hermegauss(nodes))
+    floor, ceiling, weights = observations.floor, observations.ceiling, weights / weights.sum()
+    if not family.holds_zeros:
+        logs = quantiles_between(family, normal_log_odds(scores), predictors, floor, ceiling)
+        return Outcomes(observations.recording(family, logs), weights)
+    everywhere, lowest = np.zeros((1, len(observations))), np.full((1, 1, len(observations)), ZERO)
+    if family.is_count:
+        first, last = np.round(
+            np.exp(quantiles_between(family, _COUNTED_LOG_ODDS + everywhere, predictors, floor, ceiling))
+        )
+        lowest = np.log(first + np.arange(min(np.nanmax(last - first) + 1, _COUNTS_PER_NODE * nodes))[:, None, None])
+    each = observations.recording(family, lowest)
+    least, most = (
+        everywhere + (end if limit is None else limit) for end, limit in ((-np.inf, floor), (np.inf, ceiling))
+    )
+    is_visible = (each.lower >= least - _INSET) & (each.ends[1] <= most + _INSET)
+    chances = np.where(is_visible, np.exp(row_logliks(family, each, constants(predictors)).value), 0)
+    start = np.clip(each.ends[1][-1], least, most)
+    rest = quantiles_between(family, normal_log_odds(scores), predictors, start, most)
+    weights = weights * np.maximum(1 - chances.sum(axis=0), 0)
+    logs = np.concatenate([np.broadcast_to(lowest, chances.shape), np.where(weights > 0, rest, lowest[:1])])
+    return Outcomes(observations.recording(family, logs), np.concatenate([chances, weights]))
+
+
 @dataclass(frozen=True)
 class _Scheme:
     """How each row was observed, as far as the rows show it. Arrays are [member, row]."""
@@ -110,11 +145,14 @@ class _Scheme:
         )
         lower, upper = np.where(below, upper, lower), np.where(above, lower, upper)
         low, high, width = lower.copy(), upper.copy(), np.exp(upper) - np.exp(lower)
+        inset = _INSET * (lower < upper)  # A cell that ends at a limit was not at risk of lying beyond it.
         for k, closed in enumerate(~(above | below)):
             if closed.any():
-                high[k] = censoring_limits(upper[k], above[k], weights[k], least[k], 0.5)
+                high[k] = censoring_limits(upper[k] - inset[k], above[k], weights[k], least[k], 0.5)
                 low[k] = (
-                    -censoring_limits(-lower[k], below[k], weights[k], -most[k], 0.5) if below[k].any() else -np.inf
+                    -censoring_limits(-lower[k] - inset[k], below[k], weights[k], -most[k], 0.5)
+                    if below[k].any()
+                    else -np.inf
                 )
                 width[k, ~closed] = weighted_median(width[k, closed], weights[k, closed]) if width[k].any() else 0
         return cls(np.maximum(low, least), np.minimum(high, most), np.exp(lower), width)

@@ -21,6 +21,7 @@ from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels, make_plan
 from models.formula.syntax import Name, label
 from models.likelihood.formulas import Formulas, require_own_values
+from models.likelihood.known import log_divisor, offsets_of
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations, read_observations
 from models.likelihood.series import Series, series_of
@@ -120,6 +121,10 @@ def prepare(
         raise too_few_rows(0, 1, n_dropped)
     used, observations, more_notes = informative_rows(formulas, used)
     notes += more_notes
+    if formulas.family.holds_zeros and (observations.ends[1] <= formulas.family.log_zero).all():
+        raise Refusal(
+            "all_censored", f"{quoted(formulas.response)} is 0 in every row, so the data put no bound on its scale."
+        )
     _require_a_bound(observations, spec, used)
     if plans is None:
         frequencies = used.numbers(spec.weights.column) if spec.weights and spec.weights.kind == "frequency" else None
@@ -137,7 +142,9 @@ def prepare(
         for plan in plans
     ]
     designs = tuple(part.design for part in whitened)
-    likelihood = Likelihood(designs, tuple(plan.offset(used) for plan in plans), formulas.family, observations)
+    likelihood = Likelihood(
+        designs, offsets_of(spec, formulas.family, formulas.divisor, plans, used), formulas.family, observations
+    )
     transform, intercepts = _side_by_side(whitened, likelihood)
     notes += _coded_integers(plans, used)
     return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, intercepts, n_dropped, notes)
@@ -145,7 +152,7 @@ def prepare(
 
 def informative_rows(formulas: Formulas, table: Table) -> tuple[Table, Observations, list[Note]]:
     """The table and its observations, without the rows that could have had any response, and notes on the rows."""
-    observations = read_observations(formulas.spec, formulas.response, divisor(formulas, table), table)
+    observations = read_observations(formulas.spec, formulas.family, formulas.response, divisor(formulas, table), table)
     if observations.upper is None:
         return table, observations, []
     floor, ceiling = (-np.inf, np.inf) if observations.floor is None else (observations.floor, observations.ceiling)
@@ -214,22 +221,21 @@ def usable_rows(formulas: Formulas, table: Table) -> tuple[Table, int, list[Note
                 f"The weight {quoted(spec.weights.column)} is {weights[wrong][0]:g} in "
                 f"{in_rows(table.rows[wrong])}. {rule}.",
             )
+        if spec.precision_column and spec.zero:  # A cost of 0 is the average of no claims.
+            weights = np.where(table.numbers(formulas.response) == 0, 1, weights)
         notes += row_notes("zero_weight", "Rows of weight 0 were left out.", table.rows[weights == 0])
         left_out = dropped | (weights == 0)
     return (table.take(np.flatnonzero(~left_out)) if left_out.any() else table, int(dropped.sum()), notes)
 
 
 def divisor(formulas: Formulas, table: Table) -> Array | float:
+    """What the response is divided by in the likelihood. A count stays whole, and has that as its exposure."""
+    if formulas.family.is_count:
+        return 1.0
     if not isinstance(formulas.divisor, str):
         return formulas.divisor
-    values = table.numbers(formulas.divisor)
-    if (wrong := values <= 0).any():
-        raise Refusal(
-            "non_positive_response",
-            f"The response is divided by {quoted(formulas.divisor)}, which is not positive in "
-            f"{in_rows(table.rows[wrong])}. Correct or remove such rows.",
-        )
-    return values
+    log_divisor(formulas.divisor, table)
+    return table.numbers(formulas.divisor)
 
 
 def _coded_integers(plans: Sequence[Plan], table: Table) -> list[Note]:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from models.core.arrays import Array, Integers
+from models.distributions.family import ZERO
 from models.distributions.quantiles import standard_quantile, with_derivatives
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
@@ -127,5 +128,7 @@ def compressed(shape: Array, straight_to: float) -> Array:
 
 
 def anchor(observations: Observations) -> float:
-    """The probability in the middle of the rows that are not censored away."""
-    return float(np.clip((1 + observations.open_below.mean() - observations.open_above.mean()) / 2, *_ANCHOR_RANGE))
+    """The probability in the middle of the rows that are above zero, and not censored away."""
+    rows = observations.ends[1] > ZERO
+    below, above = (np.mean(side, where=rows) for side in (observations.open_below, observations.open_above))
+    return float(np.clip((1 + below - above) / 2, *_ANCHOR_RANGE))

@@ -50,9 +50,9 @@ _OVERFLOWED = 700
 
 
 def free_shapes(family: Family) -> list[int]:
-    """All but the one that governs the spread."""
+    """All but the one that governs the spread, and `zero`."""
     spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
-    return [k for k in range(len(family.shapes)) if k != spread]
+    return [k for k in range(len(family.without_zero.shapes)) if k != spread]
 
 
 def shape_grid(family: Family, rows: int) -> Array:
@@ -62,7 +62,9 @@ def shape_grid(family: Family, rows: int) -> Array:
     """
     free = free_shapes(family)
     grid = np.array(list(product(_GRIDS[min(len(free), len(_GRIDS) - 1)], repeat=len(free))))
-    scattered = min(_SCATTERED_PER_SHAPE * len(free), _SCATTERED_WORK // rows) if len(family.shapes) > 1 else 0
+    scattered = (
+        min(_SCATTERED_PER_SHAPE * len(free), _SCATTERED_WORK // rows) if len(family.without_zero.shapes) > 1 else 0
+    )
     widths = (_SCATTER_WIDTH, _WIDE_SCATTER_WIDTH) if rows < FEW_ROWS else (_SCATTER_WIDTH,)
     rng = np.random.default_rng(0)
     points = np.concatenate([grid, *(rng.laplace(0, width, (scattered, len(free))) for width in widths)])

@@ -121,7 +121,7 @@ def global_search(likelihood: Likelihood, intercepts: Array, progress: Progress)
 
     if best is None:
         raise unbounded_likelihood(likelihood.family) if any_spiked else no_convergence(likelihood.family)
-    return replace(_highest(best, units, iterations), others=_other_tops(tops, best_height))
+    return replace(highest(best, units, iterations), others=_other_tops(tops, best_height))
 
 
 def _stages(likelihood: Likelihood, starts: int) -> list[Likelihood]:
@@ -135,8 +135,8 @@ def _stages(likelihood: Likelihood, starts: int) -> list[Likelihood]:
 
 def _survivors_on_subsample(ends: Ends, this_round: Round) -> list[int]:
     """Climbs that have reached a top go on too, since more rows will move it."""
-    highest = ends.optima.value[~ends.spiked].max(initial=-np.inf)
-    return ends.leaders(~ends.spiked, this_round.survivors, highest - this_round.margin)
+    best = ends.optima.value[~ends.spiked].max(initial=-np.inf)
+    return ends.leaders(~ends.spiked, this_round.survivors, best - this_round.margin)
 
 
 def _survivors_on_all_rows(ends: Ends, this_round: Round, best_height: float, *, keep_all: bool) -> list[int]:
@@ -158,7 +158,7 @@ def _other_tops(rounds: list[Ends], best_height: float) -> Array:
     return points[kept[:_MOST_OTHER_TOPS]]
 
 
-def _highest(ends: Ends, units: Array, iterations: int) -> Maximum:
+def highest(ends: Ends, units: Array, iterations: int) -> Maximum:
     """The highest top, carried from anchored coefficients to the likelihood's own."""
     member = int(ends.heights.argmax())
     top, jacobian = classify(ends.optima, member, units), ends.jacobian[member]

@@ -4,6 +4,7 @@ import numpy as np
 
 from models.core.arrays import Array, spaced_rows
 from models.core.progress import Progress
+from models.distributions.family import MeanFamily
 from models.likelihood.likelihood import Likelihood
 from models.numerics.newton import Optima, Penalised, maximise
 from models.optimise.maximum import Maximum, classify, is_runaway
@@ -11,6 +12,8 @@ from models.optimise.starts import PILOT_ROWS, least_squares_and_units, matched_
 
 _MOST_STEPS = 80
 """Generous for a climb that usually takes under ten. One that needs more is left to the global search."""
+_AT_A_LIMIT = 2e-5
+"""What a long step may still promise. Much nearer to a limit, rounding would take over."""
 _PILOT_THINNING = 16
 """The pilot has one row in this many: its steps cost little, and it still lands near the maximum."""
 _PILOT_STEPS = 25
@@ -35,11 +38,16 @@ def single_climb(likelihood: Likelihood, intercepts: Array, progress: Progress) 
     if pilot is not likelihood:
         start = _start_from_pilot(likelihood, pilot, start, units)
     progress(0.3)
-    optima = maximise(likelihood, start, units, max_iterations=_MOST_STEPS)
+    # The limits of a mean family are other families, and its way there is straight.
+    has_limits = isinstance(likelihood.family.without_zero, MeanFamily)
+    optima = maximise(likelihood, start, units, max_iterations=_MOST_STEPS, slight=_AT_A_LIMIT * has_limits)
     if not optima.reached[0]:
         return None
     found = classify(optima, 0, units)
-    if not found.converged and is_runaway(found.covariance_factor, found.runaway)[likelihood.is_shape].any():
+    if (
+        not (found.converged or has_limits)
+        and is_runaway(found.covariance_factor, found.runaway)[likelihood.is_shape].any()
+    ):
         return None
     return found
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from models.core.arrays import Array
-from models.distributions.family import Family
+from models.distributions.family import Family, MeanFamily
 from models.distributions.quantiles import normal_log_odds, standard_quantile
 from models.likelihood.likelihood import Likelihood
 from models.numerics.jets import constants
@@ -21,6 +21,8 @@ _JITTER = 1e-14
 """Keeps least squares solvable on a subsample that lacks a rare level."""
 _TAIL_SPREAD = 1.5
 """About how many spreads the rows in an exponential tail lie from its start, as a root mean square."""
+_LIFT = 0.2
+"""A share of the mean."""
 _ROUNDING = 1e-10
 """A residual spread below this share of the coefficients is rounding error: the fit is exact."""
 _SCORES = ndtri((np.arange(32) + 0.5) / 32)
@@ -43,6 +45,8 @@ class LeastSquares:
     """[member, row]."""
     spread: Array
     """Each member's root mean square residual."""
+    shapes: Array | None = None
+    """[member, shape], where the family has its own way to match them."""
 
 
 def subsample_size(likelihood: Likelihood, fewest: int) -> int:
@@ -53,6 +57,8 @@ def subsample_size(likelihood: Likelihood, fewest: int) -> int:
 def least_squares(likelihood: Likelihood) -> LeastSquares:
     """A censored row counts at its limit, which is near enough for a start."""
     observations, design = likelihood.observations, likelihood.scale_design
+    if isinstance(family := likelihood.family.without_zero, MeanFamily):
+        return _for_a_mean(likelihood, family)
     logs = observations.typical - likelihood.scale_offset
     case_weights = observations.case_weights
     if observations.upper is not None:
@@ -66,6 +72,26 @@ def least_squares(likelihood: Likelihood) -> LeastSquares:
         closed = case_weights * observations.closed
         variance = np.fmax(variance, np.vecdot(closed * residuals, residuals) / closed.sum(axis=1) / _TAIL_SPREAD**2)
     return LeastSquares(coefficients, residuals, np.sqrt(variance))
+
+
+def _for_a_mean(likelihood: Likelihood, family: MeanFamily) -> LeastSquares:
+    """Of log y with its zeros lifted, and then moved until the fitted total is the observed one."""
+    observations, design, offset = likelihood.observations, likelihood.scale_design, likelihood.scale_offset
+    lower, upper = np.exp(observations.ends)
+    y, shares = np.where(np.isinf(upper), lower, (lower + upper) / 2 * (lower > 0)), observations.case_weights
+    shares = shares / shares.sum(axis=1, keepdims=True)
+    total = np.maximum(np.vecdot(shares, y), 1e-300)[:, None]
+    logs = np.log(y * np.exp(-offset) + _LIFT * total / np.vecdot(shares, np.exp(offset) + 0 * y)[:, None])
+    gram = design.gram(shares) + _JITTER * np.eye(design.width)
+    coefficients, constant = (
+        np.linalg.solve(gram, design.sums(own)[..., None])[..., 0] for own in (shares * logs, shares)
+    )
+    means = np.exp(design.times(coefficients) + offset) + 0 * y
+    factor = total / np.vecdot(shares, means)[:, None]
+    shapes = family.matched_shapes((y - factor * means) ** 2, factor * means, shares)
+    return LeastSquares(
+        coefficients + np.log(factor) * constant, np.zeros((len(factor), 1)), np.ones(len(factor)), shapes
+    )
 
 
 def assemble(likelihood: Likelihood, intercepts: Array, regression: LeastSquares, shift: Array, shapes: Array) -> Array:
@@ -93,10 +119,22 @@ def _moments_by_shape(family: Family) -> tuple[Array, Array, Array]:
 
 
 def matched_start(likelihood: Likelihood, intercepts: Array, regression: LeastSquares) -> Array:
-    """For a family with one peak: [member, coefficient] that match the mean and spread of log y."""
-    log_spreads, means, shapes = _moments_by_shape(likelihood.family)
-    matched = np.array([np.interp(np.log(regression.spread), log_spreads, by) for by in (means, *shapes.T)])
-    return assemble(likelihood, intercepts, regression, -matched[0], matched[1:].T)
+    """For a family with one peak: [member, coefficient] that match the mean and spread of log y, and the zeros."""
+    shift, shapes = np.zeros(len(regression.spread)), regression.shapes
+    if shapes is None:
+        log_spreads, means, table = _moments_by_shape(likelihood.family.without_zero)
+        matched = np.array([np.interp(np.log(regression.spread), log_spreads, by) for by in (means, *table.T)])
+        shift, shapes = -matched[0], matched[1:].T
+    if likelihood.family.positive:
+        shapes = np.column_stack([shapes, zero_log_odds(likelihood) + 0 * shift])
+    return assemble(likelihood, intercepts, regression, shift, shapes)
+
+
+def zero_log_odds(likelihood: Likelihood) -> Array:
+    """For each member, with half a row more on each side."""
+    observations = likelihood.observations
+    zeros = np.vecdot(observations.case_weights, observations.open_below)
+    return np.asarray(logit((zeros + 0.5) / (observations.case_weights.sum(axis=1) + 1)))
 
 
 def with_spread(family: Family, shapes: Array, spread: float) -> Array:
@@ -118,7 +156,7 @@ def least_squares_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[
     That size is the residual spread for the scale's coefficients, and 1 for the shapes'.
     """
     regression, units = least_squares(pilot), np.ones(likelihood.width)
-    if not likelihood.family.shapes:
+    if not likelihood.family.without_zero.shapes or regression.shapes is not None:
         return regression, units
     rounding = _ROUNDING * (1 + np.abs(regression.coefficients).max())
     if not regression.spread[0] > rounding:
