@@ -49,6 +49,7 @@ def model_names(models: Sequence[Mapping[str, Any]]) -> list[str]:
             )
             for own in models
         ],
+        [f"zero ~ {own['zero'].split('~')[-1].strip()}" if own.get("zero") else "" for own in models],
         [own["estimator"]["method"] for own in models],
     ]
     for option in dict.fromkeys(name for own in models for name in own["estimator"] if name != "method"):

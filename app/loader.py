@@ -113,11 +113,14 @@ class Loader:
         model, job = self.stored_model(fit_id).model, self.job(fit_id)
         table, curve, contrasts, notes = None, None, list[ContrastResult](), list[Note]()
         if job["dataset_id"] or spec.along or spec.contrasts:
-            dataset, needed = self.dataset_of(fit_id), [*model.spec.complete_in, *point_columns(spec.quantity)]
+            dataset, needed = (
+                self.dataset_of(fit_id),
+                [*model.spec.complete_in, *point_columns(spec.quantity_of(model))],
+            )
             own = model.spec.model_copy(update={"complete_in": needed})
             formulas = read_formulas(own, list(dataset.types), Limits())
             table = usable_rows(formulas, self.table_to_fit(dataset, formulas.columns))[0]
-            case_weights = table.numbers(own.weights.column) if own.weights else np.ones(len(table))
+            case_weights = table.numbers(own.case_weight_column) if own.case_weight_column else np.ones(len(table))
             curve, contrasts, notes = averaged_effects(model, table, case_weights, spec, self.neighbourhood(fit_id))
         coefficients = [Coefficient(**each) for each in job["result"]["coefficients"]]
         return Effects(

@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import TypeAdapter
 
-from models.choosing.comparison import ComparisonSpec, compare, ranking_rule, read_candidates, try_candidates
+from models.choosing.candidates import ComparisonSpec, read_candidates, response_kind
+from models.choosing.comparison import compare, ranking_rule, try_candidates
 from models.core.arrays import quietly
 from models.core.progress import unreported
 from models.core.specification import FitSpec, Limits
@@ -50,7 +51,9 @@ def fitted(columns, **options):
 def compared(table, progress=unreported, **options):
     """A comparison's result, and its fits by their ids."""
     spec = ComparisonSpec(**options)
-    candidates = {str(k): each for k, each in enumerate(read_candidates(spec, table.names, Limits()))}
+    candidates = {
+        str(k): each for k, each in enumerate(read_candidates(spec, table.names, Limits(), response_kind(spec, table)))
+    }
     folds = ranking_rule(spec, list(candidates.values()))[1]
     return compare(spec, candidates, table, try_candidates(candidates, folds, table, Limits(), progress))
 

@@ -11,23 +11,15 @@ from app.kinds.fitting import FittingKind, WithData
 from app.kinds.kind import SPREAD_CELLS
 from app.kinds.outcome import Outcome
 from app.storage.database import new_id
-from models.choosing.comparison import (
-    ComparisonSpec,
-    Failed,
-    Ranked,
-    Tried,
-    compare,
-    ranking_rule,
-    read_candidates,
-    try_candidates,
-)
+from models.choosing.candidates import ComparisonSpec, read_candidates, response_kind
+from models.choosing.comparison import Failed, Ranked, Tried, compare, ranking_rule, try_candidates
 from models.core.progress import Progress
 from models.core.records import Number, Record
 from models.core.table import Table
 from models.estimators.reporting import Fit
 from models.inference.model import Model
 from models.inference.results import FitResult
-from models.likelihood.formulas import Formulas, require_own_values
+from models.likelihood.formulas import Formulas, outcome_columns, require_own_values
 
 
 class ComparisonRequest(ComparisonSpec, WithData):
@@ -57,6 +49,14 @@ class ComparisonKind(FittingKind[ComparisonRequest]):
     def candidates(self) -> list[Formulas]:
         return read_candidates(self.spec, list(self.dataset.types), self.loader.settings.limits)
 
+    @cached_property
+    def _suited(self) -> list[Formulas]:
+        """The `candidates`, but that the default ones now suit the response. This reads its column."""
+        if self.spec.candidates or self.spec.families or self.spec.family:
+            return self.candidates
+        response = response_kind(self.spec, self.loader.table(self.dataset, outcome_columns(self.spec)))
+        return read_candidates(self.spec, list(self.dataset.types), self.loader.settings.limits, response)
+
     def check(self) -> None:
         require_own_values(self.candidates[0], self.dataset.merged)
         ranking_rule(self.spec, self.candidates)
@@ -77,25 +77,27 @@ class ComparisonKind(FittingKind[ComparisonRequest]):
     def _by_id(self, job_id: str) -> dict[str, Formulas]:
         # With the time, since a job that is made again under its idempotency key leaves its first fits behind.
         origin = job_id, str(self.loader.job(job_id)["created_at"])
-        return {new_id(*origin, str(number)): each for number, each in enumerate(self.candidates)}
+        return {new_id(*origin, str(number)): each for number, each in enumerate(self._suited)}
 
     @cached_property
     def _table(self) -> Table:
-        names = list(dict.fromkeys(name for each in self.candidates for name in each.columns))
+        names = list(dict.fromkeys(name for each in self._suited for name in each.columns))
         return self.loader.table_to_fit(self.dataset, names)
 
     def _tried(self, candidates: Mapping[str, Formulas], progress: Progress) -> list[Tried]:
         return try_candidates(candidates, self.folds, self._table, self.loader.settings.limits, progress)
 
     def run_piece(self, job_id: str, number: int, progress: Progress) -> Outcome:
-        (tried,) = self._tried(dict([list(self._by_id(job_id).items())[number]]), progress)
-        if isinstance(tried, Failed):
+        """There is one for each of the `candidates`, and no more of those that suit the response."""
+        if not (own := dict(list(self._by_id(job_id).items())[number : number + 1])):
+            return Outcome(Record())
+        if isinstance(tried := self._tried(own, progress)[0], Failed):
             return Outcome(tried)
-        line, own = tried
-        covariance = None if own.large_covariance is None else own.large_covariance.tolist()
+        line, done = tried
+        covariance = None if done.large_covariance is None else done.large_covariance.tolist()
         return Outcome(
-            _Candidate(line=line, model=own.model, fitted=own.result, columns=own.columns, covariance=covariance),
-            own.row_weights,
+            _Candidate(line=line, model=done.model, fitted=done.result, columns=done.columns, covariance=covariance),
+            done.row_weights,
         )
 
     def run(self, job_id: str, progress: Progress) -> Outcome:
@@ -103,6 +105,7 @@ class ComparisonKind(FittingKind[ComparisonRequest]):
         tried = [
             Failed(**result) if "error" in result else _Candidate(**result).tried(table)
             for result, table in self.finished_pieces(job_id)
+            if result
         ]
         result, fits = compare(self.spec, candidates, self._table, tried or self._tried(candidates, progress))
         return Outcome(result, fits={fit_id: self.fit_outcome(done) for fit_id, done in fits.items()})

@@ -12,7 +12,8 @@ from app.web.common import Call, IdempotencyKey, Wait
 from app.web.job_collections import add_collection
 from app.web.job_schemas import Job, job_responses
 from app.web.submission import submit
-from models.choosing.comparison import ComparisonResult, ComparisonSpec
+from models.choosing.candidates import ComparisonSpec
+from models.choosing.comparison import ComparisonResult
 from models.choosing.selection import SelectionResult, SelectionSpec
 from models.studies.specification import StudyResult, StudySpec
 

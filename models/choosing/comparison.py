@@ -1,70 +1,30 @@
 """Fit many candidates to the same rows, and rank them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 from scipy.special import softmax
 
+from models.choosing.candidates import ComparisonSpec, Criterion
 from models.choosing.recommendation import recommend, with_rivals
 from models.choosing.validation import cross_validate
 from models.core.arrays import Array, quietly
 from models.core.progress import Progress
-from models.core.records import Failure, Note, Number, Record, Refusal, Request, not_applicable, quoted
-from models.core.specification import Estimator, FitSpec, InformationCriterion, Limits, ModelOptions
+from models.core.records import Failure, Note, Number, Record, Refusal, not_applicable
+from models.core.specification import Estimator, Limits
 from models.core.table import Table
 from models.diagnostics.goodness_of_fit import own_distances
-from models.distributions.catalogue import family_named
 from models.estimators.fit import fit
 from models.estimators.reporting import Fit
-from models.formula.syntax import broken, label, parse
 from models.inference.fitted import MOST_REPEATED_ROWS, Fitted
 from models.inference.measures import fit_measures
 from models.inference.results import Criteria
-from models.likelihood.formulas import Formulas, read_formulas
+from models.likelihood.formulas import Formulas
 from models.likelihood.problem import Problem, prepare, usable_rows
 
-DEFAULT_FAMILIES = (
-    *("exponential", "weibull", "gamma", "lognormal", "loglogistic", "gompertz", "generalized_gamma", "burr"),
-    *("inverse_exponential", "inverse_weibull", "inverse_gamma", "inverse_gaussian", "inverse_lomax"),
-    *("birnbaum_saunders", "lomax", "maxwell", "gamma_maxwell", "odd_loglogistic_maxwell"),
-    *("exponentiated_weibull", "maxwell_weibull"),
-)
 _DEFAULT_FOLDS = 5
-
-Criterion = InformationCriterion | Literal["log_score", "crps"]
-
-
-class Candidate(Request):
-    """What differs from the comparison's own fields."""
-
-    family: str | None = None
-    formula: str | None = None
-    """A right side such as `~ x1 + x2`, or a whole formula with the same response."""
-    shape_formulas: dict[str, str] | None = None
-    estimator: Estimator | None = None
-
-
-class ComparisonSpec(ModelOptions):
-    family: str | None = None
-    """For the candidates that name none."""
-    families: Annotated[list[str], Field(min_length=1, max_length=200)] | None = None
-    """By default twenty that cover light and heavy tails, both papers' among them."""
-    candidates: Annotated[list[Candidate], Field(min_length=1, max_length=200)] | None = None
-    criterion: Criterion | None = None
-    """By default `aic`; or `log_score`, if there are `folds` or the estimators differ."""
-    folds: Annotated[int, Field(ge=2, le=1000)] | None = None
-    """For cross-validation. By default 5, where the criterion needs them."""
-
-    @model_validator(mode="after")
-    def _lists_one_way(self) -> Self:
-        if self.families and self.candidates:
-            raise ValueError("send families or candidates, not both")
-        if not self.family and any(candidate.family is None for candidate in self.candidates or ()):
-            raise ValueError("name a family, for the comparison or in every candidate")
-        return self
 
 
 class Ranked(Record):
@@ -73,6 +33,7 @@ class Ranked(Record):
     family: str
     formula: str
     shape_formulas: dict[str, str] = Field(default_factory=dict)
+    zero: str | None = None
     estimator: Estimator
     outcome: str
     n_parameters: int
@@ -98,6 +59,7 @@ class Failed(Record):
     family: str
     formula: str
     shape_formulas: dict[str, str] = Field(default_factory=dict)
+    zero: str | None = None
     estimator: Estimator
     error: Failure
 
@@ -113,40 +75,6 @@ class ComparisonResult(Record):
     """The ids of the other fits that are within 2 of the best, which the data hardly tell from it."""
     failed: list[Failed]
     notes: list[Note]
-
-
-def read_candidates(spec: ComparisonSpec, names: Sequence[str], limits: Limits) -> list[Formulas]:
-    """Each as an ordinary fit, on the rows that are complete for all."""
-    shared = {name: getattr(spec, name) for name in ModelOptions.model_fields}
-    listed = spec.candidates or [
-        Candidate(family=name)
-        for name in dict.fromkeys(spec.families or ([spec.family] if spec.family else DEFAULT_FAMILIES))
-    ]
-    left, found = parse(spec.formula)[0], []
-    for candidate in listed:
-        family = family_named(candidate.family or spec.family or "")
-        shapes = {name: text for name, text in spec.shape_formulas.items() if name in family.parameters}
-        own = {"family": family.name, "shape_formulas": shapes} | {
-            name: value for name, value in candidate if value is not None
-        }
-        if candidate.formula is not None and left is not None:
-            own_left, right = parse(candidate.formula if "~" in candidate.formula else f"~{candidate.formula}")
-            if own_left not in (None, left):
-                raise broken(
-                    f"Every candidate must have the response {quoted(label(left))}, or their "
-                    "likelihoods cannot be compared."
-                )
-            own["formula"] = f"{label(left, backticks=True)} ~ {label(right, backticks=True)}"
-        found.append(read_formulas(FitSpec(**shared | own), names, limits))
-    if unused := set(spec.shape_formulas) - {name for each in found for name in each.family.parameters}:
-        raise Refusal("unknown_parameter", f"No candidate has the shape {quoted(min(unused))}.")
-    required = list(dict.fromkeys(name for each in found for name in each.required))
-    return [
-        each
-        if set(each.required) == set(required)
-        else replace(each, spec=each.spec.model_copy(update={"complete_in": required}))
-        for each in found
-    ]
 
 
 def ranking_rule(spec: ComparisonSpec, candidates: Sequence[Formulas]) -> tuple[Criterion, int | None]:
@@ -174,7 +102,9 @@ def try_candidates(
     """`candidates` are keyed by the ids that their fits will have."""
     tried, problem = list[Tried](), None
     for fit_id, formulas in candidates.items():
-        about = {name: getattr(formulas.spec, name) for name in ("family", "formula", "shape_formulas", "estimator")}
+        about = {
+            name: getattr(formulas.spec, name) for name in ("family", "formula", "shape_formulas", "zero", "estimator")
+        }
         try:
             problem = prepare(formulas, table, limits, like=problem)
             own = fit(problem)
@@ -213,6 +143,9 @@ def compare(
     ):
         message = f"KS, W* and A* take censored rows whose frequencies add up to at most {MOST_REPEATED_ROWS:,}."
         notes.append(Note(code="no_distances", message=message))
+    if any(own.spec.rounding and not spec.rounding for own in candidates.values()):
+        message = "The families that are not for counts were fitted as rounded to 1, so that all give probabilities."
+        notes.append(Note(code="rounded", message=message))
     ranking = _ranked(lines, criterion, first.n)
     weights = {line.fit_id: float(np.nan_to_num(line.weight or 0)) for line in ranking}
     recommended, ties, more_notes = recommend(weights, fits, usable_rows(candidates[lines[0].fit_id], table)[0])

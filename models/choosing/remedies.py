@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from models.core.records import Refusal
 from models.core.specification import FitSpec, Limits, MaximumLikelihood
 from models.diagnostics.goodness_of_fit import GoodnessOfFit, GoodnessOfFitResult
 from models.diagnostics.patterns import CHECK_LEVEL, Pattern, totals
+from models.distributions.counts import COUNTS
 from models.estimators.fit import fit
 from models.formula.syntax import Name, columns_in, label
 from models.inference.fitted import Fitted
@@ -67,11 +69,14 @@ def spread_changes(fitted: Fitted, column: str | None) -> Iterator[Change]:
     ]
     name = label(Name(column or ""), backticks=True)
     for added in [" + ".join(terms) or name, *[f"ns({name}, 3)"] * bool(column)]:
-        for shape in family.shape_names:
+        for shape in (name for name in family.without_zero.shape_names if name not in spec.fixed):
             before = spec.shape_formulas.get(shape, "").strip().removeprefix("~").strip()
             yield {"shape_formulas": spec.shape_formulas | {shape: f"~ {before} + {added}" if before else f"~ {added}"}}
-        if not family.shapes:
-            yield {"family": "weibull", "shape_formulas": {"shape": f"~ {added}"}}
+        if not family.without_zero.shapes:
+            yield {
+                "family": "negative_binomial" if family.is_count else "weibull",
+                "shape_formulas": {"shape": f"~ {added}"},
+            }
 
 
 def family_for_totals(fitted: Fitted) -> str | None:
@@ -91,8 +96,15 @@ def family_that_fits(fitted: Fitted) -> str | None:
 
 
 def _other_families(fitted: Fitted) -> list[Fitted]:
-    names = (name for name in FAMILIES_TRIED if name != fitted.problem.family.name)
-    return _ranked(fitted, ({"family": name, "shape_formulas": {}} for name in names))
+    family, spec = fitted.problem.family, fitted.problem.spec
+    names = [own.name for own in COUNTS] if family.is_count else FAMILIES_TRIED
+    # Tweedie's zeros follow its mean, so its rivals' follow the same terms.
+    side = replace(fitted.problem.formulas.scale_side, offsets=())
+    zero = spec.zero or (f"~ {side.text(side.terms)}" if family.has_atom else None)
+    changes = (
+        {"family": name, "shape_formulas": {}, "fixed": {}, "zero": zero} for name in names if name != family.name
+    )
+    return _ranked(fitted, changes)
 
 
 def _ranked(fitted: Fitted, changes: Iterable[Change]) -> list[Fitted]:

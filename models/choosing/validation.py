@@ -51,7 +51,7 @@ def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
                 part = likelihood.take(some)
                 own = part.family, part.observations, part.predictors(coefficients[None])
                 totals += (
-                    np.concatenate([log_scores(*own), crps(*own, recorded(part.observations, fitted.model.spec))])
+                    np.concatenate([log_scores(*own), crps(*own, recorded(part.observations, fitted.model))])
                     @ weights[some]
                 )
     log_score, ranked = totals / likelihood.observations.total

@@ -219,6 +219,11 @@ class ModelOptions(Request):
         return [name for name in names if name is not None]
 
     @property
+    def rounding(self) -> float | None:
+        """The unit in which the response is recorded."""
+        return self.censoring.unit if isinstance(self.censoring, Rounding | MarkedCensoring) else None
+
+    @property
     def case_weight_column(self) -> str | None:
         """The column that says how much each row counts."""
         return self.weights.column if self.weights and self.weights.kind != "precision" else None

@@ -9,7 +9,8 @@ from models.core.arrays import BLOCK, Array, blocks
 from models.core.progress import Progress
 from models.core.records import not_applicable
 from models.core.specification import Rounding
-from models.distributions.quantiles import quantiles_between
+from models.distributions.family import ZERO
+from models.distributions.quantiles import drawn_logs, quantiles_between
 from models.inference.fitted import Fitted
 from models.likelihood.observations import Observations
 from models.likelihood.outcomes import censoring_limits
@@ -24,13 +25,16 @@ class _Censor:
 
     sign: int
     observations: Observations
+    logs: Array
+    """Of each row that is not censored, and NaN for the rest."""
 
     def limits(self, rng: np.random.Generator, count: int) -> Array:
-        """A censored row keeps its limit, and an exact row draws one from beyond its value."""
-        own, shares = self.observations, rng.random((count, len(self.observations)))
+        """A censored row keeps its limit, and another draws one from beyond its value."""
+        own, shares, is_censored = self.observations, rng.random((count, len(self.observations))), np.isnan(self.logs)
         values, entry = (own.lower, own.floor) if self.sign > 0 else (own.ends[1], own.ceiling)
         entry = None if entry is None else self.sign * entry[0]
-        return self.sign * censoring_limits(self.sign * values[0], ~own.exact[0], own.case_weights[0], entry, shares)
+        values = self.sign * np.where(is_censored, values[0], self.logs)
+        return self.sign * censoring_limits(values, is_censored, own.case_weights[0], entry, shares)
 
 
 class Simulator:
@@ -41,12 +45,15 @@ class Simulator:
         self.floor = -np.inf if observations.floor is None else observations.floor
         self.ceiling = np.inf if observations.ceiling is None else observations.ceiling
         self.censor = None
-        if observations.upper is None or isinstance(fitted.model.spec.censoring, Rounding):
+        family, values = fitted.problem.family, observations.recorded(fitted.problem.family)[0]
+        self.is_rounded = isinstance(fitted.model.spec.censoring, Rounding) and not family.is_count
+        if self.is_rounded or not np.isnan(values).any():
             return
-        if (observations.exact | (observations.upper == self.ceiling)).all():
-            self.censor = _Censor(1, observations)
-        elif (observations.exact | (observations.lower == self.floor)).all():
-            self.censor = _Censor(-1, observations)
+        logs = np.where(observations.exact[0], observations.lower[0], np.maximum(np.log(values), ZERO))
+        if (~np.isnan(values) | (observations.upper == self.ceiling)).all():
+            self.censor = _Censor(1, observations, logs)
+        elif (~np.isnan(values) | (observations.lower == self.floor)).all():
+            self.censor = _Censor(-1, observations, logs)
         else:
             raise not_applicable(
                 "Rows that are censored in intervals, or on both sides, do not show what limits the others had, so "
@@ -55,26 +62,31 @@ class Simulator:
             )
 
     def draw(self, rng: np.random.Generator, count: int) -> Observations:
-        observations, problem = self.observations, self.fitted.problem
-        log_odds = rng.logistic(size=(count, len(observations)))
-        lower = upper = quantiles_between(
-            problem.family, log_odds, self.predictors, observations.floor, observations.ceiling
-        )
-        if isinstance(problem.spec.censoring, Rounding):
-            unit, per = problem.spec.censoring.unit, divisor(problem.formulas, problem.table)
-            own = problem.table.numbers(problem.formulas.response)
-            rounded = own + unit * np.round((np.exp(lower) * per - own) / unit)
-            lower = np.maximum(np.log(np.maximum(rounded - unit / 2, 0) / per), self.floor)
-            upper = np.minimum(np.log((rounded + unit / 2) / per), self.ceiling)
-        elif self.censor is None:
-            return replace(observations, lower=lower)
-        elif self.censor.sign > 0:
-            limits = self.censor.limits(rng, count)
-            lower, upper = np.minimum(lower, limits), np.where(lower > limits, self.ceiling, upper)
+        observations, problem, family = self.observations, self.fitted.problem, self.fitted.problem.family
+        if observations.floor is None:
+            logs = drawn_logs(family, rng, self.predictors, (count, len(observations)))
         else:
-            limits = self.censor.limits(rng, count)
-            lower, upper = np.where(upper < limits, self.floor, lower), np.maximum(upper, limits)
-        return replace(observations, lower=lower, upper=upper)
+            log_odds = rng.logistic(size=(count, len(observations)))
+            logs = quantiles_between(family, log_odds, self.predictors, observations.floor, observations.ceiling)
+        if self.is_rounded:
+            unit, per = problem.spec.rounding or 1, divisor(problem.formulas, problem.table)
+            own = problem.table.numbers(problem.formulas.response)
+            rounded = own + unit * np.round((np.exp(logs) * per - own) / unit)
+            lower = np.maximum(np.log(np.maximum(rounded - unit / 2, 0) / per), self.floor)
+            return replace(
+                observations, lower=lower, upper=np.minimum(np.log((rounded + unit / 2) / per), self.ceiling)
+            )
+        drawn = observations.recording(family, logs)
+        if self.censor is None:
+            return drawn
+        limits, (lower, upper) = self.censor.limits(rng, count), drawn.ends
+        if self.censor.sign > 0:
+            return replace(
+                drawn, lower=np.where(logs > limits, limits, lower), upper=np.where(logs > limits, self.ceiling, upper)
+            )
+        return replace(
+            drawn, lower=np.where(logs < limits, self.floor, lower), upper=np.where(logs < limits, limits, upper)
+        )
 
 
 def refitted_residuals(fitted: Fitted, replicates: int, seed: int, progress: Progress) -> Iterator[Residuals]:

@@ -11,6 +11,7 @@ from models.core.records import not_applicable
 from models.core.specification import FitSpec, Level, Seed
 from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, independence_notes
 from models.diagnostics.drawing import refitted_residuals
+from models.distributions.catalogue import family_of
 from models.inference.fitted import Fitted
 from models.inference.measures import residual_columns
 from models.likelihood.residuals import ResidualKind
@@ -46,6 +47,8 @@ class Envelope(Analysis):
         super().check(spec)
         if spec.censoring and self.residual in ("response", "unit_deviance"):
             raise not_applicable(f"A censored row has no {self.residual} residual. Use `quantile` or `deviance`.")
+        if self.residual == "unit_deviance" and family_of(spec).holds_zeros and (spec.zero or spec.truncation):
+            raise not_applicable("With `zero` or truncation, such a row has no unit_deviance residual. Use `quantile`.")
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         fitted = fitted.repeated()

@@ -119,10 +119,13 @@ def _one_step(fitted: Fitted, part: Likelihood, removed: Array) -> Array:
             for d, s in zip(part.designs, part.spans, strict=True)
         ]
     )
-    curvature = np.array([[rows.second[min(i, j), max(i, j)][0] for j in range(count)] for i in range(count)])
+    none = np.zeros((1, len(part)))  # A zero's probability shares no row with the other parameters.
+    curvature = np.array(
+        [[rows.second.get((min(i, j), max(i, j)), none)[0] for j in range(count)] for i in range(count)]
+    )
     system = np.einsum("ijn,jkn->ikn", curvature * removed, np.einsum("jrn,krn->jkn", reach, reach))
     system += (1 + 1e-12) * np.eye(count)[..., None]
-    slopes = np.array([rows.first[i][0] for i in range(count)]) * removed
+    slopes = np.array([rows.first.get(i, none)[0] for i in range(count)]) * removed
     pull = np.linalg.solve(system.transpose(2, 0, 1), slopes.T[..., None])[..., 0]
     steps: Array = -np.einsum("irn,ni->rn", reach, pull)
     return steps

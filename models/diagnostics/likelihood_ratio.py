@@ -8,15 +8,19 @@ from scipy.special import chdtrc
 from models.core.arrays import Array, quietly
 from models.core.records import Note, Record, Refusal, not_applicable, quoted
 from models.diagnostics.analysis import independence_notes, require_true_likelihood
+from models.distributions.family import Family
 from models.distributions.nesting import Reduction, reductions
 from models.inference.estimands import LinearForms
 from models.inference.expansion import Expansion
 from models.inference.fitted import Fitted
 from models.inference.signed_roots import SignedRoots
 from models.likelihood.likelihood import Likelihood
-from models.likelihood.outcomes import possible_outcomes
+from models.likelihood.outcomes import uncensored_outcomes
 from models.optimise.search import find_maximum
 
+_ROUNDING = 1e-3
+"""In log-likelihood."""
+_NODES = 10
 _MOST_CORRECTED_ROWS = 200_000
 """The correction fits ten responses for each row. On more rows it has long been negligible."""
 
@@ -40,12 +44,21 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     _require_same_rows(larger, smaller)
     _require_nested(larger.likelihood, smaller.likelihood)
     high, low = (each.likelihood.values(each.coefficients[None])[0] for each in (larger, smaller))
-    if high < low - 1e-3:
+    if high < low - _ROUNDING:
         raise Refusal(
             "not_at_maximum",
             "The larger fit has the lower likelihood, so it is at a local maximum and cannot be tested.",
         )
     statistic, df = max(2 * (high - low), 0), larger.likelihood.width - smaller.likelihood.width
+    if _is_at_its_edge(larger.likelihood.family, smaller.likelihood.family):
+        # Half the samples from a Poisson show no excess at all (Self and Liang 1987).
+        p_value = (chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2
+        return LikelihoodRatio(
+            statistic=statistic,
+            df=df,
+            p_value=1 if statistic < _ROUNDING else p_value,
+            notes=independence_notes(larger.problem),
+        )
     notes = []
     if larger.model.at_boundary or smaller.model.at_boundary:
         notes.append(
@@ -60,16 +73,20 @@ def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     return LikelihoodRatio(statistic=statistic, df=df, p_value=p_value, notes=notes)
 
 
+def _is_at_its_edge(larger: Family, smaller: Family) -> bool:
+    return larger.is_count and larger.without_zero is not smaller.without_zero
+
+
 def _corrected_p_value(larger: Fitted, smaller: Fitted) -> float:
     """As the larger fit would test the constraints that give the smaller. NaN where the plain one stands."""
     model, problem = larger.model, larger.problem
-    is_series = model.widening is not None and problem.series is not None
+    is_widened = (model.widening is not None and problem.series is not None) or model.held_shape is not None
     is_regular = not (smaller.model.at_boundary and smaller.neighbourhood.is_at_a_limit)
-    if not (model.profiled or is_series) or not is_regular or len(problem.table) > _MOST_CORRECTED_ROWS:
+    if not (model.profiled or is_widened) or not is_regular or len(problem.table) > _MOST_CORRECTED_ROWS:
         return np.nan
     if (forms := _constraints(larger, smaller)) is None:
         return np.nan
-    if is_series or model.profiled is None:
+    if is_widened or model.profiled is None:
         uncertainty = model.stored_uncertainty
     else:
         uncertainty = SignedRoots(Expansion(model.wald, model.profiled), lambda: larger.neighbourhood, sparse=0)
@@ -82,10 +99,11 @@ def _constraints(larger: Fitted, smaller: Fitted) -> LinearForms | None:
     That point is the larger model's own fit to every response that the smaller one expects.
     """
     small, count = smaller.likelihood, len(smaller.likelihood)
-    exact = replace(small.observations, upper=None)
-    ((outcomes, chances),) = possible_outcomes(small.family, exact, small.predictors(smaller.coefficients[None]))
+    outcomes, chances = uncensored_outcomes(
+        small.family, small.observations, small.predictors(smaller.coefficients[None]), _NODES
+    )
     rows, layout = np.tile(np.arange(count), len(chances)), (len(chances), 1, count)
-    weighted = replace(outcomes, weights=chances * exact.case_weights)
+    weighted = replace(outcomes, weights=chances * small.observations.case_weights)
     expected = weighted.map(lambda part: np.broadcast_to(part, layout).reshape(1, -1))
     large, small = (each.likelihood.take(rows).given(expected) for each in (larger, smaller))
     try:

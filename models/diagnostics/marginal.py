@@ -1,11 +1,13 @@
 """The cdf of all the rows together: as the data show it, and as a fit has it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from models.core.arrays import Array, spaced_rows
+from models.distributions.family import Family
 from models.distributions.quantiles import log_odds_at
 from models.inference.fitted import Fitted
 from models.likelihood.observations import Observations
@@ -23,8 +25,9 @@ class Empirical(NamedTuple):
     """If not, the data do not say how it rises between these values."""
 
 
-def empirical_cdf(observations: Observations) -> Empirical:
+def empirical_cdf(observations: Observations, family: Family) -> Empirical:
     """Under truncation, of what lies between the lowest floor and the highest ceiling."""
+    observations = as_values(observations, family)
     (lower,), (upper,) = observations.ends
     weights, exact, is_open = observations.case_weights[0], observations.exact[0], observations.open_above[0]
     floor, ceiling = (
@@ -39,9 +42,19 @@ def empirical_cdf(observations: Observations) -> Empirical:
     return Empirical(*turnbull(lower, upper, weights, floor, ceiling), "Turnbull's estimate", is_step=False)
 
 
+def as_values(observations: Observations, family: Family) -> Observations:
+    """With each count or zero as an exact value, at the latent one up to which it reaches."""
+    if not family.holds_zeros:
+        return observations
+    return replace(
+        observations, lower=np.where(np.isnan(observations.recorded(family)), observations.lower, observations.ends[1])
+    )
+
+
 def fitted_cdf(fitted: Fitted, logs: Array) -> Array:
     """The mean of the rows' own, to set beside `empirical_cdf`. A row that could easily be missed stands for many."""
-    likelihood, whole = fitted.likelihood, fitted.likelihood.observations
+    whole = as_values(fitted.likelihood.observations, fitted.likelihood.family)
+    likelihood = fitted.likelihood.given(whole)
     if len(likelihood) > _AVERAGED_ROWS:  # In proportion to their weights.
         marks = np.cumsum(whole.case_weights[0]) / whole.total * len(likelihood)
         rows = marks.searchsorted(np.arange(len(likelihood))[spaced_rows(len(likelihood), _AVERAGED_ROWS)] + 0.5)

@@ -22,9 +22,8 @@ from models.inference.measures import residual_columns
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import Problem, prepare
 from models.numerics.design import Design
-from models.numerics.jets import constants
-from models.prediction.quantities import Summary, natural
-from models.prediction.rows import RowQuantity, row_blocks
+from models.prediction.rows import row_means
+from models.prediction.scoring import recorded
 
 CHECKED_ROWS = 5_000
 """Enough to see any pattern that is large enough to matter."""
@@ -89,21 +88,21 @@ def totals(fitted: Fitted) -> Totals | None:
     model, observations = fitted.model, fitted.likelihood.observations
     if observations.floor is not None or observations.open_above.any():
         return None
-    each = (
-        RowQuantity.of(rows, Summary(kind="mean")).at(constants(rows.fitted)).value
-        for _, rows in row_blocks(model, fitted.problem.table)
-    )
-    means = natural("mean", np.concatenate([own.ravel() for own in each]))
-    y, weights = (
-        residual_columns(fitted.problem, fitted.coefficients, ("observed",))["observed"],
-        observations.case_weights[0],
-    )
+    means, y, weights = row_means(model, fitted.problem.table), observed_values(fitted), observations.case_weights[0]
     if not np.isfinite(means).all():
         return Totals(np.inf, 0)
     gaps = weights * (y - means) / y.max()
     # One wild mean is a gap as large as the whole, so the responses' own size bounds the error.
     error = min(float(np.linalg.norm(gaps)), float(np.linalg.norm(weights * y / y.max())))
     return Totals(float(np.sum(weights * means) / (weights @ y)), 2 * ndtr(-abs(gaps.sum()) / error))
+
+
+def observed_values(fitted: Fitted) -> Array:
+    """As they were recorded. One that is known to an interval has its mean there, and one that is open above is NaN."""
+    values = recorded(fitted.likelihood.observations, fitted.model)[0]
+    if np.isnan(values).any():
+        return residual_columns(fitted.problem, fitted.coefficients, ("observed",))["observed"]
+    return np.asarray(values)
 
 
 def _residuals(fitted: Fitted) -> Array:

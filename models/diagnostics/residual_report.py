@@ -34,7 +34,7 @@ class ResidualReport(Record):
 def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
     problem, observations = fitted.problem, fitted.likelihood.observations
     columns = residual_columns(fitted.problem, fitted.coefficients, ("observed", "median", *get_args(ResidualKind)))
-    case_weights, exact = observations.case_weights[0], observations.exact[0]
+    case_weights, exact = observations.case_weights[0], ~np.isnan(observations.recorded(problem.family)[0])
     observed, median = columns["observed"], columns["median"]
     deviance, df = case_weights @ columns["unit_deviance"] ** 2, problem.n - problem.scale_plan.width
     order = problem.time_order
@@ -46,7 +46,7 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
         df=df,
         deviance_per_df=deviance / df,
         glm_deviance=_glm_deviance(fitted, observed) if exact.all() else None,
-        cox_stuart=cox_stuart(columns["unit_deviance" if exact.all() else "quantile"][order]),
+        cox_stuart=cox_stuart(columns["unit_deviance" if np.isfinite(deviance) else "quantile"][order]),
         ljung_box=ljung_box(columns["quantile"][order]),
     )
     message = (
@@ -54,16 +54,22 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
         "A right-censored row shows its limit as `observed`, and is left out of the MSE and its kin."
     )
     notes = row_notes("censored", message, problem.table.rows[~exact])
+    if problem.family.holds_zeros:
+        message = "The quantile residual of a count, or of a zero, is a seeded draw within its step of the cdf."
+        notes.append(Note(code="randomised", message=message))
     columns["relative_error"] = np.abs(columns["response"]) / observed
-    columns["observed"] = np.where(np.isnan(observed), np.exp(observations.lower[0]), observed)
+    columns["observed"] = np.where(
+        np.isnan(observed), np.exp(observations.lower[0]) + 0.5 * problem.family.is_count, observed
+    )
     table = {"row": problem.table.rows, **columns, "censored": ~exact}
     return ResidualReport(summary=summary, notes=notes), table
 
 
 def _glm_deviance(fitted: Fitted, y: Array) -> float | None:
     mean = np.exp(fitted.problem.family.scale_of(fitted.likelihood.predictors(fitted.coefficients[None]))[0])
-    case_weights = fitted.likelihood.observations.case_weights[0]
-    match fitted.problem.family.name:
+    case_weights, spec = fitted.likelihood.observations.case_weights[0], fitted.model.spec
+    case_weights = fitted.problem.table.numbers(spec.precision_column) if spec.precision_column else case_weights
+    match None if spec.zero else spec.family:
         case "gamma":
             return float(2 * case_weights @ (y / mean - 1 - np.log(y / mean)))
         case "inverse_gaussian":

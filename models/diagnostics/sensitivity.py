@@ -89,7 +89,9 @@ def _changed(problem: Problem, scenario: Drop | Replace) -> Table:
         return table.take(np.flatnonzero(~among(scenario.drop)))
     values = table.numbers(response)
     mean = np.average(values, weights=among(scenario.with_mean_of) * problem.likelihood.observations.case_weights[0])
-    return table.with_column(response, np.where(among(scenario.replace), mean, values))
+    return table.with_column(
+        response, np.where(among(scenario.replace), np.round(mean) if problem.family.is_count else mean, values)
+    )
 
 
 def _refit(fitted: Fitted, scenario: Drop | Replace, base: dict[str, Number]) -> ScenarioResult:

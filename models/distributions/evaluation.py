@@ -1,5 +1,6 @@
 """A family at given parameters: its functions, quantiles, moments and samples."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -9,9 +10,11 @@ from scipy.special import logit
 from models.core.arrays import Array, quietly
 from models.core.records import Note, Number, Record, Refusal, Request, listing, quoted
 from models.core.specification import Seed
-from models.distributions.family import Family
-from models.distributions.moments import Expectations, log_density_at_zero
-from models.distributions.quantiles import log_quantiles, standard_quantile
+from models.distributions.counts import Counts
+from models.distributions.family import ZERO, Family, MeanFamily
+from models.distributions.moments import Expectations, log_density_at_zero, log_moments_with_zeros
+from models.distributions.quantiles import drawn_logs, log_quantiles
+from models.distributions.zeros import log_mass
 from models.numerics.jets import constants
 
 
@@ -69,20 +72,19 @@ def linked(family: Family, name: str, natural: float) -> Array:
 @quietly()
 def evaluate(family: Family, spec: EvaluationSpec) -> Evaluated:
     predictors = linked_parameters(family, spec.parameters)
-    shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]
-    log_scale = family.scale_of(predictors).item()
     found = {} if spec.at is None else functions_at(family, np.array(spec.at), predictors)
     if spec.p is not None:
-        found["quantile"] = np.exp(log_scale + standard_quantile(family, logit(np.array(spec.p)), shapes))
+        found["quantile"] = _recorded(family, log_quantiles(family, logit(np.array(spec.p)), predictors))
     if spec.moments is not None or spec.mgf is not None:
-        expected = Expectations(family, shapes)
+        log_moment, log_generating_function = _expectations(family, predictors)
         if spec.moments is not None:
-            found["moments"] = np.exp([expected.log_moment(r) + r * log_scale for r in spec.moments])
+            found["moments"] = np.exp([log_moment(order) for order in spec.moments])
         if spec.mgf is not None:
-            found["mgf"] = np.exp([expected.log_generating_function(t * np.exp(log_scale)) for t in spec.mgf])
+            found["mgf"] = np.exp([log_generating_function(argument) for argument in spec.mgf])
     if spec.sample is not None:
-        log_odds = np.random.default_rng(spec.seed).logistic(size=spec.sample)
-        found["sample"] = np.exp(log_quantiles(family, log_odds, predictors))
+        found["sample"] = _recorded(
+            family, drawn_logs(family, np.random.default_rng(spec.seed), predictors, (spec.sample,))
+        )
     notes = [
         Note(code="not_finite", message=f"A null in `{name}` is infinite, or beyond floating point.", count=count)
         for name, values in found.items()
@@ -91,7 +93,46 @@ def evaluate(family: Family, spec: EvaluationSpec) -> Evaluated:
     return Evaluated(**{name: values.tolist() for name, values in found.items()}, notes=notes)
 
 
+def _recorded(family: Family, logs: Array) -> Array:
+    return np.round(np.exp(logs)) if family.is_count else np.exp(logs)
+
+
+def _expectations(family: Family, predictors: list[Array]) -> tuple[Callable[[float], float], Callable[[float], float]]:
+    """The logs of a raw moment and of the generating function."""
+    if isinstance(family, MeanFamily):
+        return (
+            log_moments_with_zeros(family, predictors),
+            lambda argument: family.log_generating_function(np.array(argument), predictors).item(),
+        )
+    log_scale = family.scale_of(predictors).item()
+    expected = Expectations(family, [shape.value for shape in family.relative_shapes(constants(predictors))])
+    return (
+        lambda order: expected.log_moment(order) + order * log_scale,
+        lambda argument: expected.log_generating_function(argument * np.exp(log_scale)),
+    )
+
+
+def _functions_with_zeros(family: Family, y: Array, predictors: list[Array]) -> dict[str, Array]:
+    """At a count, and at zero, the density is a probability."""
+    own, inside = constants(predictors), np.maximum(y, 0)
+    law = family.law(np.log(np.floor(inside) + 0.5) if family.is_count else np.maximum(np.log(inside), ZERO), own)
+    cdf, survival = np.where(y < 0, -np.inf, law.log_cdf.value), np.where(y < 0, 0, law.log_survival.value)
+    if family.is_count:
+        density = np.where(y == np.floor(inside), log_mass(family, Counts(np.floor(inside)), own).value, -np.inf)
+    else:
+        density = np.where(y > 0, law.log_density.value - np.log(inside), cdf)
+    at_risk = np.logaddexp(survival, np.where(family.is_count | (y == 0), density, -np.inf))
+    logs = {"pdf": density, "cdf": cdf, "survival": survival}
+    return (
+        {"hazard": np.exp(density - at_risk)}
+        | {n: np.exp(v) for n, v in logs.items()}
+        | {f"log_{n}": v for n, v in logs.items()}
+    )
+
+
 def functions_at(family: Family, y: Array, predictors: list[Array]) -> dict[str, Array]:
+    if family.holds_zeros:
+        return _functions_with_zeros(family, y, predictors)
     inside = y > 0
     log_y = np.log(np.where(inside, y, 1))
     law = family.law(log_y, constants(predictors))

@@ -1,14 +1,16 @@
 """Expectations under any family, by Gauss-Legendre panels laid between its own quantiles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from models.core.arrays import Array
-from models.distributions.family import Family
-from models.distributions.quantiles import standard_quantile
+from models.distributions.counts import Counts
+from models.distributions.family import ZERO, Family, MeanFamily
+from models.distributions.quantiles import log_quantiles, quantiles_between, standard_quantile
+from models.distributions.zeros import log_mass
 from models.numerics.jets import Jet, constants
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(16)
@@ -27,6 +29,10 @@ _LIMIT_ERROR = 1e-9
 """Allowed in such a limit, so that a moment on the very boundary counts as infinite."""
 _UNIT_POWER = 1e-6
 """A tail index this near 1 is taken to be 1. It is well above `_LIMIT_ERROR`, by which the index is shrunk."""
+
+
+_LIGHT_TAIL, _COUNTS_SUMMED = 40, 20_000
+"""In log odds, for the families with zeros; and the counts beyond which a sum is its integral to 1e-9."""
 
 
 def panel_log_odds(per_doubling: int, farthest: float) -> Array:
@@ -90,23 +96,44 @@ class Expectations:
         for _ in range(_MOST_HALVINGS):
             nodes = panel_nodes(edges[:-1], edges[1:])
             log_density = family.standard_law(Jet(nodes.t), constants(shapes)).log_density.value
-            log_mass = np.nan_to_num(log_density + np.log(nodes.weight), nan=-np.inf)
+            log_masses = np.nan_to_num(log_density + np.log(nodes.weight), nan=-np.inf)
             exact = family.standard_law(Jet(edges), constants(shapes)).log_cdf.value
-            wrong = np.abs(np.exp(log_mass).sum(axis=1) - np.diff(np.exp(exact))) > _PANEL_TOLERANCE
+            wrong = np.abs(np.exp(log_masses).sum(axis=1) - np.diff(np.exp(exact))) > _PANEL_TOLERANCE
             if not 0 < wrong.sum() < _MOST_WRONG_PANELS:
                 break
             edges = np.union1d(edges, (edges[:-1] + edges[1:])[wrong] / 2)
-        self.t, self.log_mass = nodes.t.ravel(), log_mass.ravel()
+        self.t, self.log_masses = nodes.t.ravel(), log_masses.ravel()
 
     def log_moment(self, order: float) -> float:
         lower, upper = tail_indices(self.family, self.shapes)
         if not -lower.item() < order < upper.item():
             return np.inf
-        return float(logsumexp(self.log_mass + order * self.t))
+        return float(logsumexp(self.log_masses + order * self.t))
 
     def log_generating_function(self, argument: float) -> float:
         if argument == 0:
             return 0.0
         if argument >= exponential_rate(self.family, self.shapes):
             return np.inf
-        return float(logsumexp(self.log_mass + argument * np.exp(self.t)))
+        return float(logsumexp(self.log_masses + argument * np.exp(self.t)))
+
+
+def log_moments_with_zeros(family: MeanFamily, predictors: Sequence[Array]) -> Callable[[float], float]:
+    """Of y itself: the lowest counts one by one, and panels between the quantiles of what lies above."""
+    own, start = constants(predictors), np.array([family.log_zero])
+    logs, masses = np.empty((2, 0))
+    if family.is_count:
+        counts = np.round(np.exp(log_quantiles(family, np.array([-_LIGHT_TAIL]), predictors))) + np.arange(
+            _COUNTS_SUMMED
+        )
+        logs, masses, start = np.log(counts), log_mass(family, Counts(counts), own).value, np.log(counts[-1:] + 0.5)
+    edges = quantiles_between(
+        family, panel_log_odds(_PANELS_PER_DOUBLING, 4 * _LIGHT_TAIL), predictors, start, np.array([np.inf])
+    )
+    edges = np.unique(edges[np.isfinite(edges) & (edges > ZERO)])
+    nodes = panel_nodes(edges[:-1], edges[1:])
+    logs = np.append(logs, nodes.t)
+    masses = np.append(
+        masses, np.nan_to_num(family.law(nodes.t, own).log_density.value + np.log(nodes.weight), nan=-np.inf)
+    )
+    return lambda order: float(logsumexp(masses + order * logs)) if order > 0 else np.inf if order < 0 else 0.0

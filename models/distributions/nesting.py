@@ -1,4 +1,4 @@
-"""Which families are special cases of which, at a point inside their range."""
+"""Which families are special cases of which, at a point inside their range; and the Poisson, at a limit."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,6 +35,7 @@ _SPECIAL_CASES = {
     },
     "gamma_exponential": {"gamma": _RESCALED},
     "gamma_rayleigh": {"maxwell": _SAME},
+    "negative_binomial": {"poisson": _SAME},
     "beta_loglogistic": {"burr": Reduction({"shape": "shape", "tail": "b"})},
     "kumaraswamy_loglogistic": {"burr": Reduction({"shape": "shape", "tail": "b"})},
     "exponentiated_loglogistic": {"inverse_lomax": Reduction({"shape": "alpha"})},
@@ -58,6 +59,10 @@ def _steps(family: Family) -> Iterator[tuple[str, Reduction]]:
 
 def reductions(larger: Family, smaller: Family) -> Iterator[Reduction]:
     """Every way in which one family is a case of the other."""
+    if larger.positive or smaller.positive:
+        ways = reductions(larger.positive, smaller.positive) if larger.positive and smaller.positive else ()
+        yield from (way._replace(shapes=way.shapes | {"zero": "zero"}) for way in ways)
+        return
     if larger is smaller:
         yield Reduction({name: name for name in larger.shape_names})
         return

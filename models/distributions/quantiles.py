@@ -139,7 +139,17 @@ def drawn_logs(
     """Random log responses. A count's may be its latent value."""
     if isinstance(family, MeanFamily):
         return np.maximum(np.log(family.draw(rng, predictors, layout)), ZERO)
-    return log_quantiles(family, rng.logistic(size=layout), predictors, tabulated=tabulated)
+    if not isinstance(plain := family.positive, MeanFamily):
+        return log_quantiles(family, rng.logistic(size=layout), predictors, tabulated=tabulated)
+    *rest, zero = predictors
+    is_zero, logs = rng.logistic(size=layout) < zero, drawn_logs(plain, rng, rest, layout)
+    if (again := ~is_zero & (logs <= ZERO)).any():
+        own, limits = (
+            [np.broadcast_to(part, layout)[again] for part in rest],
+            np.array([[plain.log_zero + 1e-9], [np.inf]]),
+        )
+        logs[again] = quantiles_between(plain, rng.logistic(size=again.sum()), own, *limits)
+    return np.where(is_zero, ZERO, logs)
 
 
 @lru_cache(maxsize=128)

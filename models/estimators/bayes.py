@@ -13,6 +13,7 @@ from models.core.specification import Bayes
 from models.estimators.estimate import Estimate, check_linex
 from models.estimators.posterior import Draws, Posterior
 from models.estimators.priors import Prior, given_prior, weak_prior
+from models.inference.dispersion import dispersion_of
 from models.inference.intervals import Intervals
 from models.inference.results import Extras, UsedPrior
 from models.inference.uncertainty import PosteriorDraws
@@ -72,7 +73,7 @@ def bayes(problem: Problem, progress: Progress) -> Estimate:
         int(posterior.modes.iterations[0]),
         draws=draws.points[evenly],
         extras=Extras(prior=used, sampler=draws.sampler, log_marginal_likelihood=evidence),
-        notes=notes,
+        notes=notes + dispersion_of(problem, draws.weights @ draws.points).notes(is_allowed_for=False),
     )
 
 

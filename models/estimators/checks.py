@@ -43,9 +43,7 @@ def check_options(formulas: Formulas) -> None:
         and isinstance(spec.censoring, Rounding | MarkedCensoring)
         and spec.censoring.unit not in (None, 1)
     ):
-        raise not_applicable(
-            f"{quoted(family.name)} is for counts: its only `rounded` unit is 1."
-        )
+        raise not_applicable(f"{quoted(family.name)} takes no `rounded` unit but 1.")
     for name, value in spec.fixed.items():
         linked(family, name, value)
     PROCEDURES[spec.estimator.method].check(formulas)

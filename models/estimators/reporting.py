@@ -68,6 +68,7 @@ def _model(problem: Problem, estimate: Estimate) -> Model:
         profiled=intervals.profiled,
         widening=intervals.widening,
         residual_student=intervals.residual_student,
+        held_shape=intervals.held_shape,
         extent=Extent.of(problem),
         draws=[] if estimate.draws is None else (estimate.draws @ transform.T).tolist(),
     )

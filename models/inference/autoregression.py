@@ -11,13 +11,15 @@ from scipy.special import ndtr, stdtr, stdtrit
 
 from models.core.arrays import Array, Integers
 from models.core.records import Refusal
+from models.distributions.counts import CountFamily
 from models.inference.expansion import SCORE
 from models.inference.jackknife import Spread
 from models.inference.latent import Stretch, hermite_terms, restricted, with_basis
 from models.likelihood.likelihood import Likelihood
-from models.likelihood.problem import Problem
 from models.likelihood.residuals import expected_quantile_residuals
+from models.likelihood.series import Series
 from models.numerics.design import sums_by_code
+from models.numerics.weighted import weighted_quantiles
 
 _HIGHEST_CORRELATION = 0.995
 """At 1 the series has no mean."""
@@ -26,12 +28,13 @@ _GRID_REACH, _WIDEST_GRID = 5, 2.5
 _GRID_POINTS, _LONG_SERIES = 21, 20_000
 """A longer series has its ρ so well determined that one point serves."""
 _BISECTIONS = 20
+_LIKELY = np.arange(0.05, 1, 0.1)
 
 
-def serial_spread(problem: Problem, coefficients: Array, independent: Spread, axes: Array, forms: Array) -> Spread:
+def serial_spread(
+    series: Series, likelihood: Likelihood, coefficients: Array, independent: Spread, axes: Array, forms: Array
+) -> Spread:
     """`independent` holds if the rows are. The first of the `forms` are dual to the columns of `axes`."""
-    series, likelihood = problem.series, problem.likelihood
-    assert series is not None
     weights = np.sqrt(np.bincount(series.steps))
 
     def by_step(values: Array) -> Array:
@@ -49,10 +52,11 @@ def serial_spread(problem: Problem, coefficients: Array, independent: Spread, ax
     sizes, rotation = np.linalg.eigh(factor.T @ (whole * (terms.T @ terms)) @ factor)
     standard = factor @ (rotation / np.sqrt(np.maximum(sizes, 1e-12 * sizes.max()))) @ rotation.T
 
-    covariances, kept = [], _kept_correlation(likelihood, residuals)
+    covariances, kept, plain = [], _kept_correlation(likelihood, residuals), likelihood.family.without_zero
+    has_spread = likelihood.is_shape.any() or (isinstance(plain, CountFamily) and plain.held_shape is not None)
     for correlation, variance in zip(correlations, variances / np.mean(residuals[series.rows] ** 2), strict=True):
         # Correlated residuals understate the errors' spread, which the scale's score is measured in.
-        spread = np.where(likelihood.is_shape, 1, np.sqrt(variance) if problem.family.shapes else 1)
+        spread = np.where(likelihood.is_shape, 1, np.sqrt(variance) if has_spread else 1)
         latent, meat = np.clip(correlation / kept, -_HIGHEST_CORRELATION, _HIGHEST_CORRELATION), 0 * whole
         for m, term in enumerate(terms, 1):
             between = _correlated(stepped, latent ** (m * series.gaps))
@@ -64,8 +68,13 @@ def serial_spread(problem: Problem, coefficients: Array, independent: Spread, ax
     middle, count = np.searchsorted(np.cumsum(chances), 0.5), axes.shape[1]
     sizes, rotation = np.linalg.eigh(forms[:count] @ covariances[middle] @ forms[:count].T)
     factor = axes * (errors / np.sqrt(by_form[middle]))[:count] @ (rotation * np.sqrt(np.maximum(sizes, 0)))
+    likely = np.clip(
+        weighted_quantiles(correlations, chances, _LIKELY) / kept, -_HIGHEST_CORRELATION, _HIGHEST_CORRELATION
+    )
     stretch = Stretch.of(variances * df / np.sum(by_step(residuals) ** 2), chances, df)
-    return Spread(factor, np.maximum(np.minimum(own_df, independent.df), 1), independent.unsupported, stretch)
+    return Spread(
+        factor, np.maximum(np.minimum(own_df, independent.df), 1), independent.unsupported, stretch, likely.tolist()
+    )
 
 
 def _kept_correlation(likelihood: Likelihood, residuals: Array) -> float:

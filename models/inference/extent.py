@@ -36,6 +36,8 @@ class Extent(Request):
             limits[name] = step * floor((low - margin) / step), step * ceil((high + margin) / step)
         entries = problem.likelihood.observations.floor
         entry = 0.0 if entries is None else float(np.exp(entries.min() + _ROUNDING))
+        if problem.family.is_count:  # A count that is seen from 1 on has passed 0.
+            entry = max(entry - 0.5, 0) * (problem.formulas.divisor == 1)
         return cls(covariates=limits, earliest_entry=_step(entry) * floor(entry / _step(entry)))
 
     def notes(self, table: Table) -> list[Note]:

@@ -7,7 +7,8 @@ import numpy as np
 from models.core.arrays import Array
 from models.core.records import Note, listing, quoted
 from models.inference.autoregression import serial_spread
-from models.inference.covariance import Scores
+from models.inference.covariance import Scores, sandwich_factor
+from models.inference.dispersion import dispersion_of, overdispersed
 from models.inference.estimands import LinearForms
 from models.inference.expansion import Profiled
 from models.inference.information import PLENTY_OF_ROWS, is_plentiful
@@ -29,6 +30,7 @@ _SIGNED_ROOT = (
 _LEAST_SQUARES = "Those of least squares on log y. What depends on sigma has the modified signed root r*."
 _PLENTIFUL = "The estimate and its standard error (Wald's), since with this much information r* gives the same."
 _ROWS = "Leave-one-out (HC3) scores, against Student's t on Bell and McCaffrey's degrees of freedom."
+_OVERDISPERSED, _SANDWICH = "The counts may be overdispersed. ", "The estimate and its sandwich standard error."
 _CLUSTERS = "A jackknife over the clusters, against Student's t on Bell and McCaffrey's degrees of freedom."
 _SERIES = (
     "The variance of the score under a first-order autoregression of the residuals, averaged over its correlation."
@@ -48,6 +50,7 @@ class Intervals:
     widening: Widening | None = None
     notes: list[Note] = field(default_factory=list)
     residual_student: Student = field(default_factory=Student)
+    held_shape: float | None = None
 
 
 def textbook_intervals(
@@ -63,19 +66,34 @@ def textbook_intervals(
 
 def likelihood_intervals(problem: Problem, top: Maximum, reported_factor: Array) -> Intervals:
     """Of maximum likelihood. `reported_factor` is that of the standard errors."""
-    if problem.spec.intervals == "normal":
-        return textbook_intervals(problem, top.coefficients, reported_factor, top.runaway)
+    dispersion, spec = dispersion_of(problem, top.coefficients), problem.spec
+    if spec.intervals == "normal":
+        own = textbook_intervals(problem, top.coefficients, reported_factor, top.runaway)
+        return replace(own, notes=dispersion.notes(is_allowed_for=False))
+    if not dispersion.matters:
+        return _default_intervals(problem, top, reported_factor, None)
+    own = _default_intervals(problem, top, reported_factor, dispersion.log_shape)
+    return replace(own, notes=own.notes + dispersion.notes(is_allowed_for=True), held_shape=dispersion.log_shape)
+
+
+def _default_intervals(problem: Problem, top: Maximum, reported_factor: Array, held_shape: float | None) -> Intervals:
+    """With a `held_shape`, the counts are overdispersed, and need a sandwich."""
     is_independent = problem.series is None and problem.clusters is None
+    is_own = is_independent and problem.spec.covariance_type in ("observed", "expected")
     expansion, near = None, Neighbourhood(problem, top.coefficients[None], top.covariance_factor, top.runaway)
     if not is_plentiful(problem, top):
         expansion = expansion_of(near, top.others)
     elif is_independent:
+        if is_own and held_shape is not None:
+            bread, method = top.covariance_factor @ top.covariance_factor.T, _OVERDISPERSED + _SANDWICH
+            factor = sandwich_factor(problem, bread, lambda _, part: part.scores(top.coefficients))
+            return textbook_intervals(problem, top.coefficients, factor, top.runaway, method)
         return textbook_intervals(problem, top.coefficients, reported_factor, top.runaway, _PLENTIFUL)
     own = textbook_intervals(problem, top.coefficients, top.covariance_factor, top.runaway)
     if expansion is not None:
         method = _SIGNED_ROOT + _BOUNDARY * (not top.converged)
         own = Intervals(method, expansion, expansion.wald.covariance_factor, expansion.profiled)
-    if is_independent and problem.spec.covariance_type in ("observed", "expected"):
+    if is_own and held_shape is None:
         if df := least_squares_df(problem):
             own = replace(
                 own, method=_LEAST_SQUARES, residual_student=Student(df=df, inflation=np.sqrt(problem.n / df))
@@ -88,7 +106,14 @@ def likelihood_intervals(problem: Problem, top: Maximum, reported_factor: Array)
     refitter = Refitter.of(problem, top.coefficients) if top.converged and problem.clusters is not None else None
     bread = top.covariance_factor @ top.covariance_factor.T
     return widened_intervals(
-        problem, top.coefficients, top.runaway, own, bread, lambda _, part: part.scores(top.coefficients), refitter
+        problem,
+        top.coefficients,
+        top.runaway,
+        own,
+        bread,
+        lambda _, part: part.scores(top.coefficients),
+        refitter,
+        held_shape,
     )
 
 
@@ -100,6 +125,7 @@ def widened_intervals(
     bread: Array,
     scores: Scores,
     refitter: Refitter | None = None,
+    held_shape: float | None = None,
 ) -> Intervals:
     """`own` are the intervals that would hold for independent rows from the family itself. The rest is whitened."""
     transform, spec, axes = problem.transform, problem.spec, problem.whitened(own.covariance_factor)
@@ -108,10 +134,11 @@ def widened_intervals(
     if problem.clusters is not None:
         method, spread = _CLUSTERS, jackknife(problem, bread, scores, forms, refitter)
         spread = spread._replace(stretch=cluster_stretch(problem.likelihood, coefficients, problem.clusters))
-    elif problem.series is None or spec.has_sampling_weights or spec.estimator.needs_sandwich:
+    elif problem.series is None or spec.has_sampling_weights or spec.estimator.needs_sandwich or held_shape is not None:
         spread = jackknife(problem.asking(covariance=None), bread, scores, forms, None)
     if problem.series is not None:
-        method, spread = _SERIES, serial_spread(problem, coefficients, spread, axes, forms)
+        likelihood = replace(problem.likelihood, family=overdispersed(problem.family, held_shape))
+        method, spread = _SERIES, serial_spread(problem.series, likelihood, coefficients, spread, axes, forms)
         if spec.covariance is None:
             message = (
                 f"The rows are a series in {quoted(problem.series.column or '')}, so intervals and p-values allow for "
@@ -127,6 +154,7 @@ def widened_intervals(
     widening = Widening(
         shift=(stretch * slopes).tolist(),
         excess=(excess * slopes).tolist(),
+        correlations=list(spread.correlations),
         factor=(transform @ spread.factor).tolist(),
         df=spread.df[:count].tolist(),
         unsupported=(transform @ spread.unsupported).tolist(),
@@ -144,4 +172,6 @@ def widened_intervals(
             f"so they have no interval: {names}."
         )
         notes.append(Note(code="rests_on_one_unit", message=message))
-    return Intervals(method, table, own.covariance_factor, own.profiled, widening, notes)
+    return Intervals(
+        _OVERDISPERSED * (held_shape is not None) + method, table, own.covariance_factor, own.profiled, widening, notes
+    )

@@ -4,7 +4,7 @@ For rows it is HC3 (MacKinnon and White 1985). Leverages and degrees of freedom 
 parameter's design. Everything is in whitened coefficients.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -41,6 +41,7 @@ class Spread(NamedTuple):
     """For each of the forms that were given."""
     unsupported: Array
     stretch: Stretch = Stretch()
+    correlations: Sequence[float] = ()
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ class Accuracy(Record):
     theil: Number
     """rms(y - median) / (rms(y) + rms(median))."""
     mean_relative_error: Number
+    """Over the rows that are above zero."""
     max_relative_error: Number
 
 
@@ -24,12 +25,12 @@ def accuracy(observed: Array, median: Array, case_weights: Array) -> Accuracy:
     if not known.any():
         return Accuracy(mse=np.nan, theil=np.nan, mean_relative_error=np.nan, max_relative_error=np.nan)
     observed, median, share = observed[known], median[known], case_weights[known] / case_weights[known].sum()
-    mse, relative = share @ (observed - median) ** 2, np.abs(observed - median) / observed
+    mse, relative = share @ (observed - median) ** 2, (np.abs(observed - median) / observed)[observed > 0]
     return Accuracy(
         mse=mse,
         theil=np.sqrt(mse) / (np.sqrt(share @ observed**2) + np.sqrt(share @ median**2)),
-        mean_relative_error=share @ relative,
-        max_relative_error=relative.max(),
+        mean_relative_error=share[observed > 0] @ relative / share[observed > 0].sum(),
+        max_relative_error=relative.max() if len(relative) else np.nan,
     )
 
 

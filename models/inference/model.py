@@ -13,6 +13,7 @@ from models.core.specification import FitSpec, Selected
 from models.distributions.catalogue import family_of
 from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels
+from models.inference.dispersion import overdispersed
 from models.inference.estimands import Local
 from models.inference.expansion import SPARSE, Expansion, Profiled
 from models.inference.extent import Extent
@@ -20,6 +21,7 @@ from models.inference.neighbourhood import Neighbourhood
 from models.inference.signed_roots import SignedRoots
 from models.inference.uncertainty import PosteriorDraws, Student, Uncertainty, Wald
 from models.inference.widening import Widened, Widening, widened
+from models.likelihood.formulas import response_of
 from models.numerics.predictor import spans_of
 
 
@@ -44,6 +46,8 @@ class Model(Request):
     extent: Extent | None = None
     residual_student: Student = Field(default_factory=Student)
     """Where a new row's interval is Student's."""
+    held_shape: float | None = None
+    """For a Poisson fit to overdispersed counts: the log shape of the negative binomial that new ones follow."""
     bias: list[float] = Field(default_factory=list)
     student: Student = Field(default_factory=Student)
     """These two are the correction that a model of format 1 has: a shift of the centre, and Student's t."""
@@ -79,6 +83,15 @@ class Model(Request):
     @cached_property
     def family(self) -> Family:
         return family_of(self.spec)
+
+    @cached_property
+    def divisor(self) -> str | float:
+        return response_of(self.spec)[1]
+
+    @cached_property
+    def predictive_family(self) -> Family:
+        """That of a new response."""
+        return overdispersed(self.family, self.held_shape)
 
     @property
     def scale_plan(self) -> Plan:

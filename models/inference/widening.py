@@ -28,6 +28,8 @@ class Widening(Request):
     """Of the coefficients, for the spread that dependent residuals do not show."""
     excess: list[float]
     """A further error of the coefficients, on the side of more spread alone."""
+    correlations: list[Annotated[float, Field(gt=-1, lt=1)]] = Field(default_factory=list)
+    """For a series: equally likely values of the correlation between neighbouring normal scores."""
     unsupported: list[list[float]]
     """As columns, directions that rest on one row or one cluster. Nothing shows how much they vary."""
 

@@ -144,7 +144,7 @@ class Likelihood(LinearPredictors):
         return [(rows, self.take(rows) if len(cuts) > 1 else replace(self)) for rows in cuts]
 
     @cached_property
-    def _wide_parts(self) -> list["Likelihood"]:
+    def wide_parts(self) -> list["Likelihood"]:
         return [self.take(rows) for rows in blocks(len(self), WIDE_BLOCK)]
 
     def rows(self, coefficients: Array, *, derivatives: bool = True) -> Jet:
@@ -186,7 +186,7 @@ class Likelihood(LinearPredictors):
             return sums
 
         if count <= _FEW_MEMBERS and len(self) >= 2 * WIDE_BLOCK:
-            each = in_parallel(of_block, self._wide_parts)
+            each = in_parallel(of_block, self.wide_parts)
         else:
             each = (of_block(part) for _, part in self.parts)
         total = next(each)

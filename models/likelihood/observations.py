@@ -177,9 +177,9 @@ def _ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tup
     lower, upper = values, None
     match spec.censoring:
         case OneSidedCensoring(type="right"):
-            upper = np.where(_events(spec.censoring, table), values, np.inf)
+            upper = np.where(events_of(spec.censoring, table), values, np.inf)
         case OneSidedCensoring(type="left"):
-            lower, upper = np.where(_events(spec.censoring, table), values, 0), values
+            lower, upper = np.where(events_of(spec.censoring, table), values, 0), values
         case IntervalCensoring(upper=column):
             lower, upper = np.nan_to_num(values), _limit(table, column, np.inf)
             message = f"The upper end {quoted(column)} is below the lower end {name} in {{rows}}."
@@ -241,7 +241,7 @@ def _limit(table: Table, column: str | None, open_end: float) -> Array:
     return np.where(np.isnan(values), open_end, values)
 
 
-def _events(censoring: OneSidedCensoring, table: Table) -> Mask:
+def events_of(censoring: OneSidedCensoring, table: Table) -> Mask:
     column = table[censoring.event]
     if censoring.event_value is None and isinstance(column, np.ndarray) and ((column == 0) | (column == 1)).all():
         return np.equal(column, 1)

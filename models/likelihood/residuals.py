@@ -107,9 +107,10 @@ class Residuals:
     @cached_property
     def median(self) -> Array:
         observations = self.observations
-        return np.exp(
-            quantiles_between(self.family, np.zeros((1, 1)), self.predictors, observations.floor, observations.ceiling)
+        logs = quantiles_between(
+            self.family, np.zeros((1, 1)), self.predictors, observations.floor, observations.ceiling
         )
+        return np.round(np.exp(logs)) if self.family.is_count else np.exp(logs)
 
     @cached_property
     def observed(self) -> Array:
@@ -117,14 +118,16 @@ class Residuals:
         observations = self.observations
         if observations.upper is None:
             return np.exp(observations.lower)
-        values = np.where(observations.exact, np.exp(observations.lower), np.nan)
-        if not (inside := ~observations.exact & ~self._open_above).any():
+        values = observations.recorded(self.family)
+        if not (inside := np.isnan(values) & ~self._open_above).any():
             return values
         log_odds = logit((1 + _NODES) / 2)[:, None, None]
         spread = np.exp(
             quantiles_between(self.family, log_odds, self.predictors, observations.lower, observations.upper)
         )
-        return np.where(inside, np.tensordot(_WEIGHTS / 2, spread, 1), values)
+        return np.where(
+            inside, np.tensordot(_WEIGHTS / 2, np.round(spread) if self.family.is_count else spread, 1), values
+        )
 
     @cached_property
     def response(self) -> Array:
@@ -133,6 +136,8 @@ class Residuals:
     @cached_property
     def unit_deviance(self) -> Array:
         """The signed root of twice what an exact row's log-likelihood would gain from a scale of its own."""
+        if self.family.holds_zeros:
+            return self._glm_deviance()
         observations = Observations(
             np.where(self.observations.exact, self.observations.lower, np.nan),
             None,
@@ -144,6 +149,18 @@ class Residuals:
         return np.asarray(
             np.copysign(np.sqrt(2 * np.maximum(best - own, 0)), log_scale - self.family.scale_of(self.predictors))
         )
+
+    def _glm_deviance(self) -> Array:
+        """The scale that suits a row best is its own value. Under `zero` or truncation it is not, and there is none."""
+        family, y = self.family, self.observations.recorded(self.family)
+        if family.positive or self.observations.floor is not None:
+            return np.full(np.broadcast_shapes(y.shape, self.predictors[0].shape), np.nan)
+        own = family.arranged(np.log(np.where(y > 0, y, 1)), family.shapes_of(self.predictors))
+        best, fitted = (
+            row_logliks(family, self.observations, constants(each)).value for each in (own, self.predictors)
+        )
+        gain = np.where(y > 0, best, 0 * y) - fitted
+        return np.asarray(np.copysign(np.sqrt(2 * np.maximum(gain, 0)), y - np.exp(family.scale_of(self.predictors))))
 
 
 def _own_best(family: Family, observations: Observations, predictors: Sequence[Array]) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from models.numerics.special import log
 from models.prediction.averages import Average, Combined
 from models.prediction.quantities import Quantity, Summary, working_jet
 from models.prediction.ratios import Ratio
-from models.prediction.rows import block_size, needed_columns
+from models.prediction.rows import QUANTILES, block_size, needed_columns
 from models.prediction.settings import Value, default_values, set_to
 
 _CURVE_ROWS, _CONTRAST_ROWS = 2_000, 200_000
@@ -43,8 +43,11 @@ class EffectsSpec(Request):
     along: Along | None = None
     """A curve along one covariate."""
     contrasts: Annotated[list[Contrast], Field(max_length=50)] = Field(default_factory=list)
-    quantity: Quantity = Field(default_factory=lambda: Summary(kind="median"))
-    """What the curve and the contrasts average."""
+    quantity: Quantity | None = None
+    """What the curve and the contrasts average: by default the median, or for a family with zeros the mean."""
+
+    def quantity_of(self, model: Model) -> Quantity:
+        return self.quantity or Summary(kind="mean" if model.family.holds_zeros else "median")
 
 
 class EffectCurve(Record):
@@ -78,17 +81,21 @@ def averaged_effects(
     neighbourhood: Callable[[], Neighbourhood] | None = None,
 ) -> tuple[EffectCurve | None, list[ContrastResult], list[Note]]:
     """`table` holds complete rows, and `case_weights` their weights."""
-    if spec.quantity.kind == "interval":
+    if (quantity := spec.quantity_of(model)).kind == "interval":
         raise not_applicable("The interval for a new observation cannot be averaged. Ask for a quantile.")
+    if model.family.holds_zeros and quantity.kind in QUANTILES:
+        raise not_applicable(
+            f"The {quantity.kind} of a family with zeros jumps, and has no average effect. Ask for the mean."
+        )
     for name in (each.column for each in (spec.along, *spec.contrasts) if each):
-        if name not in needed_columns(model, [spec.quantity]):
+        if name not in needed_columns(model, [quantity]):
             raise Refusal(
                 "unknown_column", f"The model does not use {quoted(name)}. It uses {listing(model.inputs, 20)}."
             )
     notes: dict[object, Note] = {}
 
     def at(name: str, value: Value, most_rows: int) -> Average:
-        most_rows = max(200, most_rows * block_size(model, [spec.quantity]) // BLOCK)
+        most_rows = max(200, most_rows * block_size(model, [quantity]) // BLOCK)
         if len(table) > most_rows:
             notes[most_rows] = Note(
                 code="subsample", message=f"An average is over {most_rows:,} rows from all over the table."
@@ -97,12 +104,12 @@ def averaged_effects(
         changed = set_to(table.take(rows), name, value)
         for note in (note for plan in model.plans for note in plan.notes_beyond_range(changed)):
             notes[note.message] = Note(code=note.code, message=note.message)
-        return Average.of(model, changed, case_weights[rows], spec.quantity)
+        return Average.of(model, changed, case_weights[rows], quantity)
 
     curve, contrasts, uncertainty = None, [], model.uncertainty(neighbourhood)
     if along := spec.along:
         values = along.values or default_values(model, table, along.column)
-        kind, averages = spec.quantity.kind, (at(along.column, value, _CURVE_ROWS) for value in values)
+        kind, averages = quantity.kind, (at(along.column, value, _CURVE_ROWS) for value in values)
         points = [Combined([each], partial(working_jet, kind)).estimated(model, uncertainty, kind) for each in averages]
         ends = {end: [getattr(point, end) for point in points] for end in ("estimate", "lower", "upper")}
         dates = (

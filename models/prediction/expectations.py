@@ -6,49 +6,71 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from models.core.arrays import Array
+from models.distributions.counts import Counts
+from models.distributions.family import ZERO, MeanFamily
 from models.distributions.moments import panel_nodes, tail_indices
-from models.distributions.quantiles import log_quantiles
-from models.numerics.jets import Jet, where
+from models.distributions.zeros import WithZero, log_mass
+from models.likelihood.likelihood import log_probability
+from models.numerics.jets import Jet, combined, where
 from models.numerics.special import exp, expm1, log, log1mexp
 
 if TYPE_CHECKING:
-    from models.prediction.quantities import Distribution
+    from models.prediction.distribution import Distribution
 
 _LOWEST_LOG_ODDS = 32
+_FEW_CELLS, _MANY_CELLS, _LARGE = 16, 128, 100
+"""Recorded values that are summed one by one, from the lowest that has any probability. Beyond them the sum is the
+integral, to about 1e-5. Few serve where the median is `_LARGE` steps or more."""
 
 
 def log_excess_mean(fitted: "Distribution", log_at: Array | None) -> Jet:
     """log E[min(y, at) - given]. NaN where it is infinite."""
-    if log_at is None and (standard := _at_unit_scale(fitted)):
-        return fitted.log_scale + log_excess_mean(standard, None)
-    log_mass, log_excess = _nodes(fitted, 1, log_at)
-    terms = log_mass + log_excess
+    if log_at is None and (known := _shortcut(fitted, 1)):
+        return known
+    log_masses, log_excess, log_end = _nodes(fitted, 1, log_at)
+    terms = log_masses + log_excess
     if log_at is None:
         return _log_sum(terms) + _nan_unless_finite(fitted, 1)
     log_given = -np.inf if fitted.log_given is None else fitted.log_given
-    capped = fitted.log_survival(log_at) - fitted.log_passed + log_at + log1mexp(Jet(log_given - log_at))
+    capped = fitted.log_survival(log_end) - fitted.log_passed + log_at + log1mexp(Jet(log_given - log_at))
     total = _log_sum(terms, capped)
     return where(log_at > log_given, lambda: total, lambda: Jet(np.full((1, 1), -np.inf)))
 
 
 def log_variance(fitted: "Distribution") -> Jet:
-    if standard := _at_unit_scale(fitted):
-        return 2 * fitted.log_scale + log_variance(standard)
-    log_mass, log_excess = _nodes(fitted, 2, None)
-    mean = _log_sum(log_mass + log_excess)
+    if known := _shortcut(fitted, 2):
+        return known
+    log_masses, log_excess, _ = _nodes(fitted, 2, None)
+    mean = _log_sum(log_masses + log_excess)
     log_distance = np.maximum(log_excess, mean.value) + np.log(-np.expm1(-np.abs(log_excess - mean.value)))
-    about_fixed_point = _log_sum(log_mass + 2 * log_distance)
+    about_fixed_point = _log_sum(log_masses + 2 * log_distance)
     # Less the square of the mean's distance from that point, which is zero but has a curvature.
     drift = expm1(mean - mean.value) * np.exp(mean.value - about_fixed_point.value / 2)
     return about_fixed_point - drift * drift + _nan_unless_finite(fitted, 2)
 
 
-def _at_unit_scale(fitted: "Distribution") -> "Distribution | None":
-    """The same shapes with a scale of 1, if that saves work: rows then share one quadrature."""
-    scale = fitted.log_scale
-    if fitted.log_given is not None or not (scale.first or scale.value.any()):
+def _shortcut(fitted: "Distribution", order: int) -> Jet | None:
+    """The log mean or variance from a closed form, or from one quadrature that the rows share."""
+    family, scale = fitted.family, fitted.log_scale
+    if fitted.log_given is not None or (fitted.log_step is not None and not family.is_count):
         return None
-    return replace(fitted, predictors=fitted.family.arranged(Jet(np.zeros((1, 1))), fitted.shapes))
+    if isinstance(family, WithZero):
+        positive, share = (
+            replace(fitted, family=family.without_zero, predictors=fitted.predictors[:-1]),
+            family.log_share(fitted.predictors),
+        )
+        mean = log_excess_mean(positive, None)
+        if order == 1:
+            return share + mean
+        return share + 2 * mean + log(exp(log_variance(positive) - 2 * mean) - expm1(share))
+    if order == 1 and family.scale_is == "the mean":
+        return scale
+    if isinstance(family, MeanFamily):
+        return family.log_variance(fitted.predictors)
+    if not (scale.first or scale.value.any()):
+        return None
+    standard = replace(fitted, predictors=family.arranged(Jet(np.zeros((1, 1))), fitted.shapes))
+    return order * scale + (log_excess_mean(standard, None) if order == 1 else log_variance(standard))
 
 
 def _tail_index(fitted: "Distribution") -> Array:
@@ -59,24 +81,64 @@ def _nan_unless_finite(fitted: "Distribution", order: int) -> Array:
     return np.where(_tail_index(fitted) > order, 0, np.nan)
 
 
-def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Jet, Array]:
-    """Log masses and log(y - given) at nodes along a new first axis, in panels between quantiles."""
+def recorded_cells(fitted: "Distribution") -> tuple[Jet, Array]:
+    """Log probabilities, not given anything, and log values, of the lowest recorded values along a new first axis."""
+    assert fitted.log_step is not None
+    lowest, median = np.exp(
+        fitted.latent_quantiles(np.array([-_LOWEST_LOG_ODDS, 0.0])[:, None, None]) - fitted.log_step
+    )
+    first = np.maximum(
+        np.round(np.nan_to_num(lowest)),
+        0 if fitted.log_cut is None else np.ceil(np.exp(fitted.log_cut - fitted.log_step)),
+    )
+    steps = first + np.arange(_FEW_CELLS if median.min() > _LARGE else _MANY_CELLS)[:, None, None]
+    if fitted.family.is_count:
+        return log_mass(fitted.family, Counts(steps), fitted.predictors), np.log(steps)
+    lower, upper = (np.log(np.maximum(steps + side, 0)) + fitted.log_step for side in (-0.5, 0.5))
+    return log_probability(fitted.family, lower, upper, fitted.predictors), np.log(steps) + fitted.log_step
+
+
+def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Jet, Array, Array]:
+    """Log masses and log(min(y, at) - given) at nodes along a new first axis, and the log y at which they end.
+
+    They lie in panels between quantiles, after any recorded values that are taken one by one.
+    """
     decay = 1 - order / _tail_index(fitted)
     farthest = 64 if log_at is not None else max(1024, 60 / decay[decay > 0].min(initial=1))
     rising = 2.0 ** np.arange(np.ceil(np.log2(farthest)) + 1)
     log_odds = np.concatenate([-rising[rising <= _LOWEST_LOG_ODDS][::-1], [0], rising])[:, None, None]
-    predictors = [predictor.value for predictor in fitted.predictors]
-    edges = log_quantiles(fitted.family, fitted.target_log_odds(log_odds).value, predictors)
-    edges = np.fmax.accumulate(edges)
-    if log_at is not None:
-        edges = np.minimum(edges, log_at)
+    cells, start = None if fitted.log_step is None else recorded_cells(fitted), fitted.log_cut
+    if cells:
+        start = fitted.boundary(cells[1][-1])
+    elif start is None and fitted.family.has_atom:
+        start = np.full((1, 1), ZERO)
+    edges = np.fmax.accumulate(replace(fitted, log_given=start, log_step=None).latent_quantiles(log_odds))
+    end = (
+        np.full((1, 1), np.inf)
+        if log_at is None
+        else log_at
+        if start is None or not cells
+        else np.maximum(log_at, start)
+    )
+    edges = np.minimum(edges, end)
     log_y, weight = (
         np.moveaxis(part, -1, 0).reshape(-1, *edges.shape[1:]) for part in panel_nodes(edges[:-1], edges[1:])
     )
-    log_mass = fitted.family.law(log_y, fitted.predictors).log_density + np.log(weight) - fitted.log_passed
-    if fitted.log_given is None:
-        return log_mass, log_y
-    return log_mass, log_y + log1mexp(Jet(np.minimum(fitted.log_given - log_y, 0))).value
+    log_masses = fitted.family.law(log_y, fitted.predictors).log_density + np.log(weight)
+    if cells:
+        layout = np.broadcast_shapes(log_masses.value.shape[1:], cells[0].value.shape[1:])
+
+        def joined(parts: list[Array]) -> Array:
+            return np.concatenate(
+                [np.broadcast_to(part, (count, *layout)) for part, count in zip(parts, counts, strict=True)]
+            )
+
+        counts = len(cells[1]), len(log_y)
+        log_masses, log_y = combined([cells[0], log_masses], joined), joined([cells[1], log_y])
+        log_y = log_y if log_at is None else np.minimum(log_y, log_at)
+    if fitted.log_given is not None:
+        log_y = log_y + log1mexp(Jet(np.minimum(fitted.log_given - log_y, 0))).value
+    return log_masses - fitted.log_passed, log_y, end
 
 
 def _log_sum(terms: Jet, extra: Jet | None = None) -> Jet:

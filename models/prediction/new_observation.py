@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
-from scipy.special import log_expit, logit, logsumexp, ndtr, ndtri, softmax
+from scipy.special import log_expit, logit, logsumexp, ndtr, ndtri, ndtri_exp, softmax
 
 from models.core.arrays import Array, Mask
 from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
@@ -15,7 +15,9 @@ from models.inference.uncertainty import PosteriorDraws, Uncertainty, Wald, tail
 from models.numerics.jets import constants
 from models.numerics.roots import bracketed_roots
 from models.numerics.special import LOG_ROOT_2PI
-from models.prediction.quantities import Distribution, NewObservation, Quantile, Summary
+from models.prediction.distribution import Distribution
+from models.prediction.near_zero import hazard_at, latent_root, log_hazard_of
+from models.prediction.quantities import NewObservation, Quantile, Summary
 from models.prediction.rows import RowQuantity, Rows, row_blocks
 
 _RESPONSE_SCORES = np.array([-2.3, -1.1, 0.0, 1.1, 2.3])
@@ -36,7 +38,10 @@ def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array, exact: 
     """[probability, row]: the logs of a new response's quantiles, measured as the quantity asks."""
     model, median = rows.model, RowQuantity.of(rows, Summary(kind="median", given=quantity.given))
     # The averaging forgives the expansion its errors, so only a row with one end needs the `exact` uncertainty.
-    if isinstance(uncertainty := model.stored_uncertainty, PosteriorDraws):
+    uncertainty = model.stored_uncertainty
+    if model.family.holds_zeros:
+        logs = np.array([_with_zeros(rows, replace(median, family=model.predictive_family), own) for own in p])
+    elif isinstance(uncertainty, PosteriorDraws):
         logs = _posterior_predictive(rows, median.log_given, p)
     elif isinstance(uncertainty, Wald) or model.residual_student.df:
         logs = _student(rows, median, p, rows.model.estimate)
@@ -53,8 +58,37 @@ def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array, exact: 
             if (is_open := runs_away & (below != above)).any():
                 logs = np.where(is_open, _without_events(median, exact or uncertainty, p, above), logs)
     if quantity.remaining and median.log_given is not None:
-        return np.asarray(logs + np.log(-np.expm1(np.minimum(median.log_given - logs, 0))))
-    return logs
+        logs = logs + np.log(-np.expm1(np.minimum(median.log_given - logs, 0)))
+    return logs if median.log_exposure is None else logs - median.log_exposure
+
+
+def _with_zeros(rows: Rows, own: RowQuantity, p: float) -> Array:
+    """One latent quantile for each row, as `_student` and `_calibrated` give it, but from the cdf's own interval."""
+    model, uncertainty = rows.model, rows.model.stored_uncertainty
+
+    def miss(hazard: RowQuantity) -> Array:
+        if isinstance(uncertainty, PosteriorDraws):
+            survival = np.exp(-np.exp(hazard.values(model.posterior))).mean(axis=0)
+        else:
+            bounds = np.nan_to_num(
+                uncertainty.quantiles(hazard, ndtr(_CONFIDENCE_SCORES)), nan=50, posinf=50, neginf=-50
+            )
+            survival = _GRID_WEIGHTS @ np.exp(-np.exp(_INTERPOLATION @ bounds))
+        return np.asarray(np.log(-np.log(np.minimum(survival, 1))) - log_hazard_of(p))
+
+    if isinstance(uncertainty, PosteriorDraws):
+        return latent_root(model, own, miss)
+    fitted, layout = own.distribution(constants(rows.fitted)), (1, rows.count)
+    plain = np.broadcast_to(np.maximum(fitted.latent_quantiles(np.full((1, 1), logit(p))), own.family.log_zero), layout)
+    local = hazard_at(own, plain[0]).near(model.estimate)
+    hazard = np.exp(local.values)
+    leverages = (
+        model.errors_of(local) * np.exp(local.values - hazard + LOG_ROOT_2PI + ndtri_exp(-hazard) ** 2 / 2)
+    ) ** 2
+    logs = fitted.latent_quantiles(normal_log_odds(ndtri(p) * np.sqrt(1 + leverages))[None])[0]
+    if not isinstance(uncertainty, Wald) and len(some := np.flatnonzero(~(leverages < _LOW_LEVERAGE))):
+        logs[some] = latent_root(model, own.take(some), miss)
+    return np.asarray(logs)
 
 
 def _leverages(rows: Rows, quantile: RowQuantity) -> Array:

@@ -14,10 +14,11 @@ from models.inference.neighbourhood import Neighbourhood
 from models.inference.signed_roots import approximation_notes
 from models.inference.uncertainty import Uncertainty
 from models.numerics.jets import constants
+from models.prediction.near_zero import quantile_ends
 from models.prediction.new_observation import predictive_quantiles
-from models.prediction.quantities import IntervalOptions, NewObservation, Quantity, log_point, natural
+from models.prediction.quantities import IntervalOptions, NewObservation, Quantity, log_point
 from models.prediction.rivals import averaged_quantiles
-from models.prediction.rows import RowQuantity, Rows, block_size, needed_columns, row_blocks
+from models.prediction.rows import QUANTILES, RowQuantity, Rows, block_size, needed_columns, row_blocks
 
 _BOTH_ENDS = IntervalOptions()
 
@@ -38,6 +39,7 @@ def is_instant(model: Model, rows: int, quantities: Sequence[Quantity]) -> bool:
         and block_size(model, quantities) == BLOCK
         and len(model.coefficients) <= 100
         and not (model.may_need_rows or model.rivals)
+        and (not model.family.holds_zeros or all(own.kind in ("scale", "mean") for own in quantities))
     )
 
 
@@ -50,7 +52,7 @@ def predict(
     neighbourhood: Callable[[], Neighbourhood] | None = None,
 ) -> Predicted:
     """`neighbourhood` gives the fit's own rows. It is called only if an interval needs them."""
-    needed = needed_columns(model, quantities)
+    needed = needed_columns(model, quantities, table.columns)
     require_columns(needed, table.columns)
     incomplete = table.incomplete(needed)
     complete = table.take(np.flatnonzero(~incomplete)) if incomplete.any() else table
@@ -63,9 +65,9 @@ def predict(
         for span, rows in row_blocks(model, complete, block_size(model, quantities)):
             for own, quantity in zip(found[:, wanted, span], quantities, strict=True):
                 own[0], own[1:] = _with_interval(rows, quantity, uncertainty, options)
-                if quantity.kind == "restricted_mean":
-                    own[1:] = np.minimum(own[1:], _greatest_mean(RowQuantity.of(rows, quantity), quantity.remaining))
-        notes += _extrapolation_notes(model, complete, quantities)
+                if quantity.kind in ("restricted_mean", "layer"):
+                    own[1:] = np.minimum(own[1:], _greatest_mean(RowQuantity.of(rows, quantity)))
+        notes += extrapolation_notes(model, complete, quantities)
     notes += approximation_notes(uncertainty)
     if model.rivals and options.rivals:
         names = listing(dict.fromkeys(rival.model.spec.family for rival in model.rivals))
@@ -88,33 +90,44 @@ def _with_interval(
 ) -> tuple[Array, Array]:
     """The estimates [row], and the ends that are wanted [end, row]."""
     model = rows.model
-    estimate = natural(quantity.kind, RowQuantity.of(rows, quantity).at(constants(rows.fitted)).value)
+    own = RowQuantity.of(rows, quantity)
+    estimate = own.shown(own.at(constants(rows.fitted)).value)
     p = options.probabilities(vars(quantity).get("level") or options.level or model.spec.level)
     p = 1 - p if quantity.kind == "survival" else p  # It falls as its working scale rises.
     # A family's scale means nothing to another.
     if not (model.rivals and options.rivals) or quantity.kind == "scale":
-        return estimate, natural(quantity.kind, _quantiles(rows, quantity, uncertainty, p))
+        return estimate, own.shown(_quantiles(rows, quantity, uncertainty, p))
     every = [rows, *(next(row_blocks(rival.model, rows.table, len(rows.table)))[1] for rival in model.rivals)]
-    quantiles = [partial(_quantiles, own, quantity, own.model.stored_uncertainty) for own in every]
+    quantiles = [partial(_quantiles, each, quantity, each.model.stored_uncertainty) for each in every]
     weights = np.array([1, *(rival.weight for rival in model.rivals)])
-    return estimate, natural(quantity.kind, averaged_quantiles(quantiles, weights, p))
+    return estimate, own.shown(averaged_quantiles(quantiles, weights, p))
 
 
-def _greatest_mean(own: RowQuantity, remaining: bool) -> Array:
-    """That of a row which is sure to pass `at`."""
-    assert own.log_at is not None
-    given = 0 if own.log_given is None else np.exp(own.log_given)
-    return np.asarray(np.maximum(np.exp(own.log_at), given) - given * remaining)
+def _greatest_mean(own: RowQuantity) -> Array:
+    """That of a row which is sure to pass `at`, or the top of a layer."""
+    at, given, start, exposure = (
+        np.zeros(1) if logs is None else np.exp(logs)
+        for logs in (own.log_at, own.log_given, own.log_start, own.log_exposure)
+    )
+    most = (
+        np.maximum(at - start, 0)
+        if own.quantity.kind == "layer"
+        else np.maximum(at, given) - given * vars(own.quantity)["remaining"]
+    )
+    return np.asarray(most / np.where(exposure > 0, exposure, 1))
 
 
 def _quantiles(rows: Rows, quantity: Quantity, uncertainty: Uncertainty, p: Array) -> Array:
     """[probability, row], on the quantity's working scale."""
     if isinstance(quantity, NewObservation):
         return predictive_quantiles(rows, quantity, p, uncertainty)
-    return uncertainty.quantiles(RowQuantity.of(rows, quantity), p)
+    own = RowQuantity.of(rows, quantity)
+    if rows.model.family.holds_zeros and quantity.kind in QUANTILES:
+        return quantile_ends(rows.model, own, uncertainty, p)
+    return uncertainty.quantiles(own, p)
 
 
-def _extrapolation_notes(model: Model, table: Table, quantities: Sequence[Quantity]) -> list[Note]:
+def extrapolation_notes(model: Model, table: Table, quantities: Sequence[Quantity]) -> list[Note]:
     notes = [note for plan in model.plans for note in plan.notes_beyond_range(table)]
     if model.extent is None:
         return notes
@@ -136,7 +149,7 @@ def _extrapolation_notes(model: Model, table: Table, quantities: Sequence[Quanti
 def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], found: Array) -> list[Note]:
     notes = []
     for quantity, lost in zip(quantities, ~np.isfinite(found), strict=True):
-        if quantity.kind in ("mean", "variance"):
+        if quantity.kind in ("mean", "variance", "tail_mean"):
             message = f"The {quantity.kind} does not exist: the upper tail is too heavy. Use the median."
             notes += row_notes("moment_does_not_exist", message, table.rows[lost[0]])
         else:

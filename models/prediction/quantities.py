@@ -1,27 +1,17 @@
 """The quantities that can be predicted, each as a jet on the scale where its interval is made."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
-from scipy.special import log_expit
+from pydantic import ConfigDict, Field, model_validator
 
 from models.core.arrays import Array
-from models.core.lazy import lazy
 from models.core.records import Refusal, Request, in_rows, quoted
 from models.core.specification import Level, Probability
 from models.core.table import Table
-from models.distributions.family import Family
-from models.distributions.moments import log_density_at_zero
-from models.distributions.quantiles import log_quantiles, standard_quantile, with_derivatives
 from models.inference.uncertainty import tails
-from models.numerics.jets import Jet, compose, piecewise, variables, where
-from models.numerics.special import exp, expm1, log, log1mexp, logaddexp
-from models.prediction.expectations import log_excess_mean, log_variance
+from models.numerics.jets import Jet
+from models.numerics.special import exp, expm1, log, log1mexp
 
 
 class FromColumn(Request):
@@ -61,6 +51,29 @@ class AtPoint(_OnAxis):
     at: Point
 
 
+class TailMean(_Conditional):
+    """The mean of the highest 1 - p of the distribution: the mean beyond its quantile, where no mass lies on that."""
+
+    kind: Literal["tail_mean"]
+    p: Probability
+
+
+class Layer(_Conditional):
+    """The mean of the part of y that lies between two values: what a cover with that deductible and limit pays."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    kind: Literal["layer"]
+    start: Point = Field(alias="from")
+    to: Point
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if isinstance(self.start, float) and isinstance(self.to, float) and self.to < self.start:
+            raise ValueError("a layer's `to` is below its `from`")
+        return self
+
+
 class NewObservation(_OnAxis):
     """The median, with the interval in which a new observation falls."""
 
@@ -69,7 +82,9 @@ class NewObservation(_OnAxis):
     """By default the fit's."""
 
 
-Quantity = Annotated[Scale | Summary | Quantile | AtPoint | NewObservation, Field(discriminator="kind")]
+Quantity = Annotated[
+    Scale | Summary | Quantile | AtPoint | TailMean | Layer | NewObservation, Field(discriminator="kind")
+]
 
 
 class IntervalOptions(Request):
@@ -86,7 +101,7 @@ class IntervalOptions(Request):
 
 
 def point_columns(quantity: Quantity) -> list[str]:
-    points = (vars(quantity).get(name) for name in ("at", "given"))
+    points = (vars(quantity).get(name) for name in ("at", "given", "start", "to"))
     return [point.column for point in points if isinstance(point, FromColumn)]
 
 
@@ -114,94 +129,3 @@ def natural_jet(kind: str, working: Jet) -> Jet:
 def working_jet(kind: str, value: Jet) -> Jet:
     """The inverse of `natural_jet`."""
     return log(-log(value) if kind == "survival" else -log1mexp(log(value)) if kind == "cdf" else value)
-
-
-@lru_cache(maxsize=1024)
-def _constant_quantile(family: Family, log_odds: float, *shapes: float) -> Jet:
-    """A standard quantile, with its derivatives in the shapes, which all rows share."""
-    values = [np.full((1, 1), shape) for shape in shapes]
-    t = standard_quantile(family, np.full((1, 1), log_odds), values)
-    return with_derivatives(family, t, Jet(log_odds), variables(values))
-
-
-@dataclass(frozen=True)
-class Distribution:
-    """The fitted distribution of some rows, perhaps given that y has passed a value."""
-
-    family: Family
-    predictors: Sequence[Jet]
-    log_given: Array | None = None
-
-    @property
-    def log_scale(self) -> Jet:
-        return self.family.scale_of(self.predictors)
-
-    @lazy
-    def shapes(self) -> list[Jet]:
-        return self.family.relative_shapes(self.predictors)
-
-    @lazy
-    def log_passed(self) -> Jet:
-        return Jet(0.0) if self.log_given is None else self.log_survival(self.log_given)
-
-    def log_survival(self, log_y: Array) -> Jet:
-        def beyond(log_y: Jet, *predictors: Jet) -> Jet:
-            return self.family.law(log_y, predictors).log_survival
-
-        return piecewise([(log_y > -np.inf, beyond)], Jet(log_y), *self.predictors)
-
-    def target_log_odds(self, log_odds: Array) -> Jet:
-        """The unconditional log odds of a conditional quantile."""
-        if self.log_given is None:
-            return Jet(log_odds)
-        log_survival: Jet = self.log_passed + log_expit(-log_odds)
-        return log1mexp(log_survival) - log_survival
-
-    def log_quantile(self, p: float) -> Jet:
-        log_odds = math.log(p) - math.log1p(-p)
-        if self.log_given is None and all(shape.value.size == 1 for shape in self.shapes):
-            shared = _constant_quantile(self.family, log_odds, *(s.value.item() for s in self.shapes))
-            return self.log_scale + (compose(shared, self.shapes) if self.log_scale.first else shared.value)
-        target = self.target_log_odds(np.full((1, 1), log_odds))
-        t = log_quantiles(self.family, target.value, [p.value for p in self.predictors]) - self.log_scale.value
-        exact = self.log_scale.first
-        return self.log_scale + (with_derivatives(self.family, t, target, self.shapes) if exact else t)
-
-    def working(self, quantity: Quantity, log_at: Array | None) -> Jet:
-        match quantity:
-            case Scale():
-                return self.log_scale
-            case Summary(kind="variance"):
-                return log_variance(self)
-            case Summary(kind="mean") | AtPoint(kind="restricted_mean"):
-                return self._mean(log_at, quantity.remaining)
-            case AtPoint(kind=kind):
-                assert log_at is not None
-                return self._at_point(kind, log_at)
-        quantile = self.log_quantile(quantity.p if isinstance(quantity, Quantile) else 0.5)
-        if self.log_given is None or not quantity.remaining:
-            return quantile
-        given = self.log_given
-        return where(given > -np.inf, lambda: quantile + log1mexp(given - quantile), lambda: quantile)
-
-    def _mean(self, log_at: Array | None, remaining: bool) -> Jet:
-        excess, given = log_excess_mean(self, log_at), self.log_given
-        if given is None or remaining:
-            return excess
-        total = where(given > -np.inf, lambda: logaddexp(excess, Jet(given)), lambda: excess)
-        return total if log_at is None else where(log_at <= given, lambda: Jet(log_at), lambda: total)
-
-    def _at_point(self, kind: str, log_at: Array) -> Jet:
-        law = self.family.law(np.nan_to_num(log_at, neginf=0), self.predictors)
-        given = -np.inf if self.log_given is None else self.log_given
-        if kind in ("pdf", "hazard"):
-            inside = log_at >= given
-            found = where(
-                log_at == -np.inf,
-                lambda: log_density_at_zero(self.family, self.predictors),
-                lambda: (law.log_hazard if kind == "hazard" else law.log_density - self.log_passed) - log_at,
-            )
-        else:
-            inside = log_at > given
-            found = law.log_cumulative_hazard.at if self.log_given is None else log(self.log_passed - law.log_survival)
-        return where(inside, lambda: found, lambda: Jet(np.full((1, 1), -np.inf)))

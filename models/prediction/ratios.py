@@ -10,7 +10,7 @@ from models.core.arrays import Array, quietly, spaced_rows
 from models.core.days import day
 from models.core.records import Number, Record, Refusal
 from models.core.table import Categorical, Table, level_name
-from models.formula.plan import Variable
+from models.formula.plan import Plan, Variable
 from models.formula.syntax import Call, Expression, Name, children, columns_in, label, parse
 from models.inference.estimands import LinearForms
 from models.inference.model import Model
@@ -28,6 +28,8 @@ _STEP_ROUNDING = 0.2
 
 
 class Ratio(Record):
+    parameter: str = "scale"
+    """Or `zero`, whose ratios are of the odds of a zero."""
     term: str
     """A coefficient's term. For a column that enters several terms, a basis or an offset, the column itself."""
     ratio: Number
@@ -37,6 +39,34 @@ class Ratio(Record):
     step: float
     """The change in the term that `reading` describes."""
     reading: str
+
+
+class _Part(NamedTuple):
+    """A parameter whose terms multiply something."""
+
+    model: Model
+    name: str
+
+    @property
+    def plan(self) -> Plan:
+        return self.model.plans[self.model.family.parameters.index(self.name)]
+
+    @property
+    def span(self) -> slice:
+        return self.model.spans[self.model.family.parameters.index(self.name)]
+
+    @property
+    def subject(self) -> str:
+        """With its verb."""
+        family, response = self.model.family, label(parse(self.model.spec.formula)[0] or Name("the response"))
+        if self.name == "zero":
+            return f"the odds that {response} is 0 are"
+        plain, plans = family.without_zero, family.shapes_of(self.model.plans)
+        if plain.is_scale_family and not any(own.inputs for own in plans[: len(plain.shapes)]):
+            return f"{response}, where it is not 0, is" if family.positive else f"{response} is"
+        if family.positive:
+            return f"the scale of {response} above 0 is"
+        return f"the mean of {response} is" if family.holds_zeros else f"the scale of {response} is"
 
 
 class _Change(NamedTuple):
@@ -53,27 +83,39 @@ def ratios(
     neighbourhood: Callable[[], Neighbourhood] | None = None,
 ) -> list[Ratio]:
     """With the fit's rows, a covariate is read in a step of its own size, such as 0.01 or 1,000."""
-    plan, found = model.scale_plan, dict[str, list[Ratio]]()
+    parameters = ["scale", *["zero"] * bool(model.family.positive)]
+    return [
+        ratio for name in parameters for ratio in _of_parameter(_Part(model, name), coefficients, table, neighbourhood)
+    ]
+
+
+def _of_parameter(
+    part: _Part,
+    coefficients: Sequence[Coefficient],
+    table: Table | None,
+    neighbourhood: Callable[[], Neighbourhood] | None,
+) -> list[Ratio]:
+    plan, found = part.plan, dict[str, list[Ratio]]()
     reads = [
         [name for index in term.variables for name in columns_in(plan.variables[index].expression)]
         for term in plan.terms
     ]
     offsets = [name for node in plan.offsets for name in columns_in(node)]
     uses = Counter(offsets + [name for names in reads for name in set(names)])
-    own = coefficients[model.family.scale_of(model.spans)]
+    own = coefficients[part.span]
     for term, (name, span), columns in zip(plan.terms, plan.spans.items(), reads, strict=True):
         variable = plan.variables[term.variables[0]]
         is_alone = len(term.variables) == 1 and all(uses[column] == 1 for column in columns)
         if is_alone and variable.width == 1 and not any(term.all_levels) and not variable.has_range:
             found[name] = [
-                _ratio(model, change, np.array([each.estimate, each.lower, each.upper], dtype=float))
+                _ratio(part, change, np.array([each.estimate, each.lower, each.upper], dtype=float))
                 for change, each in zip(_term_changes(variable, table), own[span], strict=True)
             ]
         else:
             found |= {column: [] for column in columns}
     for column in [name for name in dict.fromkeys([*found, *offsets]) if not found.get(name)]:
-        found[column] = _averaged(model, table, column, neighbourhood)
-    return [ratio for each in found.values() for ratio in each]
+        found[column] = _averaged(part, table, column, neighbourhood)
+    return [ratio.model_copy(update={"parameter": part.name}) for each in found.values() for ratio in each]
 
 
 def _term_changes(variable: Variable, table: Table | None) -> list[_Change]:
@@ -109,17 +151,17 @@ def _step(values: Array) -> float:
 
 
 def _averaged(
-    model: Model, table: Table | None, column: str, neighbourhood: Callable[[], Neighbourhood] | None
+    part: _Part, table: Table | None, column: str, neighbourhood: Callable[[], Neighbourhood] | None
 ) -> list[Ratio]:
     """From the model's own predictions, with the column changed in every row."""
-    unread = _Change(column, 1, "")
+    unread, model = _Change(column, 1, ""), part.model
     if table is None:
         return [_unread(unread, f"The effect of {column} varies from row to row, and an imported model has no rows.")]
     table = table.take(spaced_rows(len(table), _AVERAGED_ROWS))
-    changes, start, others = _column_changes(model, table, column)
+    changes, start, others = _column_changes(part, table, column)
     try:
         (first, *forms), (first_offset, *offsets) = zip(
-            *(_mean_row(model, each) for each in (start, *others)), strict=True
+            *(_mean_row(part, each) for each in (start, *others)), strict=True
         )
     except Refusal:
         return [_unread(unread, f"A step in {column} leaves the range of its terms. Ask for a contrast.")]
@@ -128,14 +170,14 @@ def _averaged(
     ends = uncertainty.quantiles(differences, tails(model.spec.level))
     logs = np.column_stack([differences.values(model.estimate[None])[0], *ends])
     return [
-        _ratio(model, change._replace(words=f"{change.words}, on average over the rows"), own / change.step)
+        _ratio(part, change._replace(words=f"{change.words}, on average over the rows"), own / change.step)
         for change, own in zip(changes, logs, strict=True)
     ]
 
 
-def _column_changes(model: Model, table: Table, column: str) -> tuple[list[_Change], Table, list[Table]]:
+def _column_changes(part: _Part, table: Table, column: str) -> tuple[list[_Change], Table, list[Table]]:
     """The changes, the table that they start from, and the table after each."""
-    plan = model.scale_plan
+    model, plan = part.model, part.plan
     variables = [each for each in plan.variables if column in columns_in(each.expression)]
     if factors := [each for each in variables if each.levels]:
         values = default_values(model, table, column)
@@ -168,14 +210,12 @@ def _only_in_logs(node: Expression, column: str) -> bool:
     return node != Name(column) and all(_only_in_logs(child, column) for child in children(node))
 
 
-def _mean_row(model: Model, table: Table) -> tuple[Array, float]:
-    """The form of the coefficients that gives the mean log scale, and the mean offset."""
-    plan, weights = model.scale_plan, model.spec.weights
-    shares = table.numbers(weights.column) if weights else np.ones(len(table))
+def _mean_row(part: _Part, table: Table) -> tuple[Array, float]:
+    """The form of the coefficients that gives the mean predictor, and the mean offset."""
+    model, plan, weights = part.model, part.plan, part.model.spec.case_weight_column
+    shares = table.numbers(weights) if weights else np.ones(len(table))
     form, offset = np.zeros(len(model.coefficients)), plan.offset(table)
-    form[model.family.scale_of(model.spans)] = (
-        plan.columns(table).take(slice(None)).sums(shares[None] / shares.sum())[0]
-    )
+    form[part.span] = plan.columns(table).take(slice(None)).sums(shares[None] / shares.sum())[0]
     return form, 0.0 if offset is None else float(np.average(offset, weights=shares))
 
 
@@ -183,21 +223,19 @@ def _unread(change: _Change, reading: str) -> Ratio:
     return Ratio(term=change.term, ratio=None, lower=None, upper=None, step=change.step, reading=reading)
 
 
-def _ratio(model: Model, change: _Change, logs: Array) -> Ratio:
+def _ratio(part: _Part, change: _Change, logs: Array) -> Ratio:
     """`logs` are the estimate and its ends, for one unit."""
-    family, response = model.family, label(parse(model.spec.formula)[0] or Name("the response"))
-    moves_all = family.is_scale_family and all(plan.is_constant for plan in family.shapes_of(model.plans))
-    subject, level = response if moves_all else f"the scale of {response}", f"{model.spec.level * 100:g}%"
+    subject, level = part.subject, f"{part.model.spec.level * 100:g}%"
     estimate, lower, upper = change.step * logs
     if not np.isfinite([lower, upper]).any():
         verdict = "the data put no bound on the effect"
     elif not np.isfinite([lower, upper]).all():
         bound = f"at least {_times(lower)}" if np.isfinite(lower) else f"at most {_times(upper)}"
-        verdict = f"the {level} interval has one end only: {subject} is {bound}"
+        verdict = f"the {level} interval has one end only: {subject} {bound}"
     elif lower == upper:
-        verdict = f"{subject} is {_in_words(estimate)}, as the offset has it"
+        verdict = f"{subject} {_in_words(estimate)}, as the offset has it"
     else:
-        verdict = f"{subject} is {_in_words(estimate)} ({level} interval: {_in_words(lower)} to {_in_words(upper)})"
+        verdict = f"{subject} {_in_words(estimate)} ({level} interval: {_in_words(lower)} to {_in_words(upper)})"
     ratio, lower, upper = np.exp(logs)
     return Ratio(
         term=change.term, ratio=ratio, lower=lower, upper=upper, step=change.step, reading=f"{change.words}, {verdict}."

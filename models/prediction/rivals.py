@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from models.core.arrays import Array
+from models.distributions.family import ZERO
 from models.numerics.roots import bracketed_roots
 
 SCORES = np.array([-3.2, -2.0, -1.0, 0.0, 1.0, 2.0, 3.2])
@@ -22,7 +23,7 @@ def averaged_quantiles(quantiles: Sequence[Callable[[Array], Array]], weights: A
     scores = np.union1d(SCORES[np.abs(SCORES - ndtri(p)[:, None]).min(axis=0) > 0.2], ndtri(p))
     # [model, score, 1, row]. A mean that does not exist is infinite.
     ends = np.nan_to_num([own(ndtr(scores)) for own in quantiles], nan=_FARTHEST, posinf=_FARTHEST, neginf=-_FARTHEST)
-    ends = np.maximum.accumulate(ends, axis=1)[:, :, None]
+    ends = np.maximum.accumulate(np.where(ends > ZERO, ends, -_FARTHEST), axis=1)[:, :, None]
     wanted = ends[:, scores.searchsorted(ndtri(p)), 0]
 
     def miss(value: Array) -> Array:

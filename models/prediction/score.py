@@ -14,12 +14,15 @@ from models.formula.syntax import label, parse
 from models.inference.measures import Accuracy, accuracy
 from models.inference.model import Model
 from models.likelihood.formulas import Formulas, read_formulas
+from models.likelihood.known import log_divisor
 from models.likelihood.problem import informative_rows, usable_rows
 from models.likelihood.residuals import Residuals
 from models.prediction.predict import predict
 from models.prediction.quantities import NewObservation
 from models.prediction.rows import row_blocks
 from models.prediction.scoring import crps, log_scores, recorded
+
+_ROUNDING = 1e-9
 
 
 class Score(Accuracy):
@@ -43,6 +46,7 @@ def scoring_formulas(model: Model, names: Collection[str]) -> Formulas:
     changes: dict[str, object] = {
         "formula": f"{label(left, backticks=True)} ~ 1",
         "shape_formulas": {},
+        "zero": spec.zero and "~ 1",
         "covariance": None,
         "complete_in": model.inputs,
     }
@@ -60,8 +64,10 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
         raise Refusal("too_few_rows", "No row has its response and every covariate, so there is nothing to score.")
     table, observations, more_notes = informative_rows(formulas, table)
     notes += more_notes
-    observed, (logs, ranked, median, inside) = recorded(observations, model.spec)[0], np.empty((4, len(table)))
+    observed, (logs, ranked, median, inside) = recorded(observations, model)[0], np.empty((4, len(table)))
     ends = np.log(predict(model, table, [NewObservation(kind="interval")]).values[0, 1:])
+    # A value that is recorded in steps may be an end itself.
+    ends += _ROUNDING * np.array([[-1], [1]]) + (log_divisor(model.divisor, table) if model.family.is_count else 0)
     for span, rows in row_blocks(model, table, 1024):
         own, y = observations.take(span), observed[None, span]
         at_y = Residuals(model.family, replace(own, lower=np.log(y), upper=None), rows.fitted, np.random.default_rng(0))

@@ -9,13 +9,14 @@ import numpy as np
 
 from models.core.arrays import Array, Integers, blocks, quietly
 from models.core.progress import Progress
-from models.core.records import Note, Record, Refusal, listing, quoted
+from models.core.records import Note, Record, Refusal, listing, not_applicable, quoted
 from models.core.specification import FitSpec, Limits, OneSidedCensoring
 from models.core.table import Table
 from models.distributions.catalogue import family_named
 from models.distributions.evaluation import linked
 from models.distributions.family import Family
-from models.distributions.quantiles import log_quantiles
+from models.distributions.quantiles import drawn_logs
+from models.distributions.zeros import with_zero
 from models.estimators.catalogue import fit_effort
 from models.estimators.checks import check_columns
 from models.estimators.fit import fit
@@ -31,6 +32,8 @@ from models.studies.specification import StudyItem, StudyResult, StudySpec
 _BATCH_ROWS = 200_000
 _SHARE_ROWS = 2_000_000
 _MOST_SHARES = 128
+_ONE_BY_ONE = 30
+"""Replicates with zeros are not fitted in batches."""
 
 
 class Share(Record):
@@ -50,7 +53,8 @@ class Study:
 
     @cached_property
     def family(self) -> Family:
-        return family_named(self.spec.family)
+        family = family_named(self.spec.family)
+        return with_zero(family) if "zero" in self.spec.parameters else family
 
     @cached_property
     def labels(self) -> list[tuple[str, str | None]]:
@@ -83,6 +87,7 @@ class Study:
         spec, names = self.spec, [f"x{k}" for k in range(len(self.spec.covariates))]
         censoring = OneSidedCensoring(type="right", event="event") if spec.censoring else None
         options = {name: getattr(spec, name) for name in ("family", "estimator", "level", "intervals")}
+        options["zero"] = "~ 1" if self.family.positive else None
         return read_formulas(
             FitSpec(formula=f"y ~ {' + '.join(['1', *names])}", censoring=censoring, **options),
             ["y", "event", *names],
@@ -92,7 +97,11 @@ class Study:
     @property
     def effort(self) -> int:
         """About what a row costs, where a row of the simplest study costs 1."""
-        return (1 + len(self.truth) // 5) * fit_effort(self.family, self.spec.estimator)
+        return (
+            (1 + len(self.truth) // 5)
+            * fit_effort(self.family, self.spec.estimator)
+            * (_ONE_BY_ONE if self.family.holds_zeros else 1)
+        )
 
     @property
     def work(self) -> float:
@@ -101,6 +110,10 @@ class Study:
     def check(self) -> None:
         if (fewest := min(self.spec.sample_sizes)) <= len(self.truth):
             raise too_few_rows(fewest, len(self.truth))
+        if self.spec.censoring and self.family.holds_zeros:
+            raise not_applicable(
+                "A study's `censoring` draws limits from the family itself, so it takes none with zeros."
+            )
         check_columns(self.formulas, fewest, {})
 
     def shares(self) -> list[Share]:
@@ -121,7 +134,9 @@ class Study:
             problem = problem if problem is not None and len(problem.table) == n else self._problem(n)
             drawn = self._draw(problem, np.random.default_rng([self.spec.seed, n, first, 1]), count)
             batch = replace(problem, likelihood=problem.likelihood.given(drawn))
-            is_one_climb = self.spec.estimator.maximises_likelihood and self.family.one_peak
+            is_one_climb = (
+                self.spec.estimator.maximises_likelihood and self.family.one_peak and not self.family.holds_zeros
+            )
             found = self._batched(batch, first) if is_one_climb else self._one_by_one(batch, first, np.arange(count))
             estimate, lower, upper = self._reported(found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))])
             truth = self._reported(self.truth)
@@ -159,14 +174,14 @@ class Study:
 
     def _log_responses(self, problem: Problem, rng: np.random.Generator, count: int) -> Array:
         predictors = problem.likelihood.predictors(problem.whitened(self.truth)[None])
-        return log_quantiles(self.family, rng.logistic(size=(count, len(problem.table))), predictors, tabulated=True)
+        return drawn_logs(self.family, rng, predictors, (count, len(problem.table)), tabulated=True)
 
     def _draw(self, problem: Problem, rng: np.random.Generator, count: int) -> Observations:
         spec, logs = self.spec, self._log_responses(problem, rng, count)
         if spec.contamination:
             logs += np.log(spec.contamination.factor) * (rng.random(logs.shape) < spec.contamination.share)
         if not spec.censoring:
-            return Observations(logs)
+            return Observations(logs).recording(self.family, logs)
         fixed, lines = np.random.default_rng(0), 1 + 20_000 // logs.shape[1]
         gaps = self._log_responses(problem, fixed, lines) - self._log_responses(problem, fixed, lines)
         limits = self._log_responses(problem, rng, count) + np.quantile(gaps, 1 - spec.censoring.share)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.local import RIGHT, analyse, problem_of
-from models.choosing.comparison import ComparisonSpec
+from models.choosing.candidates import ComparisonSpec
 from models.choosing.validation import held_out_weights
 from models.core.records import Refusal, validated
 from models.core.specification import FitSpec, GammaPrior, Limits, NormalPrior, Rounding, SelectionRule, Truncation

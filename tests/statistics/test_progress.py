@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.local import ANALYSIS, problem_of
-from models.choosing.comparison import ComparisonSpec, read_candidates, try_candidates
+from models.choosing.candidates import ComparisonSpec, read_candidates
+from models.choosing.comparison import try_candidates
 from models.choosing.selection import SelectionSpec, select
 from models.core.specification import Limits
 from models.core.table import Table
