@@ -8,14 +8,16 @@ from scipy.signal import lfilter
 from scipy.special import expit, logit
 
 from models.core.table import Categorical
-from models.distributions.catalogue import FAMILIES
+from models.distributions.catalogue import FAMILIES, POSITIVE_FAMILIES
 from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
 from models.optimise.starts import with_spread
 
-SIMPLE = [name for name, family in FAMILIES.items() if family.one_peak]
-HARD_BASELINES = [name for name, family in FAMILIES.items() if not (family.one_peak or family.generator)]
+SIMPLE = [name for name, family in POSITIVE_FAMILIES.items() if family.one_peak]
+HARD_BASELINES = [name for name, family in POSITIVE_FAMILIES.items() if not (family.one_peak or family.generator)]
 GENERATED = [
-    name for name, family in FAMILIES.items() if family.generator and not family.one_peak and len(family.shapes) <= 2
+    name
+    for name, family in POSITIVE_FAMILIES.items()
+    if family.generator and not family.one_peak and len(family.shapes) <= 2
 ]
 WITH_EDGES = ["burr", "generalized_gamma", "exponentiated_weibull"]
 """A comparison tries these by default, and on few rows their best fit often has a sharp edge."""

@@ -16,6 +16,7 @@ _FLAGS = {
 }
 _PHRASES = {
     '"censoring": {"type": "rounded", "unit": 1}': "--rounded 1",
+    '"zero": "~ 1"': "--zero '~ 1'",
     '"rivals": false': "--no-rivals",
 }
 _FIELD_WITH_JSON = re.compile(r'"(\w+)": (\{[^{}]*\}|"[^"]*"|[\w.]+)')

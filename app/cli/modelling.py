@@ -15,7 +15,7 @@ Event = Annotated[
     str | None, typer.Option(metavar="COLUMN[=VALUE]", help="Rows without this event are right-censored.")
 ]
 Rounded = Annotated[
-    float | None, typer.Option(metavar="UNIT", help="Values are rounded to this: 1 for counts with zeros.")
+    float | None, typer.Option(metavar="UNIT", help="Values are measurements that were rounded to this.")
 ]
 Fields = Annotated[
     list[str] | None,
@@ -69,7 +69,12 @@ def _request(formula: str, event: str | None, rounded: float | None, fields: lis
 def fit(
     file: File,
     formula: Formula,
-    family: Annotated[str | None, typer.Option(help="By default the best of twenty, by AIC.")] = None,
+    family: Annotated[
+        str | None, typer.Option(help="By default the best by AIC of those that suit the response.")
+    ] = None,
+    zero: Annotated[
+        str | None, typer.Option(metavar="TERMS", help="Give zeros their own odds, as in --zero '~ age'.")
+    ] = None,
     event: Event = None,
     rounded: Rounded = None,
     fields: Fields = None,
@@ -87,11 +92,15 @@ def fit(
 
     request, options = _request(formula, event, rounded, fields), _reading(sheet, read)
     with connect(url, key) as client:
-        request["dataset_id"] = client.upload(file, options)
+        request |= {"dataset_id": client.upload(file, options)} | ({"zero": zero} if zero else {})
         if family is None:
             ranked = client.run("/v1/comparisons", request, "Choosing a family")["result"]
             job = client.send("GET", f"/v1/fits/{ranked['recommended']}").json()
-            typer.echo(f"Chose {job['spec']['family']}. `skewfit compare` shows how the others rank.", err=True)
+            chosen = job["spec"]["family"] + " with zero" * bool(job["spec"].get("zero"))
+            typer.echo(
+                f"Chose {chosen}. `skewfit compare` shows how the others rank.",
+                err=True,
+            )
             show_notes([note for note in ranked["notes"] if note["code"] in ("tie", "best_has_no_mean")])
         else:
             job = client.run("/v1/fits", request | {"family": family}, "Fitting")
@@ -99,7 +108,7 @@ def fit(
         if as_json:
             typer.echo(json.dumps(job, indent=2))
         else:
-            links = client.send("GET", f"/v1/families/{job['spec']['family']}").json()["links"]
+            links = client.send("GET", f"/v1/families/{job['spec']['family']}").json()["links"] | {"zero": "logit"}
             show_fit(job, links, [each["reading"] for each in client.send("POST", f"{path}/effects").json()["ratios"]])
             show_notes(job["result"]["notes"])
             if url:
@@ -115,7 +124,7 @@ def compare(
     file: File,
     formula: Formula,
     families: Annotated[
-        list[str] | None, typer.Option("--family", help="Repeat it. By default twenty are tried.")
+        list[str] | None, typer.Option("--family", help="Repeat it. By default those that suit the response.")
     ] = None,
     criterion: Annotated[
         str | None, typer.Option(help="aic (the default), aicc, bic, hqic, log_score or crps.")
@@ -159,7 +168,7 @@ def predict(
         list[str] | None,
         typer.Option(
             "--quantity",
-            help="Such as mean, quantile=0.9 or survival=365. Repeat it. By default the median and an interval.",
+            help="Such as mean, quantile=0.9, survival=365 or layer=500:2000. By default the median and an interval.",
         ),
     ] = None,
     output: Annotated[
@@ -206,8 +215,12 @@ def _quantity(text: str) -> dict[str, Any]:
     kind, _, value = text.partition("=")
     if not value:
         return {"kind": kind}
+    if kind == "layer":
+        return {"kind": kind} | dict(zip(("from", "to"), map(_value, value.split(":")), strict=False))
     point = _value(value)
     return {
         "kind": kind,
-        {"quantile": "p", "interval": "level"}.get(kind, "at"): {"column": value} if isinstance(point, str) else point,
+        {"quantile": "p", "tail_mean": "p", "interval": "level"}.get(kind, "at"): {"column": value}
+        if isinstance(point, str)
+        else point,
     }

@@ -78,7 +78,7 @@ def show_predictions(answer: dict[str, Any]) -> None:
     for entry in answer["predictions"]:
         name = " ".join(
             str(entry[key]["column"] if isinstance(entry[key], dict) else entry[key])
-            for key in ("kind", "p", "at")
+            for key in ("kind", "p", "at", "from", "to")
             if key in entry
         )
         ends = (

@@ -24,7 +24,7 @@ def _blank_for_nan(table: pa.Table) -> list[pa.ChunkedArray]:
 
 def _runs(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
     for part in parts:
-        length = max(CELLS_AT_ONCE // part.num_columns, 1)
+        length = max(CELLS_AT_ONCE // max(part.num_columns, 1), 1)
         yield from (part.slice(start, length) for start in range(0, max(len(part), 1), length))
 
 

@@ -11,13 +11,15 @@ from scipy.special import logit
 
 from app.pictures.canvas import BLUE, GREY, PALE, as_dates, dots, is_wide, logarithmic, panels, shown_of, single, text
 from models.core.arrays import Array
-from models.diagnostics.marginal import empirical_cdf, fitted_cdf
+from models.diagnostics.marginal import Empirical, empirical_cdf, fitted_cdf
 from models.distributions.evaluation import functions_at, linked_parameters
 from models.distributions.family import Family
 from models.distributions.quantiles import log_quantiles
 from models.formula.syntax import label
 from models.inference.fitted import Fitted
 
+_MOST_COUNTS = 150
+"""Each has a bar of its own."""
 _CURVES = {"density": "pdf", "cdf": "cdf", "hazard": "hazard", "survival": "survival"}
 
 
@@ -31,10 +33,15 @@ def family_curves(family: Family, name: str, sets: Sequence[dict[str, float]]) -
     )
     wide = is_wide(ends.ravel())
     y = np.geomspace(ends.min(), ends.max(), 400) if wide else np.linspace(0, ends.max(), 401)[1:]
+    if family.is_count:
+        y, wide = np.unique(np.round(np.linspace(0, ends.max(), 401))), False
+    elif family.has_atom:
+        y, wide = np.linspace(0, max(ends.max(), *(np.exp(own[0][0]) for own in predictors)), 401)[1:], False
     for parameters, own in zip(sets, predictors, strict=True):
         axes.plot(
             y,
             functions_at(family, y, own)[_CURVES[name]],
+            marker="o" * (len(y) < 60),
             label=", ".join(f"{k} = {v:g}" for k, v in parameters.items()),
         )
     if wide:
@@ -103,16 +110,31 @@ def column_histogram(name: str, column: Array, is_date: bool) -> Figure:
     return figure
 
 
+def fitted_response(fitted: Fitted) -> str:
+    """The likelihood of a rate is that of its count."""
+    formulas = fitted.problem.formulas
+    return formulas.response if formulas.family.is_count else label(formulas.left)
+
+
 def fits_over_data(fits: Mapping[str, Fitted], name: str) -> Figure:
     """A regression's curve is the average of its rows' own."""
     first = next(iter(fits.values()))
-    data, response = empirical_cdf(first.likelihood.observations), label(first.problem.formulas.left)
-    figure, axes = single(f"Observed and fitted {name} of {response}", response, "Probability of at most this")
+    data, response, family = empirical_cdf(first.likelihood), fitted_response(first), first.problem.family
+    if (
+        any(each.problem.family.is_count for each in fits.values())
+        and (counts := np.floor(np.exp(data.logs)))[-1] <= _MOST_COUNTS
+    ):
+        return _counts_over_data(fits, name, np.arange(counts[0], counts[-1] + 1), data)
+    zeros = 0.0
+    if family.holds_zeros and 0 < (above := np.count_nonzero(data.logs <= family.log_zero + 1e-9)) < len(data.logs):
+        zeros, data = data.cdf[above - 1], data._replace(logs=data.logs[above:], cdf=data.cdf[above:])
+    title = f"Observed and fitted {name} of {response}" + f", past the {zeros:.1%} that are 0" * bool(zeros)
+    figure, axes = single(title, response, "Probability of at most this")
     values = np.exp(data.logs)
     edges, wide = _bins(values)
     on_axis, grid = data.logs if wide else values, np.linspace(edges[0], edges[-1], 201)
     if name == "density" and data.is_step:
-        masses = np.histogram(np.clip(on_axis, edges[0], edges[-1]), edges, weights=np.diff(data.cdf, prepend=0))[0]
+        masses = np.histogram(np.clip(on_axis, edges[0], edges[-1]), edges, weights=np.diff(data.cdf, prepend=zeros))[0]
         _histogram(axes, edges, masses, wide, data.name)
     elif name == "density":  # Each bar lies between values at which the data tell the cdf.
         known = np.unique(np.minimum(on_axis.searchsorted(edges), len(values) - 1))
@@ -127,5 +149,25 @@ def fits_over_data(fits: Mapping[str, Fitted], name: str) -> Figure:
         cdf = fitted_cdf(fitted, grid if wide else np.log(np.maximum(grid, 0)))
         x, y = (grid, cdf) if name == "cdf" else ((grid[1:] + grid[:-1]) / 2, np.diff(cdf) / np.diff(grid))
         axes.plot(np.exp(x) if wide else x, y, label=text(title, 60))
+    axes.legend()
+    return figure
+
+
+def _counts_over_data(fits: Mapping[str, Fitted], name: str, counts: Array, data: Empirical) -> Figure:
+    response, is_cdf = fitted_response(next(iter(fits.values()))), name == "cdf"
+    figure, axes = single(
+        f"Observed and fitted {'cdf' if is_cdf else 'probabilities'} of {response}",
+        response,
+        "Probability" + " of at most this" * is_cdf,
+    )
+    logs = np.log(np.maximum(np.append(counts[0] - 1, counts) + 0.5, 0))
+    observed = np.append(0, data.cdf)[data.logs.searchsorted(logs + 1e-9)]
+    axes.bar(counts, observed[1:] if is_cdf else np.diff(observed), color=PALE, label=data.name)
+    for title, fitted in fits.items():
+        cdf = fitted_cdf(fitted, logs)
+        axes.plot(
+            counts, cdf[1:] if is_cdf else np.diff(cdf), marker="o" * (len(counts) < 30), ms=4, label=text(title, 60)
+        )
+    axes.locator_params("x", integer=True)
     axes.legend()
     return figure

@@ -23,12 +23,13 @@ from app.pictures.canvas import (
     single,
     text,
 )
+from app.pictures.distributions import fitted_response
 from models.core.arrays import Array, Rows, spaced_rows
 from models.core.records import not_applicable
 from models.distributions.quantiles import quantiles_between
-from models.formula.syntax import label
 from models.inference.fitted import Fitted
 from models.inference.uncertainty import tails
+from models.likelihood.known import log_divisor
 from models.prediction.effects import EffectCurve
 from models.prediction.predict import predict
 from models.prediction.quantities import IntervalOptions, NewObservation
@@ -44,7 +45,7 @@ _STUDY = {
 
 def observed_and_predicted(fits: Mapping[str, Fitted], by_row: bool) -> Figure:
     first = next(iter(fits.values()))
-    response, some = label(first.problem.formulas.left), spaced_rows(len(first.problem.table), 600)
+    response, some = fitted_response(first), spaced_rows(len(first.problem.table), 600)
     table, observations = first.problem.table.take(some), first.likelihood.observations.take(some)
     if any(not np.array_equal(each.problem.table.rows, first.problem.table.rows) for each in fits.values()):
         raise not_applicable("The two fits are not on the same rows, so they cannot share a picture.")
@@ -64,10 +65,13 @@ def observed_and_predicted(fits: Mapping[str, Fitted], by_row: bool) -> Figure:
             color=colour,
             label=f"{text(name, 36)}: median and {each.model.spec.level * 100:g}% interval",
         )
-    lower, upper = (np.exp(end[0, order]) for end in observations.ends)
-    exact, above, below = (
-        own[0, order] for own in (observations.exact, observations.open_above, observations.open_below)
+    (lower, upper), values = (
+        (np.exp(end[0, order]) for end in observations.ends),
+        observations.recorded(first.problem.family)[0, order],
     )
+    exact = ~np.isnan(values)
+    above, below = (own[0, order] & ~exact for own in (observations.open_above, observations.open_below))
+    lower, upper = np.where(exact, values, lower), np.where(exact, values, upper)
     if exact.any():
         dots(axes, x[exact], lower[exact], "black", label="Observed")
     for chosen, y, marker, name in ((above, lower, "^", "Above this"), (below, upper, "v", "At most this")):
@@ -86,12 +90,14 @@ def _as_it_could_be_seen(fitted: Fitted, some: Rows) -> Array:
     rows, model = fitted.likelihood.take(some), fitted.model
     if rows.observations.floor is None:
         table, own = fitted.problem.table.take(some), IntervalOptions(rivals=False)
-        return np.asarray(predict(model, table, [NewObservation(kind="interval")], own).values[0])
+        exposure = np.exp(log_divisor(model.divisor, table)) if model.family.is_count else 1
+        return np.asarray(predict(model, table, [NewObservation(kind="interval")], own).values[0] * exposure)
     log_odds, limits = (
         logit(np.append(0.5, tails(model.spec.level)))[:, None],
         (rows.observations.floor, rows.observations.ceiling),
     )
-    return np.exp(quantiles_between(rows.family, log_odds, rows.predictors(fitted.coefficients[None]), *limits))
+    values = np.exp(quantiles_between(rows.family, log_odds, rows.predictors(fitted.coefficients[None]), *limits))
+    return np.round(values) if model.family.is_count else values
 
 
 def _forest(title: str, x: str, lines: Mapping[str, Sequence[float | None]], null: float) -> Figure:
@@ -132,7 +138,7 @@ def coefficients(lines: Sequence[Mapping[str, Any]], level: float, links: Mappin
 
 def ratios(lines: Sequence[Ratio], level: float) -> Figure:
     named = {
-        line.term + f" (+{line.step:,.3g})" * (line.step != 1): (
+        "Odds of 0: " * (line.parameter == "zero") + line.term + f" (+{line.step:,.3g})" * (line.step != 1): (
             np.array([line.ratio, line.lower, line.upper], dtype=float) ** line.step
         ).tolist()
         for line in lines
@@ -140,8 +146,8 @@ def ratios(lines: Sequence[Ratio], level: float) -> Figure:
     return _forest(f"Effects with {level * 100:g}% intervals", "Factor on the response's scale", named, 1)
 
 
-def effect_curve(curve: EffectCurve, response: str, is_date: bool) -> Figure:
-    name = f"Median {response}, averaged over the rows"
+def effect_curve(curve: EffectCurve, quantity: str, is_date: bool) -> Figure:
+    name = f"{quantity}, averaged over the rows"
     if isinstance(curve.values[0], str):
         lines = {
             str(value): ends

@@ -13,9 +13,11 @@ from app.figures import model_names
 from app.loader import Loader
 from app.pictures import diagnostics, distributions, estimates
 from app.pictures.canvas import MOST_PANELS
+from app.pictures.experience import observed_and_expected, rootogram
 from app.storage import jobs
 from models.core.records import Refusal, listing, not_applicable
 from models.core.table import Column, as_numbers
+from models.diagnostics.experience import experience, frequencies
 from models.distributions.catalogue import family_named, family_of
 from models.formula.syntax import label
 from models.inference.fitted import Fitted
@@ -84,10 +86,16 @@ class FitSubject:
                 return diagnostics.profiles(result["profiles"], result["cutoff"], self.links)
             case "coefficients":
                 return estimates.coefficients(fit["result"]["coefficients"], fit["spec"]["level"], self.links)
+            case "rootogram":
+                return rootogram(frequencies(self.fitted), distributions.fitted_response(self.fitted))
+            case "lift" | "observed_expected":
+                return self._experience(
+                    column if name == "lift" else column or next(iter(self.fitted.model.inputs), None)
+                )
             case "effects":
                 return self._effects(column)
         both = [self.fitted, *([self.loader.fitted(against)] if against else [])]
-        if len({label(each.problem.formulas.left) for each in both}) > 1:
+        if len({distributions.fitted_response(each) for each in both}) > 1:
             raise not_applicable("The two fits are not of the same response, so they cannot share a picture.")
         if name in ("density", "cdf"):
             return distributions.fits_over_data(named(both), name)
@@ -96,7 +104,16 @@ class FitSubject:
     def _covariate(self, name: str) -> tuple[Column, bool]:
         """Any column of the dataset at the fit's rows, and whether it holds dates."""
         dataset = self.loader.dataset_of(self.fit_id)
-        return self.loader.table(dataset, [name])[name][self.residuals["row"] - 1], dataset.types[name] == "date"
+        return self.loader.table(dataset, [name])[name][self.fitted.problem.table.rows - 1], dataset.types[
+            name
+        ] == "date"
+
+    def _experience(self, column: str | None) -> Figure:
+        values, is_date = (None, False) if column is None else self._covariate(column)
+        response = label(self.fitted.problem.formulas.left) + " per unit of its offset" * bool(
+            self.fitted.model.scale_plan.offsets
+        )
+        return observed_and_expected(experience(self.fitted, values), response, column, is_date)
 
     def _effects(self, column: str | None) -> Figure:
         stored = self.loader.stored_model(self.fit_id)
@@ -104,7 +121,8 @@ class FitSubject:
         if effects.curve is None:
             return estimates.ratios(effects.ratios, stored.model.spec.level)
         is_date = stored.column_types[effects.curve.column] == "date"
-        return estimates.effect_curve(effects.curve, label(self.fitted.problem.formulas.left), is_date)
+        name = f"{EffectsSpec().quantity_of(stored.model).kind.capitalize()} {label(self.fitted.problem.formulas.left)}"
+        return estimates.effect_curve(effects.curve, name, is_date)
 
 
 def named(every: list[Fitted]) -> dict[str, Fitted]:

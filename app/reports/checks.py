@@ -9,6 +9,7 @@ from app.figures import p_figure
 from models.choosing import remedies
 from models.core.specification import FitSpec
 from models.diagnostics.patterns import CHECKED_ROWS, Pattern, level_pattern, spread_pattern, totals
+from models.distributions.family import Family
 from models.inference.fitted import Fitted
 from models.inference.information import events
 from models.inference.serial import may_be_a_series
@@ -59,12 +60,17 @@ def checks(fit: Result, fitted: Fitted, results: Mapping[str, Result], skipped: 
             )
         else:
             yield check
+    if fitted.problem.family.without_zero.name == "poisson":
+        note = next((own["message"] for own in fit["notes"] if own["code"] == "overdispersed"), None)
+        yield Check(
+            "look" if note else "pass", "Dispersion", note or "The counts vary no more than Poisson ones would."
+        )
     yield _totals(sample, n)
     yield _independence(fitted.problem, results["residuals"]["summary"]["ljung_box"])
     if count < FEWEST_EVENTS:
         yield Check("skipped", "Influential rows", f"With {count:,.0f} events, each of them moves the estimates.")
     elif "influence" in results:
-        yield _influence(results["influence"])
+        yield _influence(results["influence"], fitted.problem.family)
     else:
         yield Check("skipped", "Influential rows", _cause(skipped["influence"]))
 
@@ -174,12 +180,12 @@ def _independence(problem: Problem, test: Result) -> Check:
     )
 
 
-def _influence(result: Result) -> Check:
-    title = "Influential rows"
+def _influence(result: Result, family: Family) -> Check:
+    title, advice = "Influential rows", ", or compare the robust fit" * (not family.holds_zeros)
     if rows := result["worth_a_look"]:
         return Check(
             "look",
             title,
-            f"Leaving out row {rows[0]} moves the estimates most. Check the rows below, or compare the robust fit.",
+            f"Leaving out row {rows[0]} moves the estimates most. Check the rows below{advice}.",
         )
     return Check("pass", title, "No single row moves the estimates much.")

@@ -62,6 +62,9 @@ def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, A
         pictures["along"] = subject.draw("residuals", column=column)
     names = ["residuals_fitted", "predicted_sorted", "residuals"] if fitted.model.inputs else ["residuals"]
     names = [] if fitted.problem.has_frequencies else names  # One dot for many rows would look like a misfit.
+    if fitted.problem.family.holds_zeros:  # Its medians are often all 0.
+        has_totals = fitted.model.inputs and any(check.title == "Totals" and check.verdict == "pass" for check in made)
+        names = ["rootogram", *["lift"] * bool(has_totals), *names[-1:]]
     pictures |= {name: subject.draw(name) for name in (*names, *["cook"] * ("influence" in results), "cdf")}
     frequencies = 1 if fitted.problem.frequencies is None else fitted.problem.frequencies
     return {

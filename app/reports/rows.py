@@ -50,8 +50,14 @@ def unusual_rows(subject: FitSubject, results: Mapping[str, Any]) -> tuple[list[
 
 def _recorded(fitted: Fitted, index: int) -> str:
     lower, upper = (float(np.exp(end[0, index])) for end in fitted.likelihood.observations.ends)
-    if lower == upper:
-        return figure(lower, 6)
+    if not np.isnan(
+        value := fitted.likelihood.observations.take(slice(index, index + 1)).recorded(fitted.problem.family).item()
+    ):
+        return figure(value, 6)
+    if fitted.problem.family.is_count:
+        return (
+            f"{lower + 0.5:,.0f} or more" if np.isinf(upper) else f"{np.floor(lower + 0.75):,.0f} to {upper - 0.5:,.0f}"
+        )
     if np.isinf(upper) or not lower:
         return f"over {figure(lower, 6)}" if lower else f"at most {figure(upper, 6)}"
     return f"{figure(lower, 6)} to {figure(upper, 6)}"

@@ -23,7 +23,7 @@ router = APIRouter(prefix="/v1", tags=["Pictures"])
 Form = Literal["svg", "png"]
 FitPicture = Literal[
     "qq", "residuals", "residuals_fitted", "predicted", "predicted_sorted", "density", "cdf",
-    "cook", "likelihood_distance", "profile", "coefficients", "effects",
+    "cook", "likelihood_distance", "profile", "coefficients", "effects", "rootogram", "lift", "observed_expected",
 ]  # fmt: skip
 
 _MEDIA = {"svg": "image/svg+xml", "png": "image/png", "html": "text/html"}
@@ -43,7 +43,7 @@ _NEEDS = {
 }
 _TAKEN_BY = {
     "residual": ("qq", "residuals", "residuals_fitted"),
-    "column": ("effects", "residuals"),
+    "column": ("effects", "residuals", "observed_expected"),
     "against": ("predicted", "predicted_sorted", "density", "cdf"),
 }
 _CURVES: Any = (Annotated[list[float], Field(max_length=6)] | None, None)
@@ -77,7 +77,7 @@ async def plot_fit(
     name: FitPicture,
     form: Form,
     residual: Annotated[ResidualKind, Query(description="For `qq` and the residual plots.")] = "quantile",
-    column: Annotated[str | None, Query(description="For `effects` and `residuals`: along this covariate.")] = None,
+    column: Annotated[str | None, Query(description="For `effects`, `residuals` and `observed_expected`.")] = None,
     against: Annotated[
         str | None, Query(description="For the predictions, `density` and `cdf`: a second fit of the same response.")
     ] = None,

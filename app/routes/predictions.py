@@ -11,10 +11,15 @@ from pydantic import ValidationError
 from app.web import examples
 from app.web.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
 from app.web.predictions import NewRows, PredictBody, Predictions, PredictRequest, predictions, stored_model
+from app.web.result_tables import result_table
+from models.core.records import Record
 from models.core.table import require_inputs
+from models.inference.results import Coefficient
 from models.likelihood.formulas import outcome_columns
 from models.prediction.effects import Effects, EffectsSpec
+from models.prediction.relativities import Relativity, relativities
 from models.prediction.score import Score, score, scoring_formulas
+from models.prediction.totals import Total, TotalSpec, total, total_columns
 
 router = APIRouter(prefix="/v1/fits", tags=["Predictions"])
 
@@ -73,7 +78,35 @@ async def score_fit(
     return answer(score(stored.model, formulas, request.table(call, stored, formulas.columns)))
 
 
-@router.post("/{id}/effects", response_model=Effects)
+class TotalRequest(NewRows, TotalSpec):
+    """The rows to add up."""
+
+
+@router.post("/{id}/total", response_model=Total)
+async def predict_total(
+    call: Call, id: str, request: Annotated[TotalRequest, examples.body(rows={"rows": examples.NEW_ROWS})]
+) -> Response:
+    """The sum of the rows' responses, such as a portfolio's loss, with an interval for what it will turn out to be."""
+    call.needs_delegate()
+    stored = await stored_model(call, id)
+    table = request.table(call, stored, total_columns(stored.model, request, request.column_names(call)))
+    return answer(total(stored.model, table, request, call.loader.neighbourhood(id)))
+
+
+class Relativities(Record):
+    items: list[Relativity]
+
+
+@router.get("/{id}/relativities", response_model=Relativities, responses=AS_FILES)
+def get_relativities(call: Call, id: str) -> Response:
+    """A rating table: the base, and a factor for every level, with the references at 1."""
+    call.needs_delegate(rows=0)
+    coefficients = [Coefficient(**each) for each in call.loader.outline(id)[1]["coefficients"]]
+    found = Relativities(items=relativities(call.loader.stored_model(id).model, coefficients))
+    return call.table(result_table(found.model_dump())) if call.table_format else answer(found)
+
+
+@router.post("/{id}/effects", response_model=Effects, responses=AS_FILES)
 def get_effects(
     call: Call,
     id: str,
@@ -84,6 +117,10 @@ def get_effects(
         ),
     ] = None,
 ) -> Response:
-    """Each term as a ratio, and on request a curve and contrasts averaged over the fit's rows."""
+    """Each term as a ratio, and on request a curve and contrasts averaged over the fit's rows.
+
+    As a file, it is the ratios.
+    """
     call.needs_delegate(inf if spec and (spec.along or spec.contrasts) else 0)
-    return answer(call.loader.effects(id, spec or EffectsSpec()))
+    found = call.loader.effects(id, spec or EffectsSpec())
+    return call.table(result_table(found.model_dump())) if call.table_format else answer(found)

@@ -16,12 +16,25 @@ from app.problems import too_large
 from app.storage.chunks import page_of
 from app.storage.fits import StoredModel
 from app.web import examples
-from app.web.common import Caller, answer
+from app.web.common import Caller, Item, answer
 from models.core.arrays import Integers, blocks
-from models.core.records import Note, Number, Record
+from models.core.records import Note, Number, Record, Refusal
+from models.core.specification import Probability
 from models.core.table import Table
 from models.prediction.predict import is_instant, predict
-from models.prediction.quantities import FromColumn, IntervalOptions, NewObservation, Point, Quantity, Summary
+from models.prediction.quantities import (
+    AtPoint,
+    FromColumn,
+    IntervalOptions,
+    Layer,
+    NewObservation,
+    Point,
+    Quantile,
+    Quantity,
+    Scale,
+    Summary,
+    TailMean,
+)
 from models.prediction.rows import needed_columns
 
 _ENDS = ("estimate", "lower", "upper")
@@ -51,9 +64,43 @@ class NewRows(JsonTable):
         return call.loader.table_like(call.loader.dataset(self.dataset_id), names, stored.column_types)
 
 
+_MOST_QUANTITIES, _MOST_VALUES = 200, 2_000
+Several = Annotated[list[Item], Field(min_length=1, max_length=_MOST_VALUES)]
+
+
+class Quantiles(Quantile):
+    p: Probability | Several[Probability]  # type: ignore[assignment]
+
+
+class TailMeans(TailMean):
+    p: Probability | Several[Probability]  # type: ignore[assignment]
+
+
+class AtPoints(AtPoint):
+    at: Point | Several[Point]  # type: ignore[assignment]
+
+
+Asked = Annotated[
+    Scale | Summary | Quantiles | AtPoints | TailMeans | Layer | NewObservation, Field(discriminator="kind")
+]
+"""A list for `p` or `at` stands for one quantity at each value."""
+
+
 class PredictRequest(NewRows, IntervalOptions):
-    quantities: Annotated[list[Quantity], Field(min_length=1, max_length=200)] | None = None
+    quantities: Annotated[list[Asked], Field(min_length=1, max_length=_MOST_QUANTITIES)] | None = None
     """By default the median, and the interval for a new observation."""
+
+    def each_quantity(self) -> list[Quantity]:
+        found: list[Quantity] = []
+        for asked in self.quantities or _DEFAULT:
+            name = next((name for name, value in vars(asked).items() if isinstance(value, list)), None)
+            found += [asked] if name is None else [asked.model_copy(update={name: own}) for own in getattr(asked, name)]
+        if len(found) > _MOST_VALUES:
+            raise Refusal(
+                "too_large",
+                f"The lists of `at` and `p` make {len(found):,} quantities, and the limit is {_MOST_VALUES:,}.",
+            )
+        return found
 
 
 class Prediction(Record):
@@ -62,6 +109,8 @@ class Prediction(Record):
     kind: str
     p: float | None = None
     at: Point | None = None
+    start: Point | None = Field(default=None, alias="from")
+    to: Point | None = None
     given: Point | None = None
     remaining: bool | None = None
     level: float | None = None
@@ -98,10 +147,16 @@ async def stored_model(call: Caller, fit_id: str) -> StoredModel:
 
 
 async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset: int, limit: int | None) -> Response:
-    stored, quantities = await call.request.app.state.models.get(call.workspace, fit_id), request.quantities or _DEFAULT
+    stored, quantities = await call.request.app.state.models.get(call.workspace, fit_id), request.each_quantity()
     if stored is None or request.dataset_id or not is_instant(stored.model, request.count, quantities):
         call.needs_delegate(request.work)
-    table = request.table(call, stored, needed_columns(stored.model, quantities))
+    table = request.table(
+        call,
+        stored,
+        needed_columns(
+            stored.model, quantities, request.column_names(call) if stored.model.has_optional_inputs else ()
+        ),
+    )
     rows = page_of(len(table), offset, limit if request.dataset_id is None else call.row_limit(limit))
     page = table if len(rows) == len(table) else table.take(slice(rows.start, rows.stop))
     if len(page) * 3 * len(quantities) > (limit_on_cells := call.node.settings.max_cells):
@@ -133,6 +188,6 @@ def column_name(quantity: Quantity) -> str:
     words: list[str] = [quantity.kind]
     for field, value in quantity:
         if field != "kind" and value is not None and value is not False:
-            words += [] if field in ("p", "level") else [field]
+            words += [] if field in ("p", "level", "start") else [field]
             words += [] if value is True else [value.column if isinstance(value, FromColumn) else f"{value:.12g}"]
     return "_".join(words)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from models.core.records import Refusal
 
-_LISTS = ("ranking", "coefficients", "items", "steps", "scenarios")
+_LISTS = ("ranking", "coefficients", "items", "steps", "scenarios", "ratios")
 
 
 def result_table(result: Mapping[str, Any]) -> pa.Table:

@@ -101,7 +101,7 @@ def _other_families(fitted: Fitted) -> list[Fitted]:
     # Tweedie's zeros follow its mean, so its rivals' follow the same terms.
     side = replace(fitted.problem.formulas.scale_side, offsets=())
     zero = spec.zero or (f"~ {side.text(side.terms)}" if family.has_atom else None)
-    changes = (
+    changes: Iterator[Change] = (
         {"family": name, "shape_formulas": {}, "fixed": {}, "zero": zero} for name in names if name != family.name
     )
     return _ranked(fitted, changes)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit
 
 from models.core.arrays import Array, spaced_rows
-from models.distributions.family import Family
 from models.distributions.quantiles import log_odds_at
 from models.inference.fitted import Fitted
+from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
 from models.numerics.kaplan_meier import kaplan_meier
 from models.numerics.turnbull import turnbull
@@ -25,14 +25,14 @@ class Empirical(NamedTuple):
     """If not, the data do not say how it rises between these values."""
 
 
-def empirical_cdf(observations: Observations, family: Family) -> Empirical:
+def empirical_cdf(likelihood: Likelihood) -> Empirical:
     """Under truncation, of what lies between the lowest floor and the highest ceiling."""
-    observations = as_values(observations, family)
+    observations = _as_values(likelihood)
     (lower,), (upper,) = observations.ends
     weights, exact, is_open = observations.case_weights[0], observations.exact[0], observations.open_above[0]
     floor, ceiling = (
-        np.full(len(lower), side * np.inf) if own is None else own[0]
-        for own, side in ((observations.floor, -1), (observations.ceiling, 1))
+        _floor(observations)[0],
+        np.full(len(lower), np.inf) if observations.ceiling is None else observations.ceiling[0],
     )
     if _is_right_censored(observations):
         logs, survival = kaplan_meier(lower, exact, weights, floor)
@@ -42,8 +42,9 @@ def empirical_cdf(observations: Observations, family: Family) -> Empirical:
     return Empirical(*turnbull(lower, upper, weights, floor, ceiling), "Turnbull's estimate", is_step=False)
 
 
-def as_values(observations: Observations, family: Family) -> Observations:
+def _as_values(likelihood: Likelihood) -> Observations:
     """With each count or zero as an exact value, at the latent one up to which it reaches."""
+    observations, family = likelihood.observations, likelihood.family
     if not family.holds_zeros:
         return observations
     return replace(
@@ -53,7 +54,7 @@ def as_values(observations: Observations, family: Family) -> Observations:
 
 def fitted_cdf(fitted: Fitted, logs: Array) -> Array:
     """The mean of the rows' own, to set beside `empirical_cdf`. A row that could easily be missed stands for many."""
-    whole = as_values(fitted.likelihood.observations, fitted.likelihood.family)
+    whole = _as_values(fitted.likelihood)
     likelihood = fitted.likelihood.given(whole)
     if len(likelihood) > _AVERAGED_ROWS:  # In proportion to their weights.
         marks = np.cumsum(whole.case_weights[0]) / whole.total * len(likelihood)

@@ -121,7 +121,8 @@ class Expectations:
 def log_moments_with_zeros(family: MeanFamily, predictors: Sequence[Array]) -> Callable[[float], float]:
     """Of y itself: the lowest counts one by one, and panels between the quantiles of what lies above."""
     own, start = constants(predictors), np.array([family.log_zero])
-    logs, masses = np.empty((2, 0))
+    logs: Array = np.empty(0)
+    masses: Array = np.empty(0)
     if family.is_count:
         counts = np.round(np.exp(log_quantiles(family, np.array([-_LIGHT_TAIL]), predictors))) + np.arange(
             _COUNTS_SUMMED

@@ -35,15 +35,15 @@ def check_options(formulas: Formulas) -> None:
     if spec.precision_column and not family.precision_power:
         names = listing(name for name, own in FAMILIES.items() if own.precision_power)
         raise not_applicable(
-            f"An average of {quoted(family.name)} values has no law here, so it takes no `precision` weights. These do: "
-            f"{names}. For a count, divide the response by its exposure."
+            f"An average of {quoted(family.name)} values has no law here, so it takes no `precision` weights. "
+            f"These do: {names}. For a count, divide the response by its exposure."
         )
     if (
         family.is_count
         and isinstance(spec.censoring, Rounding | MarkedCensoring)
         and spec.censoring.unit not in (None, 1)
     ):
-        raise not_applicable(f"{quoted(family.name)} takes no `rounded` unit but 1.")
+        raise not_applicable(f"The only `rounded` unit of the count family {quoted(family.name)} is 1.")
     for name, value in spec.fixed.items():
         linked(family, name, value)
     PROCEDURES[spec.estimator.method].check(formulas)

@@ -89,6 +89,10 @@ class Model(Request):
         return response_of(self.spec)[1]
 
     @cached_property
+    def has_optional_inputs(self) -> bool:
+        return isinstance(self.divisor, str) or self.spec.precision_column is not None
+
+    @cached_property
     def predictive_family(self) -> Family:
         """That of a new response."""
         return overdispersed(self.family, self.held_shape)

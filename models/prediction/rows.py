@@ -195,4 +195,4 @@ def log_means(rows: Rows, coefficients: Array) -> Array:
 
 def row_means(model: Model, table: Table) -> Array:
     parts = row_blocks(model, table, block_size(model, [_MEAN]))
-    return np.exp(np.concatenate([log_means(rows, model.estimate) for _, rows in parts]))
+    return np.asarray(np.exp(np.concatenate([log_means(rows, model.estimate) for _, rows in parts])))

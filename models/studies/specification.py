@@ -58,7 +58,9 @@ class Contamination(Request):
 class StudySpec(Request):
     family: str
     parameters: dict[str, float] = Field(default_factory=dict)
-    """Every shape, and the scale too unless there are `coefficients`, on their natural scales. With `zero`, that share is 0."""
+    """Every shape, and the scale too unless there are `coefficients`, on their natural scales.
+
+    With `zero`, that share of the responses is 0."""
     coefficients: dict[str, Moderate] | None = None
     """Of the log scale: `Intercept`, and a slope for each covariate."""
     covariates: Annotated[dict[str, Covariate], Field(max_length=200)] = Field(default_factory=dict)

@@ -32,10 +32,14 @@ VALUES = {
     "prior": {"shape": 2.61, "rate": "empirical"},
     "p": 0.9,
     "at": 4,
+    "from": 2,
+    "to": 6,
     "scenarios": [{"drop": [1]}],
 }
 QUICKLY = {"replicates": 19}
 SPARE_FITS = 200
+SAMPLED = 8000
+"""Of all the combinations: enough to hold every pair."""
 
 
 def table(n=120):
@@ -44,6 +48,13 @@ def table(n=120):
     y = np.exp(1.5 + 0.3 * x + 0.4 * rng.logistic(size=n)).round(2)
     upper = np.where(np.arange(n) % 2, y, 1.3 * y)
     columns = {"x": x, "y": y, "upper": upper, "entry": y * rng.random(n) / 8, "event": rng.random(n) < 0.8}
+    # The same rows as counts, and as amounts with zeros.
+    counts, is_zero = rng.poisson(y / 2), np.arange(n) % 5 == 0
+    columns |= {"k": counts, "k_upper": counts + np.arange(n) % 2, "k_entry": np.minimum(counts, np.arange(n) % 3 == 1)}
+    columns |= {
+        f"z{suffix}": np.where(is_zero, 0, columns[name])
+        for name, suffix in (("y", ""), ("upper", "_upper"), ("entry", "_entry"))
+    }
     return {name: column.tolist() for name, column in (columns | {"count": np.arange(n) % 12 + 1}).items()}
 
 
@@ -85,16 +96,27 @@ def fit_options():
             options[name] = [None] * (field.get("default", "") is None) + found
     # One family of each kind that the code tells apart, the simplest where there are several.
     kinds = {}
-    for family in (FAMILIES["inverse_exponential"], FAMILIES["loglogistic"], FAMILIES["burr"], *FAMILIES.values()):
+    for family in (FAMILIES["inverse_exponential"], FAMILIES["lognormal"], FAMILIES["burr"], *FAMILIES.values()):
         if family.one_peak or not family.generator:
             kinds.setdefault(
-                (family.one_peak, family.is_scale_family, bool(family.shapes), not family.generator), family.name
+                (family.one_peak, family.is_scale_family, bool(family.shapes), not family.generator, family.is_count),
+                family.name,
             )
-    return options | {"family": list(kinds.values()), "truncation": [None, {"lower": "entry"}]}
+    return options | {"family": list(kinds.values()), "truncation": [None, {"lower": "entry"}], "zero": [None, "~ 1"]}
+
+
+def request_of(fit):
+    """On the response that suits its family."""
+    family = FAMILIES[fit["family"]]
+    response = "k" if family.is_count else "z" if family.has_atom or fit["zero"] else "y"
+    text = json.dumps(fit)
+    for name in ("upper", "entry") if response != "y" else ():
+        text = text.replace(f': "{name}"', f': "{response}_{name}"')
+    return json.loads(text) | {"formula": f"{response} ~ x"}
 
 
 def is_accepted(fit, analysis=None):
-    spec = FitSpec(formula="y ~ x", **fit)
+    spec = FitSpec(**request_of(fit))
     try:
         check_options(read_formulas(spec, list(COLUMNS), Limits()))
         if analysis:
@@ -125,7 +147,7 @@ def pairs_of(fit):
 
 COLUMNS, OPTIONS = table(), fit_options()
 EVERY = [dict(zip(OPTIONS, values, strict=True)) for values in itertools.product(*OPTIONS.values())]
-random.Random(0).shuffle(EVERY)
+EVERY = random.Random(0).sample(EVERY, SAMPLED)
 POSSIBLE = [fit for fit in EVERY if is_accepted(fit)]
 ACCEPTED = covering(POSSIBLE, pairs_of)
 ALLOWED_PAIRS = set().union(*map(pairs_of, ACCEPTED))
@@ -160,8 +182,8 @@ def assert_refused_by_name(response, *asked):
 
 def assert_sound(estimate, lower, upper):
     assert None not in (estimate, lower, upper)
-    assert lower < upper
-    assert lower - (upper - lower) < estimate < upper + (upper - lower)
+    assert lower <= upper
+    assert lower - (upper - lower) <= estimate <= upper + (upper - lower)
 
 
 @pytest.fixture(scope="session")
@@ -171,7 +193,7 @@ def fits(plain_service):
 
     def submitted(fit):
         if (name := name_of(fit)) not in known:
-            body = {"dataset_id": dataset_id, "formula": "y ~ x"} | fit
+            body = {"dataset_id": dataset_id} | request_of(fit)
             known[name] = plain_service.http.post("/v1/fits?wait=60", json=body)
         return known[name]
 
@@ -193,6 +215,7 @@ def test_options_that_go_together_fit_and_predict_every_quantity(plain_service, 
     job = fitted(fits, fit)
     slope = job["result"]["coefficients"][1]
     assert_sound(slope["estimate"], slope["lower"], slope["upper"])
+    assert slope["lower"] < slope["upper"]
     assert 0 < slope["estimate"] < 0.6
     answer = plain_service.post(
         f"/v1/fits/{job['id']}/predict", {"rows": [{"x": 0.2, "count": 1}], "quantities": USES["quantity"]}

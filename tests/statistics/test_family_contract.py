@@ -14,7 +14,7 @@ from scipy.stats import chi2
 
 from benchmarks.local import problem_of
 from models.distributions.baselines import BASELINES
-from models.distributions.catalogue import FAMILIES
+from models.distributions.catalogue import FAMILIES, POSITIVE_FAMILIES
 from models.distributions.generators import GENERATORS
 from models.distributions.nesting import reductions
 from models.distributions.quantiles import log_quantiles, standard_quantile
@@ -23,7 +23,7 @@ from models.numerics.newton import maximise
 from models.optimise.search import find_maximum
 
 LOG_ODDS = np.array([-400, -150, -30, -4, -0.5, 0.7, 5, 30, 150, 400.0])
-every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+every_family = pytest.mark.parametrize("family", POSITIVE_FAMILIES.values(), ids=POSITIVE_FAMILIES)
 
 
 def generic_shapes(family):
@@ -108,12 +108,14 @@ def is_identifiable(family):
 
 def test_the_catalogue_is_exactly_the_identifiable_pairs():
     pairs = [generator.of(baseline) for generator in GENERATORS for baseline in BASELINES]
-    assert {pair.name for pair in pairs if is_identifiable(pair)} == {n for n, f in FAMILIES.items() if f.generator}
+    assert {pair.name for pair in pairs if is_identifiable(pair)} == {
+        n for n, f in POSITIVE_FAMILIES.items() if f.generator
+    }
 
 
 SPECIAL_CASES = {
     f"{smaller.name} in {larger.name}": (larger, smaller)
-    for larger, smaller in permutations(FAMILIES.values(), 2)
+    for larger, smaller in permutations(POSITIVE_FAMILIES.values(), 2)
     if len(larger.shapes) - len(smaller.shapes) <= 1 and list(reductions(larger, smaller))
 }
 """The pairs that are at most one shape apart. The others are chains of these."""

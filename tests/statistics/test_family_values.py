@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from models.core.records import Refusal
-from models.distributions.catalogue import FAMILIES, family_named
+from models.distributions.catalogue import FAMILIES, POSITIVE_FAMILIES, family_named
 from models.distributions.evaluation import EvaluationSpec, evaluate
 from models.numerics.jets import Jet, constants
 
@@ -80,7 +80,7 @@ def check_against_mpmath(name, shapes, at, digits=150, tail_tolerance=3e-12):
             assert_allclose(tails, np.array(expected, dtype=float), rtol=tail_tolerance, atol=1e-300)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", POSITIVE_FAMILIES)
 def test_every_family_in_both_tails(name):
     shapes = [1.6, 0.7, 0.8, 1.3][: len(FAMILIES[name].shapes)]
     shapes = [

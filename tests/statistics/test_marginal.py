@@ -15,7 +15,7 @@ def test_turnbulls_estimate_is_rs():
     """survfit(Surv(lo, hi, type = "interval2") ~ 1), which stops a little short of the maximum."""
     lower = np.array([0, 0, 1, 2, 2, 3, 1, 4, 5, 3, 2.5])
     upper = np.array([2, 3, 4, 5, np.nan, 6, 2, np.nan, 7, 3.5, 2.5])
-    found = empirical_cdf(problem_of({"y": lower, "to": upper}, **INTERVAL).likelihood.observations)
+    found = empirical_cdf(problem_of({"y": lower, "to": upper}, **INTERVAL).likelihood)
     assert np.interp(np.log([2, 2.5, 3.5, 5, 6]), found.logs, found.cdf) == pytest.approx(
         [0.261584, 0.500003, 0.738415, 0.738416, 1], abs=2e-4
     )
@@ -30,7 +30,7 @@ def test_for_units_inspected_once_it_is_the_isotonic_regression_of_the_shares_th
         "to": np.r_[times, np.nan * times],
         "count": 1.0 * np.r_[failed, 30 - failed],
     }
-    found = empirical_cdf(problem_of(columns, weights=FREQUENCY, **INTERVAL).likelihood.observations)
+    found = empirical_cdf(problem_of(columns, weights=FREQUENCY, **INTERVAL).likelihood)
     assert found.cdf == pytest.approx(optimize.isotonic_regression(failed / 30).x, abs=2e-3)
 
 
@@ -41,7 +41,7 @@ def test_under_truncation_both_are_the_true_cdf_between_the_outermost_limits(sid
     y = law.rvs(12_000, random_state=rng) * (1 + x)
     seen = y > limit if side == "lower" else y < limit
     own = fitted_of({"y": y[seen], "x": x[seen], "limit": limit[seen]}, truncation={side: "limit"})
-    at, found = np.array([0.7, 1, 1.4, 2]), empirical_cdf(own.likelihood.observations)
+    at, found = np.array([0.7, 1, 1.4, 2]), empirical_cdf(own.likelihood)
     mixed = (law.cdf(at) + law.cdf(at / 2)) / 2
     truth = (mixed - mixed[0]) / (1 - mixed[0]) if side == "lower" else mixed / mixed[-1]
     assert np.interp(np.log(at), found.logs, found.cdf) == pytest.approx(truth, abs=0.04)
@@ -65,5 +65,5 @@ def test_where_one_group_is_censored_sooner_the_fitted_curve_still_follows_kapla
     rng, x = np.random.default_rng(0), np.arange(2000) % 2 * 1.0
     y, limit = rng.weibull(2, 2000) * (1 + 4 * x), np.where(x == 1, 9, 0.6)
     own = fitted_of({"y": np.minimum(y, limit), "event": 1.0 * (y < limit), "x": x}, censoring=RIGHT)
-    at, found = np.log(np.linspace(0.04, 8, 200)), empirical_cdf(own.likelihood.observations)
+    at, found = np.log(np.linspace(0.04, 8, 200)), empirical_cdf(own.likelihood)
     assert fitted_cdf(own, at) == pytest.approx(np.interp(at, found.logs, found.cdf), abs=0.03)

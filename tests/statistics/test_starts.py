@@ -9,7 +9,7 @@ from scipy import stats
 from benchmarks.local import RIGHT, problem_of, regression_data
 from models.core.progress import unreported
 from models.core.records import Refusal
-from models.distributions.catalogue import FAMILIES
+from models.distributions.catalogue import FAMILIES, POSITIVE_FAMILIES
 from models.distributions.quantiles import standard_quantile
 from models.likelihood.likelihood import Likelihood
 from models.numerics.newton import maximise
@@ -50,7 +50,9 @@ def test_a_matched_start_has_about_the_mean_and_spread_of_log_y(columns, family,
     assert own.std() == pytest.approx(np.sqrt(squares / 120), rel=1e-6 if family == "lognormal" else 0.04)
 
 
-@pytest.mark.parametrize("family", [name for name, own in FAMILIES.items() if not own.generator and own.shapes])
+@pytest.mark.parametrize(
+    "family", [name for name, own in POSITIVE_FAMILIES.items() if not own.generator and own.shapes]
+)
 def test_the_shape_that_governs_spread_is_moved_to_give_it_and_the_others_stay(family):
     own = FAMILIES[family]
     given = np.full((1, len(own.shapes)), 0.5)
