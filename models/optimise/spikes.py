@@ -18,19 +18,20 @@ a tail, or if most are on spikes themselves."""
 def is_spiked(likelihood: Likelihood, points: Array, spread: float) -> Mask:
     """For each of `points`, which are [member, coefficient]. `spread` is that of the residuals of log y."""
     found = np.zeros(len(points), dtype=bool)
-    for _, block in likelihood.parts:
+    family = likelihood.family.without_zero
+    for _, block in likelihood.parts if not family.holds_zeros else ():
         exact = block.take(np.flatnonzero(block.observations.exact[0]))
         if not len(exact):
             continue
-        logs, predictors = exact.observations.lower, exact.predictors(points)
-        log_densities = block.family.law(logs, constants(predictors)).log_density.value
+        logs, predictors = exact.observations.lower, exact.predictors(points)[: len(family.parameters)]
+        log_densities = family.law(logs, constants(predictors)).log_density.value
         densest = log_densities.argmax(axis=1)[:, None]
         log_y, peak, *peak_predictors = (
             np.take_along_axis(np.broadcast_to(part, log_densities.shape), densest, axis=1)
             for part in (logs, log_densities, *predictors)
         )
         window = log_y + np.exp(-peak) * [-1, 1]
-        below, above = np.exp(block.family.law(window, constants(peak_predictors)).log_cdf.value).T
+        below, above = np.exp(family.law(window, constants(peak_predictors)).log_cdf.value).T
         probability = np.nan_to_num(above, nan=1) - np.nan_to_num(below)
         threshold = np.clip(
             np.median(log_densities, axis=1) + _ABOVE_MEDIAN,

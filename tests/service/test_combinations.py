@@ -49,12 +49,9 @@ def table(n=120):
     upper = np.where(np.arange(n) % 2, y, 1.3 * y)
     columns = {"x": x, "y": y, "upper": upper, "entry": y * rng.random(n) / 8, "event": rng.random(n) < 0.8}
     # The same rows as counts, and as amounts with zeros.
-    counts, is_zero = rng.poisson(y / 2), np.arange(n) % 5 == 0
-    columns |= {"k": counts, "k_upper": counts + np.arange(n) % 2, "k_entry": np.minimum(counts, np.arange(n) % 3 == 1)}
-    columns |= {
-        f"z{suffix}": np.where(is_zero, 0, columns[name])
-        for name, suffix in (("y", ""), ("upper", "_upper"), ("entry", "_entry"))
-    }
+    counts, is_odd, kept = rng.poisson(y / 2), np.arange(n) % 2, np.arange(n) % 6 != 0
+    columns |= {"k": counts, "k_upper": counts + is_odd, "k_entry": np.minimum(counts, np.arange(n) % 3 == 1)}
+    columns |= {"z": y * kept, "z_upper": upper * kept, "z_entry": columns["entry"] * is_odd}
     return {name: column.tolist() for name, column in (columns | {"count": np.arange(n) % 12 + 1}).items()}
 
 
@@ -148,7 +145,9 @@ def pairs_of(fit):
 COLUMNS, OPTIONS = table(), fit_options()
 EVERY = [dict(zip(OPTIONS, values, strict=True)) for values in itertools.product(*OPTIONS.values())]
 EVERY = random.Random(0).sample(EVERY, SAMPLED)
-POSSIBLE = [fit for fit in EVERY if is_accepted(fit)]
+# The three together leave the power barely identified, and its chains take a minute. Each pair of them is met.
+SLOW = {("family", '"tweedie"'), ("zero", '"~ 1"'), ("estimator", '{"method": "bayes"}')}
+POSSIBLE = [fit for fit in EVERY if is_accepted(fit) and not settings_of(fit) >= SLOW]
 ACCEPTED = covering(POSSIBLE, pairs_of)
 ALLOWED_PAIRS = set().union(*map(pairs_of, ACCEPTED))
 REFUSED = covering(EVERY, lambda fit: pairs_of(fit) - ALLOWED_PAIRS)
