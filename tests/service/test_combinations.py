@@ -215,7 +215,8 @@ def test_options_that_go_together_fit_and_predict_every_quantity(plain_service, 
     slope = job["result"]["coefficients"][1]
     assert_sound(slope["estimate"], slope["lower"], slope["upper"])
     assert slope["lower"] < slope["upper"]
-    assert 0 < slope["estimate"] < 0.6
+    # With `zero`, the mean of a Tweedie above zero is a fractional power of its scale.
+    assert 0 < slope["estimate"] < (1.2 if fit["zero"] and fit["family"] == "tweedie" else 0.6)
     answer = plain_service.post(
         f"/v1/fits/{job['id']}/predict", {"rows": [{"x": 0.2, "count": 1}], "quantities": USES["quantity"]}
     )
