@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.designs import KINDS, Design
 from benchmarks.local import QUANTITIES, compared
+from benchmarks.zero_designs import NEW_ROWS, ZERO_KINDS, ZeroDesign
 from models.core.arrays import quietly
 from models.core.records import Refusal
 from models.core.specification import FitSpec, Limits
@@ -30,6 +31,7 @@ from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare
 from models.prediction.effects import EffectsSpec, averaged_effects
 from models.prediction.predict import predict
+from models.prediction.totals import TotalSpec, total
 
 EFFORT = dict.fromkeys(KINDS, (8, 500)) | {
     "plain": (32, 500),
@@ -37,9 +39,14 @@ EFFORT = dict.fromkeys(KINDS, (8, 500)) | {
     "comparison": (6, 300),
     "hard family": (12, 100),
     "hard and small": (6, 100),
+    "counts": (16, 200),
+    "zeros": (8, 200),
+    "averages": (4, 200),
 }
 """For each kind: how many designs, and how many samples of each. The slow kinds have fewer."""
 RUN = 50
+TOTALLED = 0.3
+"""The share of samples with a total. Each is judged on 20 sets of new rows."""
 
 
 def misses(lower, upper, truth):
@@ -111,13 +118,44 @@ def trial(design, rng):
     return cells
 
 
+def zero_trial(design, rng):
+    columns, options = design.sample(rng)
+    table, row, rows = Table.of(columns), np.array([design.new]), np.arange(NEW_ROWS)
+    problem = prepare(read_formulas(FitSpec(**options), table.names, Limits()), table, Limits())
+    done, family, point = fit(problem), design.family, design.at_rows(row)
+    own, lines = Fitted(problem, done.model), {(c.parameter, c.term): c for c in done.result.coefficients}
+    cells = {name: misses(lines[key[:2]].lower, lines[key[:2]].upper, key[2]) for name, key in design.truths.items()}
+    asked = [{"kind": "mean"}, {"kind": "interval"}, {"kind": "quantile", "p": 0.95}, {"kind": "cdf", "at": 0}]
+    found = predict(
+        done.model, table.take(row), QUANTITIES.validate_python(asked), neighbourhood=lambda: own.neighbourhood
+    )
+    mean, new_row, quantile, zero = found.values[:, 1:, 0]
+    cells["mean"], step = misses(*mean, design.mean_at(row).item()), family.is_count / 2
+    below, within = expit(
+        log_odds_at(family, np.log(np.maximum(new_row + [-step, step], [0, 1e-300]))[:, None], point)
+    )[:, 0]
+    cells["new row"] = [*np.nan_to_num([below, 1 - within]).tolist(), float(np.isfinite(new_row).all())]
+    if design.name != "overdispersed":  # Its distribution is not the counts' own.
+        truth = np.exp(log_quantiles(family, logit(np.array([[0.95]])), point)).item()
+        cells["quantile"] = misses(*quantile, round(truth) if family.is_count else truth)
+        if 1e-6 < (share := expit(log_odds_at(family, np.array([family.log_zero]), point)).item()):
+            cells["zero"] = misses(*zero, share)
+    if rng.random() < TOTALLED:
+        found = total(done.model, table.take(rows), TotalSpec(), lambda: own.neighbourhood)
+        sums = np.array([design.responses(rng, rows).sum() for _ in range(20)])
+        cells["total"] = [np.mean(sums < found.lower), np.mean(sums > found.upper), float(np.isfinite(found.upper))]
+    return cells
+
+
 @quietly()
 def run(task):
     design, first = task
     started, totals, failed = time.process_time(), defaultdict(lambda: np.zeros(6)), defaultdict(int)
     for replicate in range(first, first + RUN):
         try:
-            cells = trial(design, np.random.default_rng([design.seed, design.number, replicate]))
+            cells = (zero_trial if design.kind in ZERO_KINDS else trial)(
+                design, np.random.default_rng([design.seed, design.number, replicate])
+            )
         except Refusal as refusal:
             failed[refusal.code] += 1
             continue
@@ -129,12 +167,12 @@ def run(task):
 def cells_of(design, runs):
     totals, failed = defaultdict(lambda: np.zeros(6)), sum(sum(each[1].values()) for each in runs)
     for own, _, _ in runs:
-        for name, total in own.items():
-            totals[name] += total
+        for name, sums in own.items():
+            totals[name] += sums
     about = {"kind": design.kind, "number": design.number, "design": str(design), "failed": failed}
     about["seconds"] = sum(each[2] for each in runs) / (RUN * len(runs))
     for name, (count, missed, squares, closed, below, above) in totals.items():
-        if count >= RUN * len(runs) / 2:
+        if count >= RUN * len(runs) / 2 or name == "total":
             # An interval that misses or does not has a binomial error, taken at the nominal level.
             variance = 0.95 * 0.05 if np.isclose(missed, squares) else squares / count - (missed / count) ** 2
             sides = {"below": below / count, "above": above / count, "closed": closed / count}
@@ -148,9 +186,13 @@ def cells_of(design, runs):
 def verdicts(cell):
     """Against each target, allowing two Monte Carlo errors."""
     coverage, slack = cell["coverage"], 2 * cell["error"]
+    # What moves in steps, or stops at 0, cannot miss exactly so often.
+    is_discrete = cell["kind"] == "counts" or (
+        cell["kind"] == "zeros" and cell["figure"] in ("new row", "quantile", "total")
+    )
     return {
-        "93 to 97%": 0.93 - slack <= coverage <= 0.97 + slack,
-        "90 to 99%": 0.90 - slack <= coverage <= 0.99 + slack,
+        "93 to 97%": 0.93 - slack <= coverage <= 0.97 + slack + is_discrete,
+        "90 to 99%": 0.90 - slack <= coverage <= 0.99 + slack + is_discrete,
         "sides": max(cell["below"], cell["above"]) <= 0.045 + slack * np.sqrt(0.045 / 0.05),
     }
 
@@ -162,7 +204,7 @@ def report(cells):
             groups[name].append(cell)
     print("| Kind | Designs | Cells | Mean | Least | Most | 93 to 97% | With error | 90 to 99% | Sides | Failed fits |")
     print("|---" * 11 + "|")
-    for name in (name for name in (*KINDS, "all", "exported") if name in groups):
+    for name in (name for name in (*EFFORT, "all", "exported") if name in groups):
         own = groups[name]
         coverages, passed = np.array([cell["coverage"] for cell in own]), [verdicts(cell) for cell in own]
         failed = {(cell["kind"], cell["number"]): cell["failed"] for cell in own}
@@ -180,7 +222,7 @@ def report(cells):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", help=f"of {', '.join(KINDS)}; by default all")
+    parser.add_argument("kinds", nargs="*", help=f"of {', '.join(EFFORT)}; by default all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--designs", type=float, default=1)
     parser.add_argument("--replicates", type=float, default=1)
@@ -199,9 +241,10 @@ def main():
                     for first in range(0, round(EFFORT[kind][1] * chosen.replicates), RUN)
                 ],
             )
-            for kind in chosen.kinds or KINDS
+            for kind in chosen.kinds or EFFORT
             for design in (
-                Design(kind, chosen.seed, number) for number in range(round(EFFORT[kind][0] * chosen.designs))
+                (ZeroDesign if kind in ZERO_KINDS else Design)(kind, chosen.seed, number)
+                for number in range(round(EFFORT[kind][0] * chosen.designs))
             )
         ]
         for design, runs in pending:

@@ -58,6 +58,8 @@ class Widened(Uncertainty):
         lower, median, upper = self.own.quantiles(estimands, ndtr(np.array([-SCORE, 0, SCORE])))
         arm = (upper - lower) / 2
         shift = np.nan_to_num((median - local.values) / arm * SCORE, posinf=0, neginf=0)
+        if self.robust.runaway_factor.size:  # On a ridge the likelihood's own ends say little of the middle.
+            shift = np.clip(shift, -1, 1)
         above = np.clip(np.nan_to_num((upper - median) / arm, nan=1), 2 - _MOST_LOPSIDED, _MOST_LOPSIDED)
         (moved, excess), inverse_df = (
             np.nan_to_num(local.slopes(self.stretch), posinf=0, neginf=0),

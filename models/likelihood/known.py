@@ -36,7 +36,7 @@ def offsets_of(
     known = {name: linked(family, name, value) for name, value in spec.fixed.items()}
     if family.is_count and divisor != 1:
         known["scale"] = log_divisor(divisor, table)
-    if (column := spec.precision_column) and column in table.columns:
+    if (column := spec.precision_column) and column in table.columns and family.precision_power:
         weights, first = table.numbers(column), family.shape_names[0]
         if (wrong := weights < 0).any():
             raise Refusal("invalid_weight", f"The weight {quoted(column)} is negative in {in_rows(table.rows[wrong])}.")

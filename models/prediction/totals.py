@@ -211,7 +211,7 @@ def _simulated(model: Model, table: Table, units: Array, confidence: Array, rng:
         # Many units vary about their mean as the root of their number.
         own = y @ shares if not np.isfinite(mean).all() else mean @ shares + (y - mean) @ np.sqrt(shares)
         totals.append(np.maximum(own, 0) * (1 if is_direct else factor[:, 0]))
-    return np.round(totals) if family.is_count else np.where(np.array(totals) > 1e-12 * targets, totals, 0)
+    return np.round(totals) if family.is_count else np.where(np.array(totals) < 1e-12 * targets, 0, totals)
 
 
 def _side_by_side(parts: Sequence[Sequence[Array]], counts: Sequence[int]) -> list[Array]:
