@@ -6,6 +6,7 @@ python -m benchmarks.convergence [--sizes 30 300 3000] [--seed 0] [--match TEXT]
 import argparse
 import itertools
 import json
+import re
 import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logit
+from scipy.special import expit, logit
 from threadpoolctl import threadpool_limits
 
 from models.core.arrays import spaced_rows
@@ -22,6 +23,7 @@ from models.core.records import Refusal
 from models.core.specification import FitSpec, Limits
 from models.core.table import Table
 from models.distributions.catalogue import FAMILIES
+from models.distributions.family import ZERO
 from models.distributions.quantiles import log_quantiles
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare
@@ -32,6 +34,9 @@ from models.optimise.starts import least_squares
 
 WRONG = ("weibull", "lognormal", "gamma", "loglogistic", "inverse_gaussian", "gamma_maxwell")
 RANDOM_STARTS = 40
+WITH_ZERO = [
+    f"{name} with zero" for name in ("poisson", "negative_binomial", "gamma", "lomax", "burr", "generalized_gamma")
+]
 
 
 @dataclass(frozen=True)
@@ -49,23 +54,31 @@ class Case:
         """Two covariates, shapes with links from N(0, 0.7²), and a unit from 1e-9 to 1e12."""
         rng = self.rng()
         others = [name for name in WRONG if name != self.family]
-        source = FAMILIES[rng.choice(others) if self.wrong else self.family]
+        plain = FAMILIES[self.family.removesuffix(" with zero")]
+        source = FAMILIES[rng.choice(others)] if self.wrong else plain
         while True:
             x, group = rng.normal(size=self.n), rng.integers(2, size=self.n).astype(float)
-            unit = np.log(10) * rng.uniform(-9, 12)
+            unit = np.log(10) * (rng.uniform(-0.5, 5) if plain.is_count else rng.uniform(-9, 12))
             scale = unit + rng.normal(0, 0.5) * x + rng.normal(0, 0.5) * group
             shapes = [rng.normal(0, 0.7, 1) + s.has_unit * unit for s in source.shapes]
+            if source.has_atom:  # A dispersion that leaves some zeros.
+                shapes[0] += unit * expit(-shapes[1]) + 0.5
             log_odds = logit(rng.uniform(size=(2, self.n)))
             logs, limits = log_quantiles(source, log_odds, [scale, *shapes])
-            if np.abs(logs - unit).max() < 60:
+            if np.abs(logs - unit)[logs > ZERO].max(initial=0) < (12 if plain.is_count else 60):
                 break
-        limits = limits + (np.quantile(logs - limits, 0.6) if self.censored else np.inf)
+        limits = np.maximum(limits, unit - 2) if source.has_atom else limits
+        limits = limits + (np.quantile((logs - limits)[logs > ZERO], 0.6) if self.censored else np.inf)
         y, event = np.exp(np.minimum(logs, limits)), (logs <= limits).astype(float)
-        return {"y": y, "x": x, "group": group, "event": event}
+        if self.family in WITH_ZERO or (plain.has_atom and self.wrong):
+            is_zero = rng.random(self.n) < expit(rng.normal() + 0.5 * x)
+            y, event = np.where(is_zero, 0, y), np.where(is_zero, 1, event)
+        return {"y": np.round(y) if plain.is_count else y, "x": x, "group": group, "event": event}
 
     def problem(self):
         censoring = {"type": "right", "event": "event"} if self.censored else None
-        spec = FitSpec(formula="y ~ x + group", family=self.family, censoring=censoring)
+        family, zero = self.family.removesuffix(" with zero"), "~ x" if self.family in WITH_ZERO else None
+        spec = FitSpec(formula="y ~ x + group", family=family, zero=zero, censoring=censoring)
         table = Table.of(self.data())
         return prepare(read_formulas(spec, table.names, Limits()), table, Limits())
 
@@ -144,11 +157,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[30, 300, 3000])
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--match", default="", help="only families whose name holds this")
+    parser.add_argument("--match", default="", help="only families whose name matches this pattern")
     parser.add_argument("--every", type=int, default=1, help="only every so many of the cases")
     parser.add_argument("--log", type=Path, default=Path("convergence.jsonl"), help="a line for each fit")
     options = parser.parse_args()
-    names = [name for name in FAMILIES if options.match in name]
+    names = [name for name in (*FAMILIES, *WITH_ZERO) if re.search(options.match, name)]
     grid = itertools.product(options.sizes, (False, True), (False, True), names)
     cases = [Case(name, n, censored, wrong, options.seed) for n, censored, wrong, name in grid][:: options.every]
     lines = []

@@ -132,13 +132,13 @@ def zero_trial(design, rng):
     mean, new_row, quantile, zero = found.values[:, 1:, 0]
     cells["mean"], step = misses(*mean, design.mean_at(row).item()), family.is_count / 2
     below, within = expit(
-        log_odds_at(family, np.log(np.maximum(new_row + [-step, step], [0, 1e-300]))[:, None], point)
+        log_odds_at(family, np.log(np.maximum(new_row + np.array([-step, step]), [0, 1e-300]))[:, None], point)
     )[:, 0]
     cells["new row"] = [*np.nan_to_num([below, 1 - within]).tolist(), float(np.isfinite(new_row).all())]
     if design.name != "overdispersed":  # Its distribution is not the counts' own.
         truth = np.exp(log_quantiles(family, logit(np.array([[0.95]])), point)).item()
         cells["quantile"] = misses(*quantile, round(truth) if family.is_count else truth)
-        if 1e-6 < (share := expit(log_odds_at(family, np.array([family.log_zero]), point)).item()):
+        if (share := expit(log_odds_at(family, np.array([family.log_zero]), point)).item()) > 1e-6:
             cells["zero"] = misses(*zero, share)
     if rng.random() < TOTALLED:
         found = total(done.model, table.take(rows), TotalSpec(), lambda: own.neighbourhood)

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.local import formula, regression_data
-from benchmarks.python_peers import glum_gamma, lifelines_weibull
+from benchmarks.python_peers import glum_slopes, lifelines_weibull
 from benchmarks.service import Service
 from benchmarks.timing import Absent, duration, heading, in_r, line, race, same_maximum, timed, within
 
@@ -87,7 +87,7 @@ def requests():
         def slopes():
             return [each["estimate"] for each in own.run("/v1/fits", body)["result"]["coefficients"][1:6]]
 
-        race("Gamma, 1,000,000 x 10", slopes, {"glum": partial(glum_gamma, columns, formula(10))}, 2, within(1e-2))
+        race("Gamma, 1,000,000 x 10", slopes, {"glum": partial(glum_slopes, columns, formula(10))}, 2, within(1e-2))
         content = pd.DataFrame(columns).to_csv(index=False).encode()
         peer = {"pandas.read_csv": lambda: timed(lambda: len(pd.read_csv(io.BytesIO(content))))}
         race(

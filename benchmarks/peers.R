@@ -31,6 +31,8 @@ tasks <- list(
     anc <- if (is.null(request$shape)) NULL else list(shape = as.formula(request$shape))
     flexsurvreg(censored, data = d, dist = request$family, anc = anc)$loglik
   },
+  glm_nb = function() function() as.numeric(logLik(glm.nb(plain, d))),
+  tw = function() function() coef(gam(plain, family = tw(), data = d))[2:6],
   quantiles = function() {
     fit <- flexsurvreg(censored, data = d, dist = "weibull")
     function() summary(fit, d[seq_len(request$rows), ], type = "quantile", quantiles = 0.9, tidy = TRUE)$est[1:5]

@@ -14,7 +14,7 @@ def lifelines_weibull(columns):
     return timed(lambda: WeibullAFTFitter().fit(frame, "y", "event" if "event" in columns else None).log_likelihood_)
 
 
-def glum_gamma(columns, formula=None):
+def glum_slopes(columns, formula=None, family="gamma"):
     """From a formula and with standard errors, as skewfit works; or with no formula, arrays in and no errors out."""
     need("glum")
     from glum import GeneralizedLinearRegressor
@@ -23,7 +23,7 @@ def glum_gamma(columns, formula=None):
     x = None if formula else np.asfortranarray(frame.drop(columns="y"))
 
     def work():
-        own = GeneralizedLinearRegressor(family="gamma", alpha=0, formula=formula, robust=False, drop_first=True)
+        own = GeneralizedLinearRegressor(family=family, alpha=0, formula=formula, robust=False, drop_first=True)
         own = own.fit(frame, store_covariance_matrix=True) if formula else own.fit(x, columns["y"])
         return own.coef_[:5]
 

@@ -15,8 +15,8 @@ import psutil
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from benchmarks import over_http
-from benchmarks.local import RIGHT, analyse, compared, fit_columns, fitted, formula, regression_data
-from benchmarks.python_peers import glum_gamma, lifelines_weibull, numpyro_weibull
+from benchmarks.local import RIGHT, analyse, compared, fit_columns, fitted, formula, regression_data, slopes
+from benchmarks.python_peers import glum_slopes, lifelines_weibull, numpyro_weibull
 from benchmarks.timing import duration, heading, in_r, line, race, same_maximum, timed, within
 from models.core.table import Categorical, Table
 from models.prediction.predict import predict
@@ -59,11 +59,11 @@ def fits():
     for n, target in ((10_000, 2), (1_000_000, 5)):
         columns = regression_data("gamma", n, 10)
         ours = gamma_slopes(columns, formula(10))
-        race(f"Gamma, {n:,} x 10", ours, {"glum": partial(glum_gamma, columns, formula(10))}, target, within(1e-2))
+        race(f"Gamma, {n:,} x 10", ours, {"glum": partial(glum_slopes, columns, formula(10))}, target, within(1e-2))
         race(
             "The same; glum on bare arrays, with no standard errors",
             ours,
-            {"glum": partial(glum_gamma, columns)},
+            {"glum": partial(glum_slopes, columns)},
             None,
             within(1e-2),
         )
@@ -76,15 +76,46 @@ def shapes():
     columns["y"] *= np.exp(rng.normal(0, 0.3, 500))[codes]
     text, theirs = f"{formula(5)} + g", columns | {"g": pd.Categorical.from_codes(codes, levels)}
     ours = gamma_slopes(columns | {"g": Categorical(codes, levels)}, text)
-    race("Gamma, a 500-level factor, 200,000 rows", ours, {"glum": partial(glum_gamma, theirs, text)}, 1, within(1e-2))
+    race("Gamma, a 500-level factor, 200,000 rows", ours, {"glum": partial(glum_slopes, theirs, text)}, 1, within(1e-2))
     columns = regression_data("gamma", 100_000, 200)
     race(
         "Gamma, 100,000 x 200",
         gamma_slopes(columns, formula(200)),
-        {"glum": partial(glum_gamma, columns, formula(200))},
+        {"glum": partial(glum_slopes, columns, formula(200))},
         None,
         within(1e-2),
     )
+
+
+def zeros():
+    """An insurance book: one row in seven has a claim."""
+    heading(*COLUMNS)
+    for n in (60_000, 1_000_000):
+        rng, columns = np.random.default_rng(2), regression_data("gamma", n, 10)
+        mean = np.exp(slopes(10) @ [columns[f"x{k}"] for k in range(10)])
+        counts = columns | {"y": rng.poisson(0.15 * mean) * 1.0}
+        spread = columns | {"y": rng.negative_binomial(1.5, 1.5 / (1.5 + 0.15 * mean)) * 1.0}
+        costs = columns | {"y": rng.gamma(rng.poisson(0.15 * mean**0.5), 2000 * mean**0.5)}
+
+        def ours(columns, family, **options):
+            return alone(
+                lambda: fit_columns(columns, formula=formula(10), family=family, **options).model.coefficients[1:6]
+            )
+
+        peers = {"glm.nb": partial(in_r, "MASS", "glm_nb", spread)}
+        race(f"Negative binomial, {n:,} x 10", loglik(spread, "negative_binomial"), peers, 20, same_maximum)
+        peers = {"glum on bare arrays": partial(glum_slopes, counts, family="poisson")}
+        race(f"Poisson, {n:,} x 10", ours(counts, "poisson"), peers, 2, within(1e-2))
+        peers = {"glum on bare arrays": partial(glum_slopes, costs, family="tweedie (1.5)")}
+        race(
+            f"Tweedie at a fixed power, {n:,} x 10",
+            ours(costs, "tweedie", fixed={"power": 1.5}),
+            peers,
+            2,
+            within(1e-2),
+        )
+        peers = {"mgcv's tw()": partial(in_r, "mgcv", "tw", costs)}
+        race(f"Tweedie, {n:,} x 10", ours(costs, "tweedie"), peers, 3, within(1e-2))
 
 
 def censored():
@@ -228,7 +259,7 @@ def scaling():
         line(f"{n:,} x 10", duration(seconds), f"{memory:.2f}x")
 
 
-PARTS = (fits, shapes, censored, diagnostics, estimators, choosing, scaling, *over_http.PARTS)
+PARTS = (fits, shapes, zeros, censored, diagnostics, estimators, choosing, scaling, *over_http.PARTS)
 
 
 def main():
