@@ -21,7 +21,7 @@ from models.core.specification import (
 )
 from models.core.table import Categorical, Censored, Table
 from models.distributions.catalogue import family_named
-from models.formula.syntax import Call, Name, broken, label, parse
+from models.formula.syntax import Call, Expression, Name, broken, label, parse
 from models.likelihood.formulas import Formulas, read_formulas, response_of
 from models.likelihood.observations import events_of
 
@@ -104,17 +104,23 @@ def _defaults(spec: ComparisonSpec, response: Response, names: Sequence[str], li
     ).scale_side
     divisor, terms = response_of(spec)[1], f"~ {replace(side, offsets=()).text(side.terms)}"
     with_zero = [Candidate(family=name, zero=spec.zero or terms) for name in _ABOVE_ZERO]
+    # For a rare event, the odds of a zero go as 1 over the exposure, and the size of one that comes does not grow.
+    per_unit = [Call("log", (Name(divisor),))] if isinstance(divisor, str) else []
+    hurdle = spec.zero or terms + _less([*side.offsets, *per_unit])
+    if side.offsets or per_unit:
+        with_zero += [Candidate(family=name, formula=terms + _less(per_unit), zero=hurdle) for name in _ABOVE_ZERO]
     if response == "amounts" or spec.precision_column:
         return [Candidate(family="tweedie"), *with_zero]
-    # For a rare count, the odds of a zero go as 1 over the exposure.
-    exposures = [*side.offsets, *([Call("log", (Name(divisor),))] if isinstance(divisor, str) else [])]
-    hurdle = spec.zero or terms + "".join(f" + offset(-({label(own, backticks=True)}))" for own in exposures)
     found = [Candidate(family=name, zero=zero) for zero in dict.fromkeys([spec.zero, hurdle]) for name in _COUNTS]
     if isinstance(spec.censoring, OneSidedCensoring) or spec.truncation:  # Counts and densities cannot both be tried.
         return found if response == "counts" else [Candidate(family="tweedie"), *with_zero]
     if response == "large counts":
         return found + with_zero
     return found + [Candidate(family=name) for name in _ABOVE_ZERO if spec.rounding]
+
+
+def _less(offsets: Sequence[Expression]) -> str:
+    return "".join(f" + offset(-({label(own, backticks=True)}))" for own in offsets)
 
 
 def read_candidates(

@@ -67,6 +67,11 @@ def select(
         result=chosen.result.model_copy(update={"selected_by": ids[0], "notes": [warning, *chosen.result.notes]}),
     )
     notes = [warning, *(Note(code="step_failed", message=f"Passed over {text}") for text in list(search.failed)[:10])]
+    if rule.criterion != "p_value" and search.dispersion > 1:
+        message = (
+            f"The counts may be overdispersed, so the criterion divides each log-likelihood by {search.dispersion:.3g}."
+        )
+        notes.append(Note(code="overdispersed", message=message))
     return SelectionResult(
         terms=search.labels(terms), formula=search.formula(terms), fit_id=ids[1], steps=steps, notes=notes
     ), chosen

@@ -83,6 +83,16 @@ class Table:
         dates = {name: days[rows] for name, days in self.dates.items()}
         return Table(columns, self.rows[rows], self.names, dates, self.merged)
 
+    def distinct(self, names: Sequence[str]) -> tuple[Integers, Integers]:
+        """One row for each combination of these columns' values, and each row's place among those."""
+        first, codes = np.zeros(1, dtype=np.intp), np.zeros(len(self), dtype=np.intp)
+        for column in map(self.__getitem__, names):
+            values, own = np.unique(
+                column.codes if isinstance(column, Categorical) else np.asarray(column), return_inverse=True
+            )
+            _, first, codes = np.unique(codes * len(values) + own, return_index=True, return_inverse=True)
+        return first, codes
+
     def with_column(self, name: str, column: Column) -> "Table":
         return replace(self, columns={**self.columns, name: column})
 

@@ -97,7 +97,9 @@ class Bootstrap(Analysis):
             raise not_applicable(
                 "Data drawn from the chosen model would take the selection for true. Resample `cases`."
             )
-        simulator = Simulator(fitted := fitted.repeated()) if self.resample == "parametric" else None
+        simulator = (
+            Simulator(fitted := fitted.repeated(), model.predictive_family) if self.resample == "parametric" else None
+        )
         found, chosen = np.empty((run.stop - run.start, len(model.coefficients))), list[list[str]]()
         for batch in batches(len(found), fitted.likelihood):
             count = batch.stop - batch.start

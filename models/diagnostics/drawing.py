@@ -9,7 +9,7 @@ from models.core.arrays import BLOCK, Array, blocks
 from models.core.progress import Progress
 from models.core.records import not_applicable
 from models.core.specification import Rounding
-from models.distributions.family import ZERO
+from models.distributions.family import ZERO, Family
 from models.distributions.quantiles import drawn_logs, quantiles_between
 from models.inference.fitted import Fitted
 from models.likelihood.observations import Observations
@@ -38,8 +38,10 @@ class _Censor:
 
 
 class Simulator:
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, family: Family | None = None) -> None:
+        """`family` is that of the draws, if it is not the fit's."""
         self.fitted, self.observations = fitted, fitted.likelihood.observations
+        self.family = family or fitted.problem.family
         self.predictors = fitted.likelihood.predictors(fitted.coefficients[None])
         observations = self.observations
         self.floor = -np.inf if observations.floor is None else observations.floor
@@ -62,7 +64,7 @@ class Simulator:
             )
 
     def draw(self, rng: np.random.Generator, count: int) -> Observations:
-        observations, problem, family = self.observations, self.fitted.problem, self.fitted.problem.family
+        observations, problem, family = self.observations, self.fitted.problem, self.family
         if observations.floor is None:
             logs = drawn_logs(family, rng, self.predictors, (count, len(observations)))
         else:

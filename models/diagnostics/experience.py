@@ -8,7 +8,7 @@ from models.core.arrays import Array, Integers
 from models.core.records import not_applicable, quoted
 from models.core.table import Categorical, Column
 from models.diagnostics.marginal import empirical_cdf, fitted_cdf
-from models.diagnostics.patterns import observed_values
+from models.diagnostics.patterns import amounts, observed_values
 from models.distributions.family import ZERO
 from models.inference.fitted import Fitted
 from models.numerics.design import sums_by_code
@@ -63,18 +63,14 @@ def experience(fitted: Fitted, column: Column | None) -> Experience:
     observations, problem = fitted.likelihood.observations, fitted.problem
     if observations.floor is not None or observations.open_above.any():
         raise not_applicable("Rows with `censoring` that is open above, or with `truncation`, have no total to draw.")
-    y, means, weights = observed_values(fitted), row_means(fitted.model, problem.table), observations.case_weights[0]
+    y, means, weights = observed_values(fitted), row_means(fitted.model, problem.table), amounts(problem)
     if not np.isfinite(means).all():
         raise not_applicable(
             f"This fit of {quoted(problem.family.name)} has no finite mean to set against the responses."
         )
-    weights = (
-        problem.table.numbers(problem.spec.precision_column).clip(1e-300)
-        if problem.spec.precision_column and not problem.spec.zero
-        else weights
-    )
     exposure = weights * np.exp(fitted.likelihood.scale_offset)
-    values = means * weights / exposure if column is None else column
+    # Equal rates differ by rounding once they have been multiplied by an exposure and divided by it.
+    values = np.exp(np.log(means * weights / exposure).round(9)) if column is None else column
     codes = _groups(values, exposure)
     if not (codes >= 0).any():
         raise not_applicable("The `column` has no value in the rows that were fitted.")

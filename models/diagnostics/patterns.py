@@ -88,13 +88,20 @@ def totals(fitted: Fitted) -> Totals | None:
     model, observations = fitted.model, fitted.likelihood.observations
     if observations.floor is not None or observations.open_above.any():
         return None
-    means, y, weights = row_means(model, fitted.problem.table), observed_values(fitted), observations.case_weights[0]
+    means, y, weights = row_means(model, fitted.problem.table), observed_values(fitted), amounts(fitted.problem)
     if not np.isfinite(means).all():
         return Totals(np.inf, 0)
     gaps = weights * (y - means) / y.max()
     # One wild mean is a gap as large as the whole, so the responses' own size bounds the error.
     error = min(float(np.linalg.norm(gaps)), float(np.linalg.norm(weights * y / y.max())))
     return Totals(float(np.sum(weights * means) / (weights @ y)), 2 * ndtr(-abs(gaps.sum()) / error))
+
+
+def amounts(problem: Problem) -> Array:
+    """What each row's response counts for in a total: its weight, or the number that it is the average of."""
+    if (column := problem.spec.precision_column) and not problem.spec.zero:  # With `zero`, it depends on y.
+        return problem.table.numbers(column)
+    return np.asarray(problem.likelihood.observations.case_weights[0])
 
 
 def observed_values(fitted: Fitted) -> Array:

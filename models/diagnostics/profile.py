@@ -11,6 +11,7 @@ from models.core.progress import Progress
 from models.core.records import Note, Number, Record, Refusal, listing
 from models.core.specification import FitSpec, Level
 from models.diagnostics.analysis import Analysis, Answer, Findings, independence_notes, require_true_likelihood
+from models.inference.dispersion import dispersion_of
 from models.inference.fitted import Fitted
 from models.likelihood.likelihood import Likelihood
 from models.numerics.newton import Evaluation
@@ -77,6 +78,14 @@ class Profile(Analysis):
             )
         wanted = [j for j, label in enumerate(labels) if self.terms is None or set(label) & set(self.terms)]
         critical = float(ndtri((1 + (self.level or fitted.model.spec.level)) / 2))
+        notes = independence_notes(fitted.problem)
+        if fitted.model.held_shape is not None:
+            ratio = max(dispersion_of(fitted.problem, fitted.coefficients).ratio, 1)
+            critical *= np.sqrt(ratio)
+            message = (
+                f"The counts may be overdispersed, so `cutoff` lies {ratio:.3g} times as far down (quasi-likelihood)."
+            )
+            notes.append(Note(code="overdispersed", message=message))
         top = float(likelihood.values(fitted.coefficients[None])[0])
         walks = [_Walk.of(fitted, j, side, critical) for j in wanted for side in (-1, 1)]
         for round_number in range(_MOST_ROUNDS):
@@ -86,8 +95,7 @@ class Profile(Analysis):
                 progress(min(round_number / 8, 0.95))
         top += float(likelihood.jacobian[0])
         curves = [_curve(fitted, down, up, top) for down, up in zip(walks[::2], walks[1::2], strict=True)]
-        notes = [note for walk in walks for note in walk.notes(*labels[walk.index])]
-        notes += independence_notes(fitted.problem)
+        notes += [note for walk in walks for note in walk.notes(*labels[walk.index])]
         return Answer(ProfileResult(cutoff=top - critical**2 / 2, profiles=curves, notes=notes))
 
 

@@ -8,7 +8,7 @@ from models.distributions.catalogue import FAMILIES
 from models.distributions.evaluation import linked
 from models.estimators.catalogue import PROCEDURES
 from models.likelihood.formulas import Formulas
-from models.likelihood.problem import too_few_rows
+from models.likelihood.problem import spare_rows, too_few_rows
 
 
 def check_columns(formulas: Formulas, n_rows: int, text_columns: Mapping[str, str | None]) -> None:
@@ -20,7 +20,7 @@ def check_columns(formulas: Formulas, n_rows: int, text_columns: Mapping[str, st
             "not_numeric", f"The column {quoted(name)} must hold numbers. {text_columns[name] or 'It holds text.'}"
         )
     least = sum(side.intercept + len(side.terms) for side in formulas.sides)
-    if n_rows <= least and not (spec.weights and spec.weights.kind == "frequency"):
+    if n_rows < least + spare_rows(formulas.family) and not (spec.weights and spec.weights.kind == "frequency"):
         raise too_few_rows(n_rows, least)
     check_options(formulas)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from models.estimators.fit import fit
 from models.formula.functions import learn
 from models.formula.syntax import Expression, label
 from models.formula.terms import RightSide, Term
+from models.inference.dispersion import dispersion_of
 from models.inference.fitted import Fitted
 from models.inference.results import Criteria
 from models.likelihood.formulas import Formulas, read_formulas
@@ -66,13 +68,23 @@ class Stepwise:
             self.limits,
         )
 
+    @cached_property
+    def dispersion(self) -> float:
+        """What log-likelihoods are divided by: for overdispersed Poisson counts, as in QAIC (Lebreton et al. 1992)."""
+        if self.full.family.without_zero.name == "poisson" and self.full.spec.intervals != "normal":
+            with suppress(Refusal):
+                problem = self.problem(Terms(self.full.scale_side.terms))
+                found = dispersion_of(problem, point_estimate(problem))
+                return max(found.ratio, 1) if found.matters else 1
+        return 1
+
     def _height(self, terms: Terms) -> tuple[float, int, int]:
         """The log-likelihood, and the numbers of coefficients and rows."""
         if terms not in self.known:
             problem = self.problem(terms)
             point, likelihood = point_estimate(problem), problem.likelihood
             self.known[terms] = (
-                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]),
+                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]) / self.dispersion,
                 likelihood.width,
                 problem.n,
             )

@@ -48,7 +48,7 @@ def dispersion_of(problem: Problem, coefficients: Array) -> Dispersion:
     It is written in each row's derivatives, which censored and truncated rows have too (Chesher 1984).
     """
     likelihood, plain = problem.likelihood, problem.family.without_zero
-    if not plain.is_count or plain.shapes:
+    if not plain.is_count or plain.shapes or problem.n <= likelihood.scale_design.width:
         return Dispersion(1, 1, np.inf)
 
     def sums(part: Likelihood) -> Array:

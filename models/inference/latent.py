@@ -101,8 +101,11 @@ def hermite_terms(likelihood: Likelihood, coefficients: Array) -> Array:
 
 
 def stretching(likelihood: Likelihood, coefficients: Array) -> Array:
-    """The slopes of the coefficients in the log spread of the normal scores. Zero if the family has no shape."""
-    if not likelihood.is_shape.any():
+    """The slopes of the coefficients in the log spread of the normal scores.
+
+    Zero if the family has no shape, or has an atom: three Hermite terms cannot then tell its scores apart.
+    """
+    if not likelihood.is_shape.any() or likelihood.family.holds_zeros:
         return np.zeros(likelihood.width)
     some, rest = (
         hermite_terms(likelihood, coefficients),

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from scipy.special import fdtrc, ndtr, stdtr, stdtrit
+from scipy.special import fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from models.core.arrays import Array
+from models.core.arrays import Array, Mask
 from models.core.records import Request
 from models.inference.estimands import Estimands, LinearForms, Local
 from models.inference.expansion import SCORE
@@ -39,6 +39,7 @@ class Widened(Uncertainty):
     """Student's interval on the covariance that holds, with the shift and the skew of the likelihood's own."""
 
     own: Uncertainty
+    plain: Wald
     robust: Wald
     """Its runaway directions include the unsupported ones."""
     stretch: Array
@@ -74,14 +75,30 @@ class Widened(Uncertainty):
 
     def quantiles(self, estimands: Estimands, p: Array) -> Array:
         median, errors, inverse_df = self._parts(estimands)
-        return np.asarray(median + _student_reach(p, inverse_df) * np.where(p[:, None] > 0.5, errors[1], -errors[0]))
+        ends = median + _student_reach(p, inverse_df) * np.where(p[:, None] > 0.5, errors[1], -errors[0])
+        if (runs_away := self._runs_away(estimands)).any():
+            ends = np.where(runs_away, self.own.quantiles(estimands, ndtr(ndtri(p) * self._inflation)), ends)
+        return np.asarray(ends)
+
+    def _runs_away(self, estimands: Estimands) -> Mask:
+        """These have no sandwich, so they take the likelihood's one end, further out by the mean design effect."""
+        return np.isnan(self.plain.standard_errors(estimands)) if self.plain.runaway_factor.size else np.zeros(1, bool)
+
+    @property
+    def _inflation(self) -> float:
+        """Rao and Scott's first-order correction."""
+        standard = np.linalg.lstsq(self.plain.covariance_factor, self.robust.covariance_factor)[0]
+        return max(float(np.linalg.norm(standard) / np.sqrt(len(standard))), 1)
 
     def standard_errors(self, estimands: Estimands) -> Array:
         return self.robust.standard_errors(estimands)
 
     def p_values(self, estimands: Estimands) -> Array:
         median, (below, above), inverse_df = self._parts(estimands)
-        return np.asarray(2 * stdtr(1 / inverse_df, -np.abs(median) / np.where(median > 0, below, above)))
+        found = 2 * stdtr(1 / inverse_df, -np.abs(median) / np.where(median > 0, below, above))
+        if (runs_away := self._runs_away(estimands)).any():
+            found = np.where(runs_away, 2 * ndtr(ndtri(self.own.p_values(estimands) / 2) / self._inflation), found)
+        return np.asarray(found)
 
     def joint_p_value(self, forms: LinearForms) -> float:
         """Wald's statistic against F, on the harmonic mean of the forms' degrees of freedom."""
@@ -94,6 +111,7 @@ def widened(own: Uncertainty, wald: Wald, widening: Widening) -> Widened:
     runaway = np.hstack([wald.runaway_factor, widening.unsupported])
     return Widened(
         own,
+        wald,
         Wald(wald.centre, np.array(widening.factor), runaway),
         np.column_stack([widening.shift, widening.excess]),
         wald.covariance_factor,

@@ -19,7 +19,7 @@ from models.core.specification import (
 from models.core.table import Categorical, Censored, Table, as_categorical
 from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels, make_plan
-from models.formula.syntax import Name, label
+from models.formula.syntax import Name, columns_in, label
 from models.likelihood.formulas import Formulas, require_own_values
 from models.likelihood.known import log_divisor, offsets_of
 from models.likelihood.likelihood import Likelihood
@@ -129,7 +129,9 @@ def prepare(
     if plans is None:
         frequencies = used.numbers(spec.weights.column) if spec.weights and spec.weights.kind == "frequency" else None
         plans = [make_plan(side, used, frequencies, limits) for side in formulas.sides]
-    if (count := round(observations.total)) <= (width := sum(plan.width for plan in plans)):
+    if (count := round(observations.total)) < (width := sum(plan.width for plan in plans)) + spare_rows(
+        formulas.family
+    ):
         raise too_few_rows(count, width, n_dropped)
     if width > limits.max_coefficients:
         raise Refusal(
@@ -146,7 +148,7 @@ def prepare(
         designs, offsets_of(spec, formulas.family, formulas.divisor, plans, used), formulas.family, observations
     )
     transform, intercepts = _side_by_side(whitened, likelihood)
-    notes += _coded_integers(plans, used)
+    notes += _coded_integers(plans, used) + _exposure_notes(formulas)
     return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, intercepts, n_dropped, notes)
 
 
@@ -238,6 +240,18 @@ def divisor(formulas: Formulas, table: Table) -> Array | float:
     return table.numbers(formulas.divisor)
 
 
+def _exposure_notes(formulas: Formulas) -> list[Note]:
+    exposures = [name for node in formulas.scale_side.offsets for name in columns_in(node)]
+    exposures += [formulas.divisor] if isinstance(formulas.divisor, str) and formulas.family.is_count else []
+    if not (formulas.spec.zero and exposures) or set(exposures) & set(formulas.sides[-1].columns):
+        return []
+    message = (
+        f"The chance of a zero is the same at any {quoted(exposures[0])}. If more of it makes a zero less likely, "
+        f"add offset(-log({label(Name(exposures[0]), backticks=True)})) to `zero`."
+    )
+    return [Note(code="zero_without_exposure", message=message)]
+
+
 def _coded_integers(plans: Sequence[Plan], table: Table) -> list[Note]:
     notes = []
     bare = {v.expression for plan in plans for v in plan.variables if isinstance(v.expression, Name)}
@@ -253,6 +267,11 @@ def _coded_integers(plans: Sequence[Plan], table: Table) -> list[Note]:
             )
             notes.append(Note(code="integer_as_number", message=message))
     return notes
+
+
+def spare_rows(family: Family) -> int:
+    """How many more rows than coefficients a fit needs. A Poisson count shows its own error."""
+    return int(family.name != "poisson" or family.positive is not None)
 
 
 def too_few_rows(count: int, coefficients: int, n_dropped: int = 0) -> Refusal:

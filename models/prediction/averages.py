@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.core.arrays import Array, Integers
+from models.core.arrays import BLOCK, Array, Integers
 from models.core.table import Table
 from models.inference.estimands import Local
 from models.inference.model import Model
 from models.inference.results import Estimated
 from models.inference.uncertainty import Uncertainty, tails
+from models.numerics.design import sums_by_code
 from models.numerics.jets import Jet, constants, variables
 from models.numerics.newton import Evaluation
 from models.prediction.quantities import Quantity, natural, natural_jet
-from models.prediction.rows import RowQuantity, block_size, row_blocks
+from models.prediction.rows import RowQuantity, block_size, needed_columns, row_blocks
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,10 @@ class Average:
 
     @classmethod
     def of(cls, model: Model, table: Table, case_weights: Array, quantity: Quantity) -> "Average":
-        shares, blocks = case_weights / case_weights.sum(), row_blocks(model, table, block_size(model, [quantity]))
+        if (size := block_size(model, [quantity])) < BLOCK:  # A row is costly, and in a rating table many are alike.
+            first, codes = table.distinct(needed_columns(model, [quantity], table.columns))
+            table, case_weights = table.take(first), sums_by_code(codes, len(first), case_weights)
+        shares, blocks = case_weights / case_weights.sum(), row_blocks(model, table, size)
         return cls([(RowQuantity.of(rows, quantity), shares[span]) for span, rows in blocks])
 
     def values(self, points: Array) -> Array:

@@ -64,7 +64,7 @@ class TotalSpec(IntervalOptions):
 class Total(Record):
     n: int
     estimate: Number
-    """The mean of the total. For a rate, that of its counts."""
+    """The mean of the total. Where the response is one column over another, it is the total of the first."""
     lower: Number
     upper: Number
     """For the total as it will turn out."""
@@ -76,17 +76,18 @@ class Total(Record):
 
 def total_columns(model: Model, spec: TotalSpec, available: Collection[str]) -> list[str]:
     needed = needed_columns(model, [Summary(kind="variance")], available)
-    return list(dict.fromkeys([*needed, *filter(None, [spec.weight_column])]))
+    named = [own for own in (model.divisor, spec.weight_column) if isinstance(own, str)]
+    return list(dict.fromkeys([*needed, *named]))
 
 
 @quietly()
 def total(
     model: Model, table: Table, spec: TotalSpec, neighbourhood: Callable[[], Neighbourhood] | None = None
 ) -> Total:
-    table, units = _units(model, table, spec)
+    table, units, amounts = _units(model, table, spec)
     p, uncertainty = spec.probabilities(spec.level or model.spec.level), model.uncertainty(neighbourhood)
     rivals = model.rivals if spec.rivals else []
-    estimands = [_log_total(own, table, units) for own in (model, *(rival.model for rival in rivals))]
+    estimands = [_log_total(own, table, units * amounts) for own in (model, *(rival.model for rival in rivals))]
     estimate, wanted = estimands[0].values(model.estimate[None]).item(), np.append(ndtr(SCORES), p)
     if rivals:
         each = [
@@ -96,8 +97,12 @@ def total(
         means = averaged_quantiles(each, np.array([1, *(rival.weight for rival in rivals)]), wanted)[:, 0]
     else:
         means = uncertainty.quantiles(estimands[0], wanted)[:, 0]
-    confidence = np.nan_to_num(means[: len(SCORES)] - estimate, nan=0).clip(-_UNBOUNDED, _UNBOUNDED) + estimate
-    totals = _simulated(model, table, units, np.maximum.accumulate(confidence), np.random.default_rng(spec.seed))
+    gaps = np.where((SCORES == 0) & np.isinf(means[: len(SCORES)]), 0, means[: len(SCORES)] - estimate)
+    confidence = np.nan_to_num(gaps, nan=0).clip(-_UNBOUNDED, _UNBOUNDED) + estimate
+    if model.family.is_count:  # It is drawn as the count itself.
+        amounts = amounts / np.exp(log_divisor(model.divisor, table))
+    rng = np.random.default_rng(spec.seed)
+    totals = _simulated(model, table, units, amounts, np.maximum.accumulate(confidence), rng)
     ends = np.quantile(np.nan_to_num(totals, nan=np.inf, posinf=np.inf), p, method="inverted_cdf")
     mean_ends, notes = (
         np.exp(means[len(SCORES) :]),
@@ -120,8 +125,8 @@ def total(
     return Total(n=round(units.sum()), estimate=np.exp(estimate), **every, notes=notes)
 
 
-def _units(model: Model, table: Table, spec: TotalSpec) -> tuple[Table, Array]:
-    """The rows that count, and how many units each stands for."""
+def _units(model: Model, table: Table, spec: TotalSpec) -> tuple[Table, Array, Array]:
+    """The rows that count, how many units each stands for, and what turns a unit's response into its amount."""
     require_columns(needed := total_columns(model, spec, table.columns), table.columns)
     if (incomplete := table.incomplete(needed)).any():
         raise Refusal(
@@ -129,24 +134,31 @@ def _units(model: Model, table: Table, spec: TotalSpec) -> tuple[Table, Array]:
             f"A total cannot leave rows out, and a value is missing in {in_rows(table.rows[incomplete])}.",
         )
     units = table.numbers(spec.weight_column) if spec.weight_column else np.ones(len(table))
-    if (wrong := (units < 0) | (units % 1 != 0) | (units > _MOST_UNITS)).any():
+    is_amount = _is_amount(model, spec.weight_column)
+    if (wrong := (units < 0) | ((units % 1 != 0) & (not is_amount)) | (units > _MOST_UNITS)).any():
         raise Refusal(
             "invalid_weight",
             f"A weight counts whole units, and it is {units[wrong][0]:g} in {in_rows(table.rows[wrong])}.",
         )
     if not units.any():
         raise Refusal("too_few_rows", "There are no rows to add up.")
-    if spec.weight_column and spec.weight_column == model.spec.precision_column not in model.inputs:
-        table = table.with_column(spec.weight_column, np.ones(len(table)))  # Each of its units is a single value.
-    return table.take(np.flatnonzero(units)), units[units > 0]
+    table, units = table.take(np.flatnonzero(units)), units[units > 0]
+    amounts = table.numbers(model.divisor) if isinstance(model.divisor, str) else np.ones(len(table))
+    if is_amount:
+        return table, np.ones(len(table)), amounts if spec.weight_column == model.divisor else amounts * units
+    return table, units, amounts
 
 
-def _log_total(model: Model, table: Table, units: Array) -> Combined:
-    weights = units * (np.exp(log_divisor(model.divisor, table)) if model.family.is_count else 1)
+def _is_amount(model: Model, weight_column: str | None) -> bool:
+    """Whether a row's response is an average over that many, and not one of that many alike."""
+    return weight_column is not None and weight_column in (model.spec.precision_column, model.divisor)
+
+
+def _log_total(model: Model, table: Table, weights: Array) -> Combined:
     return Combined([Average.of(model, table, weights, _MEAN)], lambda mean: log(mean) + np.log(weights.sum()))
 
 
-def _sample(model: Model, table: Table, units: Array, most: int) -> tuple[Integers, Array]:
+def _sample(model: Model, table: Table, units: Array, amounts: Array, most: int) -> tuple[Integers, Array]:
     """The row of each unit that is simulated, and how many units it stands for.
 
     The largest stand for themselves, and the rest are spread evenly over the order of their means.
@@ -155,7 +167,7 @@ def _sample(model: Model, table: Table, units: Array, most: int) -> tuple[Intege
         return np.repeat(np.arange(len(table)), units.astype(int)), np.ones(round(units.sum()))
     if model.widening and model.widening.correlations:  # A series keeps its neighbours.
         return np.cumsum(units).searchsorted(np.arange(most), side="right"), np.full(most, units.sum() / most)
-    order, alone = np.argsort(-row_means(model, table)), most // 4
+    order, alone = np.argsort(-row_means(model, table) * amounts), most // 4
     share = (units.sum() - alone) / (most - alone)
     places = np.append(np.arange(alone), alone + share * (np.arange(most - alone) + 0.5))
     return order[np.cumsum(units[order]).searchsorted(places, side="right")], np.where(
@@ -174,7 +186,9 @@ def _coefficient_draws(model: Model, rng: np.random.Generator) -> Array:
     )
 
 
-def _simulated(model: Model, table: Table, units: Array, confidence: Array, rng: np.random.Generator) -> Array:
+def _simulated(
+    model: Model, table: Table, units: Array, amounts: Array, confidence: Array, rng: np.random.Generator
+) -> Array:
     """Totals. `confidence` has the log of their mean at the `SCORES`."""
     family, correlations = model.predictive_family, model.widening.correlations if model.widening else []
     is_direct = isinstance(family, MeanFamily)
@@ -187,10 +201,10 @@ def _simulated(model: Model, table: Table, units: Array, confidence: Array, rng:
         else has_table and family.without_zero.is_scale_family
     )
     values = _QUICK_VALUES if is_quick else _SLOW_VALUES
-    picks, shares = _sample(model, table, units, values // (_DRAWS * _FEWEST_TOTALS))
+    picks, shares = _sample(model, table, units, amounts, values // (_DRAWS * _FEWEST_TOTALS))
     count, draws = min(values // (_DRAWS * len(picks)), _MOST_TOTALS), _coefficient_draws(model, rng)
     parts = [rows for _, rows in row_blocks(model, table.take(picks), block_size(model, [_MEAN]))]
-    means = np.exp([np.concatenate([log_means(rows, draw) for rows in parts]) for draw in draws])
+    means = np.exp([np.concatenate([log_means(rows, draw) for rows in parts]) for draw in draws]) * amounts[picks]
     # Each draw stands for its slice of the confidence distribution, in the order of their means.
     ranks = np.argsort(np.argsort(means @ shares))[:, None]
     targets = np.exp(np.interp(ndtri((ranks + (np.arange(count) + 0.5) / count) / _DRAWS), SCORES, confidence))
@@ -207,7 +221,7 @@ def _simulated(model: Model, table: Table, units: Array, confidence: Array, rng:
             )
         else:
             logs = drawn_logs(family, rng, predictors, layout, tabulated=True)
-        y = np.exp(logs) if step is None else np.round(np.exp(logs - step)) * np.exp(step)
+        y = amounts[picks] * (np.exp(logs) if step is None else np.round(np.exp(logs - step)) * np.exp(step))
         # Many units vary about their mean as the root of their number.
         own = y @ shares if not np.isfinite(mean).all() else mean @ shares + (y - mean) @ np.sqrt(shares)
         totals.append(np.maximum(own, 0) * (1 if is_direct else factor[:, 0]))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from benchmarks.local import analyse, compared
 from models.core.records import Refusal
@@ -18,7 +18,7 @@ from models.diagnostics.residual_report import residual_report
 from models.prediction.predict import predict
 from models.prediction.quantities import Summary
 from tests.conftest import DATA
-from tests.statistics.entry_points import codes, column, estimates, fit_of, fitted_of, note, rows_of, studied
+from tests.statistics.entry_points import codes, column, estimates, fit_of, fitted_of, note, rows_of, selected, studied
 
 R = json.loads((DATA / "zeros.json").read_text())
 D = {name: own.to_numpy(float) for name, own in pd.read_csv(DATA / "zeros.csv").items()}
@@ -196,3 +196,39 @@ def test_a_study_of_a_share_of_zeros_has_the_binomials_error():
         family="gamma", parameters={"scale": 2, "shape": 3, "zero": 0.3}, sample_sizes=[100], replicates=150
     )
     assert found.items[-1].mse == pytest.approx(0.3 * 0.7 / 100, rel=0.3)
+
+
+def test_two_counts_give_the_exact_interval_of_their_rate_ratio():
+    columns = {"y": np.array([15.0, 41]), "years": np.array([19017.0, 28010]), "x": np.array([0.0, 1])}
+    slope = fit_of(columns, formula="y / years ~ x", family="poisson", **DEFAULT).result.coefficients[1]
+    # Given their sum the second count is binomial, so each end leaves a mid-p tail of 2.5%.
+    law = stats.binom(56, expit(np.array([slope.lower, slope.upper]) + np.log(28010 / 19017)))
+    assert_allclose(law.sf(41) + law.pmf(41) / 2, [0.025, 0.975], atol=0.002)
+
+
+def test_what_is_made_from_an_overdispersed_poisson_fit_allows_for_it():
+    rng = np.random.default_rng(5)
+    x, noise = rng.normal(size=(2, 400))
+    y = 1.0 * rng.poisson(np.exp(2 + 0.1 * x) * rng.gamma(1.5, 1 / 1.5, 400))
+    own = fitted_of({"x": x, "y": y}, formula="y ~ x", family="poisson", **DEFAULT)
+    mean = np.exp(own.model.estimate @ [np.ones(400), x])
+    pearson = np.sum((y - mean) ** 2 / mean) / 398
+    width = 2 * 1.96 * np.sqrt(pearson) * np.linalg.norm(own.model.covariance_factor[1])
+    curve = analyse(own, kind="profile").result.profiles[1]
+    drawn = analyse(own, kind="bootstrap", resample="parametric", replicates=999).result.coefficients[1]
+    assert_allclose([curve.upper - curve.lower, drawn.upper - drawn.lower], width, rtol=0.1)
+    noise += (
+        (y - mean) * (2.2 * np.sqrt(mean.sum()) - noise @ (y - mean)) / np.sum((y - mean) ** 2)
+    )  # A Poisson z of 2.2.
+    result, _ = selected({"x": x, "y": y, "noise": noise}, formula="y ~ x + noise", family="poisson", **DEFAULT)
+    assert ("noise" in result.terms, "overdispersed" in codes(result.notes)) == (False, True)
+
+
+def test_a_comparison_finds_that_exposure_makes_a_claim_likelier_and_not_larger():
+    rng = np.random.default_rng(2)
+    exposure = rng.uniform(0.02, 1, 2000)
+    columns = {"exposure": exposure, "cost": (rng.random(2000) < 0.15 * exposure) * rng.lognormal(7, 0.7, 2000)}
+    best = compared(Table.of(columns), formula="cost ~ offset(log(exposure))")[0].ranking[0]
+    assert (best.formula, best.zero) == ("cost ~ 1", "~ 1 + offset(-(log(exposure)))")
+    by_hand = fit_of(columns, formula="cost ~ offset(log(exposure))", family="gamma", zero="~ 1")
+    assert "offset(-log(exposure))" in note(by_hand.result.notes, "zero_without_exposure").message

@@ -246,3 +246,35 @@ def test_a_rootogram_and_a_lift_chart_have_the_rows_own_counts_and_the_fits_expe
     assert (by_w.observed[0], by_w.expected[0]) == pytest.approx(
         np.array([D["k"][first].sum(), means[first].sum()]) / D["exposure"][first].sum()
     )
+
+
+@pytest.mark.parametrize("weights", [None, "exposure"])
+def test_the_total_of_a_pure_premium_is_of_the_costs(weights):
+    precision = {"column": "exposure", "kind": "precision"}
+    model = fit_of(D, formula="cost / exposure ~ 1", family="tweedie", weights=precision, fixed={"power": 1.5}).model
+    found = totalled(model, D, weights=weights)
+    assert found.estimate == pytest.approx(D["cost"].sum(), rel=1e-6)  # By the intercept's score equation.
+    rate, dispersion = np.exp(model.coefficients)
+    deviation = np.sqrt(2 * dispersion * rate**1.5 * D["exposure"].sum())  # Once for chance, and once for the fit.
+    assert found.upper - found.lower == pytest.approx(2 * 1.96 * deviation, rel=0.05)
+
+
+def no_claims_at_c(spread):
+    rng, codes = np.random.default_rng(1), np.repeat([0, 1, 2], 100)
+    means = np.array([1, 2, 0])[codes] * rng.gamma(1 / spread, spread, 300)
+    return fitted_of(
+        {"y": 1.0 * rng.poisson(means), "g": Categorical(codes, tuple("abc"))},
+        formula="y ~ g",
+        family="poisson",
+        **DEFAULT,
+    )
+
+
+def test_a_level_with_no_claims_has_a_small_total_and_keeps_its_bound_when_the_rest_are_overdispersed():
+    plain, wide = (
+        total(own.model, own.problem.table.take(np.arange(200, 300)), TotalSpec(), lambda own=own: own.neighbourhood)
+        for own in map(no_claims_at_c, (1e-6, 1))
+    )
+    assert plain.mean_upper == pytest.approx(-np.log(0.025), rel=0.02)
+    assert 2 <= plain.upper <= stats.poisson.ppf(0.975, plain.mean_upper)
+    assert 1.5 * plain.mean_upper < wide.mean_upper < 3 * plain.mean_upper
