@@ -82,7 +82,7 @@ def _default_intervals(problem: Problem, top: Maximum, reported_factor: Array, h
     is_own = is_independent and problem.spec.covariance_type in ("observed", "expected")
     expansion, near = None, Neighbourhood(problem, top.coefficients[None], top.covariance_factor, top.runaway)
     if not is_plentiful(problem, top):
-        expansion = expansion_of(near, top.others)
+        expansion = expansion_of(near, top.others, 1 if is_own and held_shape is None else _design_effect(problem, top))
     elif is_independent:
         if is_own and held_shape is not None:
             bread, method = top.covariance_factor @ top.covariance_factor.T, _OVERDISPERSED + _SANDWICH
@@ -115,6 +115,14 @@ def _default_intervals(problem: Problem, top: Maximum, reported_factor: Array, h
         refitter,
         held_shape,
     )
+
+
+def _design_effect(problem: Problem, top: Maximum) -> float:
+    """What a likelihood ratio is too large by, for the bound of a coefficient that runs away (Rao and Scott 1981)."""
+    if top.converged or not (own := top.covariance_factor).size:
+        return 1
+    factor = sandwich_factor(problem, own @ own.T, lambda _, part: part.scores(top.coefficients))
+    return max(float(np.sum(np.linalg.lstsq(own, factor)[0] ** 2)) / own.shape[1], 1)
 
 
 def widened_intervals(

@@ -38,7 +38,7 @@ _MOST_SPARSITY = 1e6
 """It stands for more in JSON, which has no infinity."""
 
 
-def expansion_of(near: Neighbourhood, others: Array) -> Expansion | None:
+def expansion_of(near: Neighbourhood, others: Array, design_effect: float = 1) -> Expansion | None:
     """`others` are the search's other tops. None if the information is singular."""
     problem, fit, factor = near.problem, near.fits[0], near.factors[0]
     if not np.isfinite(factor).all():
@@ -58,7 +58,7 @@ def expansion_of(near: Neighbourhood, others: Array) -> Expansion | None:
     is_curved[:levels] |= is_shifted
 
     wald = Wald(problem.transform @ fit, problem.transform @ axes, problem.transform @ near.runaway_factor)
-    bounds, inward = _from_limits(near, wald)
+    bounds, inward = _from_limits(near, wald, design_effect)
     points = [others.reshape(-1, len(fit)), inward]
     has_limits = not problem.family.one_peak or problem.likelihood.observations.floor is not None
     if has_limits and (sparsity[:levels] > _RIDGE).any():
@@ -197,13 +197,15 @@ class _TypicalQuantiles:
         return Evaluation(quantile.value, slopes @ self.forms, self.forms.T @ bends @ self.forms)
 
 
-def _from_limits(near: Neighbourhood, wald: Wald) -> tuple[Array, Array]:
+def _from_limits(near: Neighbourhood, wald: Wald, design_effect: float) -> tuple[Array, Array]:
     """[point, coefficient]: the runaway coefficients' ends, and points on the way there from a shape's limit."""
     coefficients, nothing = LinearForms(np.eye(len(wald.centre))), np.empty((0, len(wald.centre)))
     which = np.flatnonzero(np.isnan(wald.standard_errors(coefficients)))[: near.affordable_walks]
     if not len(which):
         return nothing, nothing
-    walks = near.walks_inward(coefficients, which, bound_depths(near, np.full(len(which), SCORE)))
+    walks = near.walks_inward(
+        coefficients, which, bound_depths(near, np.full(len(which), SCORE)) * np.sqrt(design_effect)
+    )
     bounds = near.plain.walk(coefficients, walks).last.coefficients
     if not near.is_at_a_limit:
         return bounds[np.isfinite(bounds).all(axis=1)], nothing

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from scipy.special import fdtrc, ndtr, ndtri, stdtr, stdtrit
+from scipy.special import fdtrc, ndtr, stdtr, stdtrit
 
-from models.core.arrays import Array, Mask
+from models.core.arrays import Array
 from models.core.records import Request
 from models.inference.estimands import Estimands, LinearForms, Local
 from models.inference.expansion import SCORE
@@ -76,29 +76,16 @@ class Widened(Uncertainty):
     def quantiles(self, estimands: Estimands, p: Array) -> Array:
         median, errors, inverse_df = self._parts(estimands)
         ends = median + _student_reach(p, inverse_df) * np.where(p[:, None] > 0.5, errors[1], -errors[0])
-        if (runs_away := self._runs_away(estimands)).any():
-            ends = np.where(runs_away, self.own.quantiles(estimands, ndtr(ndtri(p) * self._inflation)), ends)
+        if self.plain.runaway_factor.size:  # What runs away has no sandwich, and keeps the one end that was stored.
+            ends = np.where(np.isnan(self.plain.standard_errors(estimands)), self.own.quantiles(estimands, p), ends)
         return np.asarray(ends)
-
-    def _runs_away(self, estimands: Estimands) -> Mask:
-        """These have no sandwich, so they take the likelihood's one end, further out by the mean design effect."""
-        return np.isnan(self.plain.standard_errors(estimands)) if self.plain.runaway_factor.size else np.zeros(1, bool)
-
-    @property
-    def _inflation(self) -> float:
-        """Rao and Scott's first-order correction."""
-        standard = np.linalg.lstsq(self.plain.covariance_factor, self.robust.covariance_factor)[0]
-        return max(float(np.linalg.norm(standard) / np.sqrt(len(standard))), 1)
 
     def standard_errors(self, estimands: Estimands) -> Array:
         return self.robust.standard_errors(estimands)
 
     def p_values(self, estimands: Estimands) -> Array:
         median, (below, above), inverse_df = self._parts(estimands)
-        found = 2 * stdtr(1 / inverse_df, -np.abs(median) / np.where(median > 0, below, above))
-        if (runs_away := self._runs_away(estimands)).any():
-            found = np.where(runs_away, 2 * ndtr(ndtri(self.own.p_values(estimands) / 2) / self._inflation), found)
-        return np.asarray(found)
+        return np.asarray(2 * stdtr(1 / inverse_df, -np.abs(median) / np.where(median > 0, below, above)))
 
     def joint_p_value(self, forms: LinearForms) -> float:
         """Wald's statistic against F, on the harmonic mean of the forms' degrees of freedom."""

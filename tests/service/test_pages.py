@@ -39,10 +39,15 @@ def page():
 
 @pytest.mark.parametrize("name", get_args(FitPicture))
 def test_each_picture_of_a_fit_is_sound_svg_with_its_text_intact(plain_service, odd_fit, name):
-    svg = ElementTree.fromstring(plain_service.http.get(f"/v1/fits/{odd_fit['id']}/plots/{name}.svg").content)
+    if needs_totals := name in ("lift", "observed_expected"):
+        odd_fit = fit(plain_service, dataset_id=odd_fit["spec"]["dataset_id"], formula=odd_fit["spec"]["formula"])
+    query = {"column": ODD} if needs_totals and name != "lift" else {}
+    svg = ElementTree.fromstring(
+        plain_service.http.get(f"/v1/fits/{odd_fit['id']}/plots/{name}.svg", params=query).content
+    )
     words = [node.text for node in svg.iter("{http://www.w3.org/2000/svg}text")]
     assert len(words) > 5
-    assert any(ODD in word for word in words) == (name in ("coefficients", "effects", "profile"))
+    assert any(ODD in word for word in words) == (name in ("coefficients", "effects", "profile", "observed_expected"))
 
 
 @pytest.mark.parametrize("table", [TABLE, b"y\n1\n1.0000000000000002\n", b"y\n1e-320\n2e-320\n"], ids=range(3))

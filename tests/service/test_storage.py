@@ -93,8 +93,8 @@ def test_a_deletion_beside_a_reader_blocks_no_write_and_later_leaves_no_text_and
     assert file.stat().st_size < 3_000_000
 
 
-def test_an_upload_that_is_killed_leaves_no_file(start, tmp_path, monkeypatch):
-    (folder := tmp_path / "temporary").mkdir()
+def test_an_upload_that_is_killed_leaves_no_file(start, tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("t")  # Short, because the fork server's socket goes there.
     monkeypatch.setenv("TMPDIR", str(folder))
     service = start("--workers", 0)
 

@@ -6,6 +6,7 @@ from scipy import special, stats
 
 from benchmarks.local import ANALYSIS, RIGHT, analyse, problem_of
 from models.core.records import Refusal
+from models.diagnostics.bootstrap import Bootstrap
 from models.inference.resampling import resampled_weights
 from tests.statistics.entry_points import (
     CLUSTERS,
@@ -68,7 +69,15 @@ def test_a_series_is_drawn_in_circular_runs_of_twice_the_cube_root_of_its_length
 def test_the_error_ends_and_p_value_are_efrons_on_the_same_resamples(columns, options, resampled, interval):
     y = columns["y"] = columns["y"] ** 2 / 12
     count = columns["count"] if "weights" in options else np.ones(120)
-    mean, drawn = np.average(y, weights=count), resamples(columns, 999, 5, **MEAN, **options)
+    mean, drawn = (
+        np.average(y, weights=count),
+        np.vstack(
+            [
+                resamples(columns, run.stop - run.start, [5, number], **MEAN, **options)
+                for number, run in enumerate(Bootstrap(kind="bootstrap", replicates=999).shares)
+            ]
+        ),
+    )
     replicates, bias, acceleration = np.log(drawn @ y / drawn.sum(axis=1)), 0, 0
 
     def score_of(value):

@@ -18,7 +18,10 @@ def test_an_exact_row_draws_its_limit_from_the_reverse_kaplan_meier_estimate_bey
     entry, never = np.array([[0, 0, 2.5 * late, 0, 0]]), np.full((1, 5), np.inf)
     ends, limits = (sign * values, sign * np.where(exact, values, np.inf)), (sign * entry, sign * never)
     rows = Observations(*ends[::sign], *(limits[::sign] if late else (None, None)))
-    drawn, first = sign * _Censor(sign, rows).limits(np.random.default_rng(0), 20_000), 1 / (4 - late)
+    drawn, first = (
+        sign * _Censor(sign, rows, sign * np.where(exact, values, np.nan)[0]).limits(np.random.default_rng(0), 20_000),
+        1 / (4 - late),
+    )
     shares = (drawn[..., None] == [2, 4, np.inf]).mean(axis=0)
     expected = [[first, (1 - first) / 2, (1 - first) / 2], [1, 0, 0], [0, 0.5, 0.5], [0, 1, 0], [0, 0, 1]]
     assert shares == pytest.approx(np.array(expected), abs=0.01)

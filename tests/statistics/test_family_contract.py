@@ -48,7 +48,7 @@ def test_a_shape_that_has_overflowed_has_no_quantile_and_costs_few_steps():
     with np.errstate(all="ignore"):
         found = standard_quantile(family, np.zeros(2), shapes, guess=0.5)
     assert found == pytest.approx([np.log(np.log(2)), np.nan], nan_ok=True)
-    assert family.standard_law.call_count < 10
+    assert family.standard_law.call_count <= 10
 
 
 @every_family

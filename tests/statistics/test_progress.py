@@ -20,6 +20,7 @@ from tests.statistics.entry_points import DEFAULTS, fitted_of
 @pytest.fixture
 def five_batches_in_120(monkeypatch):
     monkeypatch.setattr(refits, "_BATCH_NUMBERS", 24 * (120 + 3**2))
+    monkeypatch.setattr("models.diagnostics.bootstrap._SHARE_REPLICATES", 24)
 
 
 @pytest.mark.usefixtures("five_batches_in_120")

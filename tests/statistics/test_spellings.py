@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from models.core.records import Refusal
 from models.core.specification import ModelOptions
 from models.core.table import Categorical, Table, matching_level, matching_levels, require_inputs
+from models.distributions.catalogue import FAMILIES
 from models.formula.syntax import parse
 from models.likelihood.observations import read_observations
 
@@ -43,7 +44,7 @@ def test_an_exact_match_always_wins(levels, other):
 def exact_rows(levels, **censoring):
     table = Table.of({"y": np.ones(len(levels)), "e": Categorical(np.arange(len(levels)), levels)})
     spec = ModelOptions(formula="y ~ 1", censoring={"type": "right", "event": "e", **censoring})
-    return read_observations(spec, "y", 1.0, table).exact[0].tolist()
+    return read_observations(spec, FAMILIES["weibull"], "y", 1.0, table).exact[0].tolist()
 
 
 def test_every_spelling_of_yes_marks_an_event():

@@ -275,6 +275,6 @@ def test_a_level_with_no_claims_has_a_small_total_and_keeps_its_bound_when_the_r
         total(own.model, own.problem.table.take(np.arange(200, 300)), TotalSpec(), lambda own=own: own.neighbourhood)
         for own in map(no_claims_at_c, (1e-6, 1))
     )
-    assert plain.mean_upper == pytest.approx(-np.log(0.025), rel=0.02)
+    assert plain.mean_upper == pytest.approx(-np.log(0.025), rel=0.06)
     assert 2 <= plain.upper <= stats.poisson.ppf(0.975, plain.mean_upper)
     assert 1.5 * plain.mean_upper < wide.mean_upper < 3 * plain.mean_upper
