@@ -9,8 +9,10 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import log_expit, logit
 
 from models.core.arrays import Array, Mask
+from models.distributions.counts import Counts
 from models.distributions.family import ZERO, Family
 from models.distributions.quantiles import log_odds_at, normal_log_odds, quantiles_between
+from models.distributions.zeros import log_mass
 from models.likelihood.likelihood import row_logliks
 from models.likelihood.observations import Observations
 from models.numerics.jets import constants
@@ -23,6 +25,8 @@ _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 _INSET = 1e-13
 _COUNTED_LOG_ODDS, _COUNTS_PER_NODE = np.array([-20.0, 20.0])[:, None, None], 3
 """Counts between these are taken one by one, up to a limit. Past it, rounding a node changes next to nothing."""
+_MOST_LISTED, _UNLISTED = 32, 1e-4
+"""Counts are listed if this many leave so little probability in the average row. Quantiles are slower."""
 _OPEN_LOG_ODDS = 25
 """An end so far out in a tail, such as a blank written as 1e6, is an open one."""
 
@@ -57,6 +61,13 @@ def possible_outcomes(family: Family, observations: Observations, predictors: Se
         logs = quantiles_between(family, scores, predictors, floor, ceiling)
         return [Outcomes(Observations(logs, None, floor, ceiling), weights)]
 
+    if (
+        family.is_count
+        and floor is None
+        and observations.counts.are_known
+        and (listed := _small_counts(family, predictors))
+    ):
+        return [listed]
     least, most = (
         np.full((1, 1), end) if limit is None else limit for end, limit in ((-np.inf, floor), (np.inf, ceiling))
     )
@@ -90,6 +101,17 @@ def possible_outcomes(family: Family, observations: Observations, predictors: Se
     logs = np.clip(logs, edges[:-1] + 1e-12, edges[1:] - 1e-12)
     cells = Observations(scheme.snapped(logs, np.floor), scheme.snapped(logs, np.ceil), floor, ceiling)
     return [*found, Outcomes(cells, probability(edges[:-1], edges[1:]))]
+
+
+def _small_counts(family: Family, predictors: Sequence[Array]) -> Outcomes | None:
+    """Every count with a chance worth having, if they are few."""
+    logs = np.maximum(np.log(np.arange(_MOST_LISTED)), ZERO)[:, None, None]
+    chances = np.exp(log_mass(family, Counts(np.exp(logs).round()), constants(predictors)).value)
+    left = 1 - np.cumsum(chances, axis=0).mean(axis=(1, 2))
+    if not left[-1] < _UNLISTED:
+        return None
+    count = np.argmax(left < _UNLISTED) + 1
+    return Outcomes(Observations(logs[:count]).recording(family, logs[:count]), chances[:count])
 
 
 def uncensored_outcomes(
