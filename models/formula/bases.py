@@ -3,7 +3,7 @@
 `learn` raises ValueError with a clause that says what is wrong.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +30,7 @@ class Basis:
     is_matrix: bool = False
 
 
-def _whole(options: Options, name: str, default: int, low: int, high: int) -> int:
+def whole_number(options: Options, name: str, default: int, low: int, high: int) -> int:
     value = options.get(name, float(default))
     if not isinstance(value, float) or not value.is_integer() or not low <= value <= high:
         raise ValueError(f"{name} must be a whole number from {low} to {high}")
@@ -61,7 +61,7 @@ def _standardise(x: Array, learned: Learned) -> Array:
 
 def _learn_polynomial(x: Array, weights: Array | None, options: Options) -> Learned:
     """The three-term recurrence of the polynomials that are orthonormal on these rows (Forsythe, 1957)."""
-    degree = _whole(options, "degree", 1, 1, MAX_DEGREE)
+    degree = whole_number(options, "degree", 1, 1, MAX_DEGREE)
     if options.get("raw"):
         return {"powers": [float(power) for power in range(1, degree + 1)]}
     if len(np.unique(x)) <= degree:
@@ -109,7 +109,7 @@ def _learn_knots(x: Array, weights: Array | None, options: Options, least_df: in
     if "knots" in options:
         knots = _numbers(options, "knots")
     else:
-        count = _whole(options, "df", least_df, least_df, MAX_SPLINE_COLUMNS) - least_df
+        count = whole_number(options, "df", least_df, least_df, MAX_SPLINE_COLUMNS) - least_df
         p = np.arange(1, count + 1) / (count + 1)
         knots = _quantiles(x[inside], None if weights is None else weights[inside], p).tolist()
     if (np.diff([ends[0], *knots, ends[1]]) <= 0).any():
@@ -118,7 +118,7 @@ def _learn_knots(x: Array, weights: Array | None, options: Options, least_df: in
 
 
 def _learn_b_spline(x: Array, weights: Array | None, options: Options) -> Learned:
-    degree = _whole(options, "degree", 3, 1, MAX_DEGREE)
+    degree = whole_number(options, "degree", 3, 1, MAX_DEGREE)
     return _learn_knots(x, weights, options, degree) | {"degree": [degree]}
 
 
@@ -129,8 +129,8 @@ def _all_splines(learned: Learned, degree: int) -> BSpline:
     return BSpline(knots, np.eye(len(knots) - degree - 1)[:, 1:], degree)
 
 
-def _continued_linearly(splines: BSpline, x: Array, learned: Learned) -> Array:
-    inside = x.clip(learned["range"][0], learned["range"][1])
+def continued_linearly(splines: BSpline, x: Array, ends: Sequence[float]) -> Array:
+    inside = x.clip(ends[0], ends[1])
     values: Array = splines(inside)
     beyond = np.flatnonzero(x != inside)
     values[beyond] += splines(inside[beyond], nu=1) * (x - inside)[beyond, None]
@@ -138,13 +138,13 @@ def _continued_linearly(splines: BSpline, x: Array, learned: Learned) -> Array:
 
 
 def _b_spline(x: Array, learned: Learned) -> Array:
-    return _continued_linearly(_all_splines(learned, int(learned["degree"][0])), x, learned)
+    return continued_linearly(_all_splines(learned, int(learned["degree"][0])), x, learned["range"])
 
 
 def _natural_spline(x: Array, learned: Learned) -> Array:
     cubic = _all_splines(learned, 3)
     straight_at_ends = np.linalg.qr(cubic(learned["range"], nu=2).T, mode="complete").Q[:, 2:]
-    return _continued_linearly(BSpline(cubic.t, cubic.c @ straight_at_ends, 3), x, learned)
+    return continued_linearly(BSpline(cubic.t, cubic.c @ straight_at_ends, 3), x, learned["range"])
 
 
 BASES = {

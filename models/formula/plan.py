@@ -1,6 +1,6 @@
 """A right side with its levels, knots and centres fixed: the recipe for a design, as JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -12,9 +12,11 @@ import numpy as np
 from models.core.arrays import Array, Integers
 from models.core.records import Note, Refusal, in_rows, listing, quoted, row_notes
 from models.core.specification import Limits
-from models.core.table import Categorical, Table, as_categorical, matching_level, matching_levels
-from models.formula.functions import FACTORS, evaluate, learn, options
-from models.formula.syntax import Call, Expression, Name, broken, columns_in, label
+from models.core.table import Categorical, Table, matching_level, matching_levels
+from models.formula.bases import Learned
+from models.formula.functions import FACTORS, MADE_FACTORS, categories, evaluate, is_smooth, learn, options
+from models.formula.smooths import EXACT_ROWS, binned, ranges, smooth_columns
+from models.formula.syntax import Call, Expression, Name, broken, children, columns_in, label
 from models.formula.terms import RightSide
 from models.numerics.design import Columns, Indicators
 from models.numerics.predictor import spans_of
@@ -33,9 +35,19 @@ class Variable:
     """For a numeric variable, its number of columns."""
 
     @property
-    def has_range(self) -> bool:
-        """Whether it is a spline, which knows where it was fitted."""
-        return isinstance(self.expression, Call) and "range" in self.expression.learned
+    def learned(self) -> Learned:
+        return self.expression.learned if isinstance(self.expression, Call) else {}
+
+    @property
+    def ranges(self) -> list[tuple[float, float]]:
+        """For a spline, where each of its variables was fitted."""
+        if is_smooth(self.expression):
+            return ranges(self.learned)
+        return [(self.learned["range"][0], self.learned["range"][1])] if "range" in self.learned else []
+
+    @property
+    def is_made_factor(self) -> bool:
+        return isinstance(self.expression, Call) and self.expression.function in MADE_FACTORS
 
     def names(self, all_levels: bool) -> list[str]:
         text = label(self.expression)
@@ -50,7 +62,7 @@ class Variable:
 
     def codes(self, table: Table) -> Integers:
         """Each row's position in `levels`. Refuses a level that is not there."""
-        found = _categories(self.expression, table)
+        found = categories(self.expression, table)
         position: dict[str | None, int] = {level: code for code, level in enumerate(self.levels)}
         matches = matching_levels(found.levels, self.levels)
         codes = np.array([position.get(level, -1) for level in matches], dtype=np.intp)[found.codes]
@@ -70,6 +82,17 @@ class Term:
     all_levels: tuple[bool, ...]
     """For each variable, whether its reference level has a column too."""
     width: int
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One smooth function. A term with `by` has one for each level."""
+
+    name: str
+    term: str
+    variable: Variable
+    columns: Integers
+    """Its positions in the design."""
 
 
 @dataclass(frozen=True)
@@ -107,11 +130,32 @@ class Plan:
         labels = [":".join(label(self.variables[v].expression) for v in t.variables) for t in self.terms]
         return dict(zip(labels, spans_of((term.width for term in self.terms), int(self.intercept)), strict=True))
 
+    @cached_property
+    def curves(self) -> list[Curve]:
+        found = []
+        for term, (text, span) in zip(self.terms, self.spans.items(), strict=True):
+            variables = [self.variables[v] for v in term.variables]
+            for axis in (k for k, own in enumerate(variables) if is_smooth(own.expression)):
+                parts = [own.names(whole) for own, whole in zip(variables, term.all_levels, strict=True)]
+                places = np.arange(span.start, span.stop).reshape([len(part) for part in parts], order="F")
+                del parts[axis]
+                for others, columns in zip(
+                    product(*parts), np.moveaxis(places, axis, -1).reshape(-1, variables[axis].width), strict=True
+                ):
+                    name = ":".join([label(variables[axis].expression), *others])
+                    found.append(Curve(name, text, variables[axis], columns))
+        return found
+
     def offset(self, table: Table) -> Array | None:
         return np.sum([evaluate(node, table) for node in self.offsets], axis=0) if self.offsets else None
 
-    def columns(self, table: Table) -> Columns:
-        data = [v.codes(table) if v.levels else v.values(table) for v in self.variables]
+    def columns(self, table: Table, *, may_bin: bool = False) -> Columns:
+        """With `may_bin`, a long table's smooth curves cost bins and not rows."""
+        coarse = self._binnable if may_bin and len(table) > EXACT_ROWS else set()
+        data: list[Any] = [
+            None if k in coarse else v.codes(table) if v.levels else v.values(table)
+            for k, v in enumerate(self.variables)
+        ]
         dense: dict[int, Array] = {0: np.ones(len(table))} if self.intercept else {}
         groups: list[Indicators] = []
         start = int(self.intercept)
@@ -119,6 +163,13 @@ class Plan:
             if term.width == len(term.variables) == 1 and not self.variables[term.variables[0]].levels:
                 dense[start] = data[term.variables[0]][0]  # The commonest, and so worth a short cut.
                 start += 1
+                continue
+            if term.variables[0] in coarse:
+                curve = self.variables[term.variables[0]]
+                bins, means = binned(evaluate(children(curve.expression)[0], table), term.width)
+                basis = smooth_columns([means], curve.learned)
+                groups.append(Indicators(start + np.arange(term.width), bins, None, np.ones(term.width), basis))
+                start += term.width
                 continue
             cell, places, products = self._layout(term, data)
             for shift, values in products:
@@ -133,6 +184,12 @@ class Plan:
                     dense |= {where: (cell == code) * weight for code, where in enumerate(at)}
             start += term.width
         return Columns(len(table), dict(sorted(dense.items())), tuple(groups), self.intercept)
+
+    @cached_property
+    def _binnable(self) -> set[int]:
+        """The curves of one variable that are in no interaction."""
+        shared = {v for term in self.terms if len(term.variables) > 1 for v in term.variables}
+        return {k for k, v in enumerate(self.variables) if is_smooth(v.expression) and len(v.ranges) == 1} - shared
 
     def _layout(self, term: Term, data: list[Any]) -> tuple[Integers | None, list[int], list[tuple[int, Any]]]:
         """Each row's cell of levels (negative for none), each cell's place, and the numeric parts."""
@@ -155,9 +212,9 @@ class Plan:
 
     def notes_beyond_range(self, table: Table) -> list[Note]:
         notes = []
-        for node in (variable.expression for variable in self.variables):
-            if isinstance(node, Call) and "range" in node.learned:
-                x, (low, high) = evaluate(node.arguments[0], table), node.learned["range"]
+        for variable in self.variables:
+            for argument, (low, high) in zip(children(node := variable.expression), variable.ranges, strict=False):
+                x = evaluate(argument, table)
                 message = (
                     f"{quoted(label(node))} was fitted from {low:g} to {high:g}. "
                     "Beyond that it continues as a straight line."
@@ -171,10 +228,12 @@ def coefficient_labels(parameters: Sequence[str], plans: Sequence[Plan]) -> list
     return [(parameter, name) for parameter, plan in zip(parameters, plans, strict=True) for name in plan.names]
 
 
-def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limits) -> Plan:
-    """`weights` are frequencies: knots and centres are those of the repeated rows."""
+def make_plan(
+    side: RightSide, table: Table, weights: Array | None, limits: Limits, sizes: Mapping[str, int] | None = None
+) -> Plan:
+    """`weights` are frequencies: knots and centres are those of the repeated rows. `sizes` are by smooth term."""
     used = sorted(frozenset().union(*side.terms))
-    variables = {index: _learn_variable(side.variables[index], table, weights) for index in used}
+    variables = {index: _learn_variable(side.variables[index], table, weights, sizes or {}) for index in used}
     terms, cells = [], 0
     has_constant = has_full_factor = side.intercept
     for position, members in enumerate(side.terms):
@@ -187,7 +246,7 @@ def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limi
             if len(members) > 1 and not any(members - {index} <= t for t in side.terms[:position])
         }
         every_cell = len(whole) == len(order)
-        if factors and not has_full_factor:
+        if factors and not has_full_factor and not any(is_smooth(side.variables[index]) for index in order):
             whole.add(factors[0])
         counts = {i: len(variables[i].levels) - (i not in whole) if i in factors else variables[i].width for i in order}
         # Every cell and an intercept is one column too many. R reports the last as NA.
@@ -212,15 +271,10 @@ def make_plan(side: RightSide, table: Table, weights: Array | None, limits: Limi
     return plan
 
 
-def _categories(node: Expression, table: Table) -> Categorical:
-    inside = node.arguments[0] if isinstance(node, Call) else node
-    return as_categorical(table[inside.name] if isinstance(inside, Name) else evaluate(inside, table))
-
-
-def _learn_variable(node: Expression, table: Table, weights: Array | None) -> Variable:
-    node = learn(node, table, weights)
+def _learn_variable(node: Expression, table: Table, weights: Array | None, sizes: Mapping[str, int]) -> Variable:
+    node = learn(node, table, weights, sizes.get(label(node)))
     reference = None
-    if isinstance(node, Call) and node.function in FACTORS:
+    if isinstance(node, Call) and node.function in (*FACTORS, *MADE_FACTORS):
         reference = options(node).get("reference")
     elif not (isinstance(node, Name) and isinstance(column := table[node.name], Categorical)):
         is_basis = isinstance(node, Call) and node.learned
@@ -231,7 +285,7 @@ def _learn_variable(node: Expression, table: Table, weights: Array | None) -> Va
             f"The column {quoted(node.name)} could not be read as numbers or dates. {column.doubt} "
             f"To use it as categories, write C({label(node, backticks=True)}).",
         )
-    found = _categories(node, table)
+    found = categories(node, table)
     levels = [found.levels[code] for code in np.flatnonzero(np.bincount(found.codes))]
     if len(levels) < 2:
         raise Refusal(

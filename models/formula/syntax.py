@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -20,14 +20,23 @@ _OTHER_LETTERS = r"[^\x00-\xbf\s\u2000-\u2bff\u3000-\u3004]"  # Vowel signs, whi
 _PLAIN_NAME = rf"(?:[^\W\d]|\.(?!\d)|{_OTHER_LETTERS})(?:[\w.]|{_OTHER_LETTERS})*"
 _GRAMMAR = rf"""
 start: [sum] "~" sum
+?either: both | either OR both -> binary
+?both: negated | both AND negated -> binary
+?negated: compared | "!" negated -> negation
+?compared: sum | sum RELATION sum -> binary
 ?sum: product | product (SIGN product)+ -> chain
-?product: interaction | product TIMES interaction -> binary
+?product: remainder | product TIMES remainder -> binary
+?remainder: interaction | remainder MODULO interaction -> binary
 ?interaction: signed | interaction COLON signed -> binary
 ?signed: power | SIGN signed -> unary
 ?power: atom | atom POWER signed -> binary
 ?atom: NUMBER -> number | TEXT -> text | NAME -> name | QUOTED -> quoted_name
-     | "(" sum ")" -> group | NAME "(" [argument ("," argument)*] ")" -> call
-?argument: sum | NAME "=" sum -> keyword
+     | "(" either ")" -> group | NAME "(" [argument ("," argument)*] ")" -> call
+?argument: either | NAME "=" either -> keyword
+OR: "||" | "|"
+AND: "&"
+RELATION: "<=" | ">=" | "==" | "!=" | "<" | ">"
+MODULO: "%%"
 SIGN: "+" | "-"
 TIMES: /\*(?!\*)/ | "/"
 COLON: ":"
@@ -39,11 +48,10 @@ TEXT: /"(\\.|[^"\\])*"|'(\\.|[^'\\])*'/s
 %ignore /\s+/
 """
 _ADVICE = {
-    r"\|": "A formula has no operator |, and no random effects. Write the group as a term, or give it as the "
-    "`cluster` of `covariance`.",
+    r"\|": "A random effect stands in brackets, as in (1 | g), and so does a condition, as in I(a > 1 | b > 1).",
     r"%in%": "A formula has no operator %in%. For b within a, write a/b.",
-    r"%[^%\s]*%|(?<=/)/|[<>!=≤≥≠]|&[&\s]|(?<=\s)[&%]\s": "A formula has no such operator: its arithmetic is "
-    "+ - * / and ^, inside I(). Add the result to the table as a column.",
+    r"%[^%\s]*%|(?<=/)/|[<>!=≤≥≠]|(?<=&)&|&[&\s]|(?<=\s)[&%]\s": "Inside I(), a formula has the operators "
+    "+ - * / ^ %% < <= > >= == != & | and !. Add anything else to the table as a column.",
     r"\$[^\W\d]|\[[\d\"',\[]": "A formula cannot pick from a table or a column. Write the column's name alone.",
     r"[−–—×÷·∗²³]": "Write operators with the keyboard's + - * / and ^, and a power as I(x^2).",
     r"~": "A formula has one '~', outside any brackets.",
@@ -76,7 +84,9 @@ class Call:
 
 
 Expression = Name | Constant | Call
-DOT = Call(".", ())
+DOT, PI = Call(".", ()), Call("pi", ())
+_VARIABLES = {"te": 2, "pmin": None, "pmax": None}
+"""How many of a function's arguments are variables, where it is not one. None is all."""
 
 
 def broken(detail: str) -> Refusal:
@@ -100,6 +110,9 @@ class _Tree(Transformer[Token, Any]):
 
     def unary(self, sign: Token, operand: Expression) -> Expression:
         return Call("-", (operand,)) if sign == "-" else operand
+
+    def negation(self, operand: Expression) -> Call:
+        return Call("!", (operand,))
 
     def group(self, inside: Expression) -> Call:
         return Call("(", (inside,))
@@ -164,14 +177,25 @@ def children(node: Expression) -> tuple[Expression, ...]:
     return (*node.arguments, *node.keywords.values()) if isinstance(node, Call) else ()
 
 
+def operands(node: Call) -> tuple[Expression, ...]:
+    """The arguments that vary by row. The rest are a function's options."""
+    return node.arguments[: _VARIABLES.get(node.function, 1) if node.function[:1].isalpha() else None]
+
+
 def columns_in(node: Expression) -> Iterator[str]:
-    """The columns that an expression reads. A function's options are constants, and read none."""
     if isinstance(node, Name):
         yield node.name
     elif isinstance(node, Call):
-        is_operator = not node.function[:1].isalpha()
-        for argument in node.arguments if is_operator else node.arguments[:1]:
+        for argument in operands(node):
             yield from columns_in(argument)
+
+
+def with_pi(node: Expression) -> Expression:
+    """With `pi` as the number, for a table that has no such column."""
+    if not isinstance(node, Call):
+        return PI if node == Name("pi") else node
+    keywords = {name: with_pi(value) for name, value in node.keywords.items()}
+    return replace(node, arguments=tuple(map(with_pi, node.arguments)), keywords=keywords)
 
 
 def label(node: Expression, *, backticks: bool = False) -> str:
@@ -188,11 +212,11 @@ def label(node: Expression, *, backticks: bool = False) -> str:
     match node.function:
         case "+":
             return parts[0] + "".join(f" - {p[1:]}" if p[:1] == "-" else f" + {p}" for p in parts[1:])
-        case "-" | ".":
+        case "-" | "." | "!" | "pi":
             return node.function + "".join(parts)
-        case "*":
-            return " * ".join(parts)
-        case "/" | "^" | ":":
+        case "*" | "|" | "||" | "&" | "<" | "<=" | ">" | ">=" | "==" | "!=":
+            return f" {node.function} ".join(parts)
+        case "/" | "^" | ":" | "%%":
             return node.function.join(parts)
     parts += [f"{key} = {label(value, backticks=backticks)}" for key, value in node.keywords.items()]
     return f"{node.function.strip('(')}({', '.join(parts)})"

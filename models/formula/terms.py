@@ -1,10 +1,11 @@
 """R's algebra of terms: from the tree of a right side to its main effects and interactions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 from models.core.records import Refusal, quoted
-from models.formula.functions import check
+from models.formula.functions import check, is_smooth
 from models.formula.syntax import Call, Constant, Expression, Name, broken, columns_in, label
 
 Term = frozenset[int]
@@ -15,6 +16,20 @@ _WORK_PER_TERM = 200
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """`(side | group)`."""
+
+    side: "RightSide"
+    group: tuple[str, ...]
+    """The columns whose combinations are its levels."""
+
+    @property
+    def text(self) -> str:
+        group = ":".join(label(Name(name), backticks=True) for name in self.group)
+        return f"({self.side.text(self.side.terms)} | {group})"
+
+
+@dataclass(frozen=True)
 class RightSide:
     variables: tuple[Expression, ...] = ()
     """In the order of their first appearance."""
@@ -22,19 +37,29 @@ class RightSide:
     """Main effects first, then interactions by their order."""
     intercept: bool = True
     offsets: tuple[Expression, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+
+    @property
+    def used(self) -> list[Expression]:
+        return [self.variables[index] for index in sorted(Term().union(*self.terms))]
 
     @property
     def columns(self) -> list[str]:
-        used = [self.variables[index] for index in sorted(Term().union(*self.terms))]
-        return [name for node in (*used, *self.offsets) for name in columns_in(node)]
+        fixed = [name for node in (*self.used, *self.offsets) for name in columns_in(node)]
+        return fixed + [name for term in self.random for name in (*term.side.columns, *term.group)]
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(map(is_smooth, self.used))
 
     def term_label(self, term: Term, *, backticks: bool = False) -> str:
         return ":".join(label(self.variables[index], backticks=backticks) for index in sorted(term))
 
     def text(self, terms: Iterable[Term]) -> str:
-        """The formula text of these terms, with the same intercept and offsets."""
+        """The formula text of these terms, with the same intercept, offsets and random effects."""
         parts = [self.term_label(term, backticks=True) for term in terms]
         parts += [f"offset({label(offset, backticks=True)})" for offset in self.offsets]
+        parts += [term.text for term in self.random]
         return " + ".join(parts or ["1"]) if self.intercept else " + ".join(["0", *parts])
 
 
@@ -54,7 +79,27 @@ def expand(node: Expression, dot: Sequence[str], max_terms: int) -> RightSide:
         check(offset)
     expansion = _Expansion(dot, max_terms)
     terms = sorted(expansion.terms(node, top=True), key=len)
-    return RightSide(tuple(expansion.variables), tuple(terms), expansion.intercept, tuple(offsets))
+    side = RightSide(
+        tuple(expansion.variables), tuple(terms), expansion.intercept, tuple(offsets), tuple(expansion.random.values())
+    )
+    for term in terms:
+        if sum(is_smooth(side.variables[index]) for index in term) > 1:
+            raise broken(f"{quoted(side.term_label(term))} multiplies two smooth terms. For a surface, write te(x, z).")
+    return side
+
+
+def _groups(node: Expression) -> list[tuple[str, ...]]:
+    """`a/b` is `a` and `a:b`."""
+    match node:
+        case Name(name):
+            return [(name,)]
+        case Call("(" | "C" | "factor", (inside,)) if not node.keywords:
+            return _groups(inside)
+        case Call("/" | ":" as operator, (left, right)):
+            outer, inner = _groups(left), _groups(right)
+            if operator == "/" or len(outer) == len(inner) == 1:
+                return outer * (operator == "/") + [outer[-1] + own for own in inner]
+    raise broken(f"After | comes a column of groups, or a:b or a/b of such columns, and not {quoted(label(node))}.")
 
 
 class _Expansion:
@@ -63,6 +108,7 @@ class _Expansion:
         self.variables: list[Expression] = []
         self.positions: dict[str, int] = {}
         self.intercept = True
+        self.random: dict[str, RandomTerm] = {}
         self.work_left = _WORK_PER_TERM * max_terms
 
     def terms(self, node: Expression, *, top: bool = False) -> list[Term]:
@@ -75,6 +121,15 @@ class _Expansion:
                 raise broken(f"{quoted(label(node))} is not a term. For arithmetic, write I(...).")
             case Call(".", ()):
                 return self._distinct(self._variable(Name(name)) for name in self.dot)
+            case Call("(", (Call("|" | "||" as bar, (effects, group)),)) if top:
+                self._add_random(effects, group, are_correlated=bar == "|")
+                return []
+            case Call("(", (Call("<" | "<=" | ">" | ">=" | "==" | "!=" | "&" | "!"),)):
+                return [self._variable(node)]
+            case Call("s" | "te", _, {"by": by}):
+                curve = replace(node, keywords={name: own for name, own in node.keywords.items() if name != "by"})
+                own, times = self._variable(curve), self._factor(by)
+                return self._distinct([*times, *(own | term for term in times)])
             case Call("(", (inside,)):
                 return self.terms(inside, top=top)
             case Call("+", parts):
@@ -90,6 +145,14 @@ class _Expansion:
             case Call(":" | "*" | "/" as operator, (left, right)):
                 return self._product(operator, self._factor(left), self._factor(right))
         return [self._variable(node)]
+
+    def _add_random(self, effects: Expression, group: Expression, *, are_correlated: bool) -> None:
+        side = expand(effects, (), self.max_terms)
+        if side.random or side.offsets or side.has_smooths or not (side.intercept or side.terms):
+            raise broken(f"Before | come an intercept and plain terms, and not {quoted(label(effects))}.")
+        alone = [RightSide()] * side.intercept + [replace(side, terms=(own,), intercept=False) for own in side.terms]
+        for columns, own in product(_groups(group), [side] if are_correlated else alone):
+            self.random[RandomTerm(own, columns).text] = RandomTerm(own, columns)
 
     def _factor(self, node: Expression) -> list[Term]:
         if isinstance(node, Constant):

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from models.core.records import Note, Request, quoted, row_notes
-from models.core.table import Table
+from models.core.table import TRUTH, Categorical, Table
+from models.formula.functions import is_smooth
 from models.formula.syntax import columns_in
 from models.likelihood.problem import Problem
 
@@ -26,9 +27,16 @@ class Extent(Request):
     @classmethod
     def of(cls, problem: Problem) -> "Extent":
         # A spline notes its own range.
-        nodes = [v.expression for plan in problem.plans for v in plan.variables if not v.levels and not v.has_range]
+        nodes = [
+            v.expression
+            for plan in problem.plans
+            for v in plan.variables
+            if not (v.levels or v.ranges or is_smooth(v.expression))
+        ]
         limits = {}
         for name in dict.fromkeys(name for node in nodes for name in columns_in(node)):
+            if isinstance(column := problem.table[name], Categorical) and column.levels != TRUTH:
+                continue  # It is compared with a level.
             values = problem.table.numbers(name)
             low, high = float(values.min()), float(values.max())
             step = _step(high - low)

@@ -2,12 +2,16 @@
 
 from math import isfinite, prod
 
+import numpy as np
+
+from models.core.arrays import quietly
 from models.core.records import Refusal
 from models.core.specification import Limits
 from models.formula.bases import BASES, MAX_DEGREE, MAX_SPLINE_COLUMNS
-from models.formula.functions import FACTORS, check
+from models.formula.functions import FACTORS, MADE_FACTORS, check, is_smooth
 from models.formula.plan import Plan, Variable
-from models.formula.syntax import Call, Expression, Name, children, columns_in, label, parse
+from models.formula.smooths import ranges, roughness, smooth_columns
+from models.formula.syntax import PI, Call, Expression, Name, children, columns_in, label, operands, parse
 from models.inference.model import Model
 from models.inference.results import FitResult
 
@@ -74,7 +78,7 @@ def _check_plan(plan: Plan) -> None:
 
 def _check_variable(variable: Variable) -> None:
     node, levels = variable.expression, variable.levels
-    is_factor = isinstance(node, Call) and node.function in FACTORS
+    is_factor = isinstance(node, Call) and node.function in (*FACTORS, *MADE_FACTORS)
     if levels or is_factor:
         _require(
             (is_factor or isinstance(node, Name)) and 2 <= len(set(levels)) == len(levels),
@@ -86,7 +90,7 @@ def _check_variable(variable: Variable) -> None:
 
 
 def _check_expression(node: Expression) -> None:
-    if isinstance(node, Call):
+    if isinstance(node, Call) and node != PI:
         arity = {"*": 2, "/": 2, "^": 2}.get(node.function, len(node.arguments))
         _require(
             node.arguments and len(node.arguments) == arity and _learned_width(node), "a function lacks what it learned"
@@ -97,6 +101,8 @@ def _check_expression(node: Expression) -> None:
 
 def _learned_width(node: Call) -> int:
     """How many columns a function makes, or 0 if what it learned is not sound."""
+    if is_smooth(node):
+        return _smooth_width(node)
     learned = node.learned
     if not all(len(values) <= MAX_SPLINE_COLUMNS and all(map(isfinite, values)) for values in learned.values()):
         return 0
@@ -111,3 +117,20 @@ def _learned_width(node: Call) -> int:
             degree = [1] if node.function == "ns" else learned.get("degree", [])
             return len(knots) + int(degree[0]) if len(degree) == 1 and 1 <= degree[0] <= MAX_DEGREE else 0
     return int(node.function not in BASES and not learned)
+
+
+def _smooth_width(node: Call) -> int:
+    """By trying it, since it has many parts that must fit together."""
+    learned = node.learned
+    if (
+        not all(all(map(isfinite, values)) for values in learned.values())
+        or max(learned.get("waves") or [0]) > MAX_SPLINE_COLUMNS
+    ):
+        return 0
+    try:
+        with quietly():
+            columns = smooth_columns([np.zeros(1)] * len(operands(node)), learned)
+        is_sound = np.isfinite(columns).all() and ("period" in learned or len(ranges(learned)) == len(operands(node)))
+        return len(columns) if is_sound and len(columns) == roughness(learned).shape[1] else 0
+    except (ValueError, LookupError):
+        return 0

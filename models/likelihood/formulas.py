@@ -16,7 +16,7 @@ from models.core.specification import (
 from models.core.table import require_columns
 from models.distributions.catalogue import family_of
 from models.distributions.family import Family
-from models.formula.syntax import Call, Constant, Expression, Name, broken, columns_in, label, parse
+from models.formula.syntax import Call, Constant, Expression, Name, broken, columns_in, label, parse, with_pi
 from models.formula.terms import RightSide, expand, offsets_in
 from models.likelihood.observations import censored_twice
 
@@ -62,6 +62,7 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
         raise not_applicable(f"The shape {quoted(min(both))} is `fixed`, so it cannot have a formula too.")
     texts = {"zero": spec.zero} | spec.shape_formulas | dict.fromkeys(spec.fixed, "~ 0")
     nodes = family.arranged(right, (_shape_side(texts.get(name)) for name in family.shape_names))
+    nodes = nodes if "pi" in names else list(map(with_pi, nodes))
     taken = {*columns_in(left), *spec.role_columns, *spec.bound_columns}
     taken |= {name for node in nodes for offset in offsets_in(node) for name in columns_in(offset)}
     dot = [name for name in names if name not in taken]

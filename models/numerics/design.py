@@ -17,36 +17,52 @@ _RUN, _STACK = 1024, 8
 
 @dataclass(frozen=True)
 class Indicators:
-    """Columns of which each row has at most one that is not zero."""
+    """Columns of which each row has at most one that is not zero; or, with a `basis`, columns that follow a code."""
 
     at: Integers
     """The columns' positions in the design."""
     codes: Integers
-    """Each row's column, or `len(at)` for none."""
+    """Each row's column, or `len(at)` for none; or its bin."""
     values: Array | None
     """Each row's entry, if it is not 1."""
     units: Array
     """A factor on each column."""
+    basis: Array | None = None
+    """[column, bin]."""
+
+    @property
+    def cells(self) -> int:
+        return len(self.at) + 1 if self.basis is None else self.basis.shape[1]
 
     def take(self, rows: Rows) -> "Indicators":
         values = None if self.values is None else self.values[rows]
-        return Indicators(self.at, self.codes[rows], values, self.units)
+        return Indicators(self.at, self.codes[rows], values, self.units, self.basis)
 
     def weighted(self, weights: Array) -> Array:
         return weights if self.values is None else weights * self.values
 
+    def by_cell(self, coefficients: Array) -> Array:
+        own = coefficients[:, self.at] * self.units
+        return np.hstack([own, np.zeros((len(own), 1))]) if self.basis is None else own @ self.basis
+
+    def by_column(self, sums: Array) -> Array:
+        """From sums within the cells, along the last axis."""
+        return (sums[..., :-1] if self.basis is None else sums @ self.basis.T) * self.units
+
     def times(self, coefficients: Array) -> Array:
-        padded = np.zeros((len(coefficients), len(self.at) + 1))
-        padded[:, :-1] = coefficients[:, self.at] * self.units
-        return self.weighted(padded.take(self.codes, axis=1))
+        return self.weighted(self.by_cell(coefficients).take(self.codes, axis=1))
 
     def sums(self, weights: Array) -> Array:
-        return sums_by_code(self.codes, len(self.at) + 1, self.weighted(weights))[..., :-1] * self.units
+        return self.by_column(sums_by_code(self.codes, self.cells, self.weighted(weights)))
 
     def cross(self, other: "Indicators", weights: Array) -> Array:
-        mine, theirs = len(self.at) + 1, len(other.at) + 1
-        sums = sums_by_code(self.codes * theirs + other.codes, mine * theirs, other.weighted(self.weighted(weights)))
-        return sums.reshape(-1, mine, theirs)[:, :-1, :-1] * np.outer(self.units, other.units)
+        weights = other.weighted(self.weighted(weights))
+        if other is self and self.basis is not None:
+            return self.by_column(
+                self.basis * self.units[:, None] * sums_by_code(self.codes, self.cells, weights)[:, None]
+            )
+        sums = sums_by_code(self.codes * other.cells + other.codes, self.cells * other.cells, weights)
+        return self.by_column(other.by_column(sums.reshape(-1, self.cells, other.cells)).mT).mT
 
 
 def sums_by_code(codes: Integers, count: int, weights: Array) -> Array:
@@ -131,7 +147,7 @@ class Design:
                 if other is not self:
                     total[:, mine.at[:, None], other.dense_at] += mine.sums(weights[:, None] * other.dense).mT
                 for theirs in other.groups:
-                    if mine is theirs:
+                    if mine is theirs and mine.basis is None:
                         total[:, mine.at, mine.at] += mine.sums(mine.weighted(weights)) * mine.units
                     else:
                         total[:, mine.at[:, None], theirs.at] += mine.cross(theirs, weights)
@@ -153,8 +169,7 @@ class Design:
         """From [coefficient, row], each row times its own coefficients."""
         total: Array = np.einsum("cr,cr->r", coefficients[self.dense_at], self.dense)
         for group in self.groups:
-            padded = np.vstack([coefficients[group.at] * group.units[:, None], 0 * total])
-            total += group.weighted(np.take_along_axis(padded, group.codes[None], axis=0)[0])
+            total += group.weighted(np.take_along_axis(group.by_cell(coefficients.T).T, group.codes[None], axis=0)[0])
         return total
 
     def rough_leverages(self, weights: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from models.core.arrays import Array, quietly, spaced_rows
 from models.core.days import day
 from models.core.records import Number, Record, Refusal
-from models.core.table import Categorical, Table, level_name
+from models.core.table import TRUTH, Categorical, Table, level_name
 from models.formula.plan import Plan, Variable
 from models.formula.syntax import Call, Expression, Name, children, columns_in, label, parse
 from models.inference.estimands import LinearForms
@@ -101,12 +101,18 @@ def _of_parameter(
         for term in plan.terms
     ]
     offsets = [name for node in plan.offsets for name in columns_in(node)]
-    uses = Counter(offsets + [name for names in reads for name in set(names)])
+    # A weekday is read by its levels, even beside a curve in the same date.
+    are_made = [len(term.variables) == 1 and plan.variables[term.variables[0]].is_made_factor for term in plan.terms]
+    uses = Counter(
+        offsets + [name for names, is_made in zip(reads, are_made, strict=True) if not is_made for name in set(names)]
+    )
     own = coefficients[part.span]
     for term, (name, span), columns in zip(plan.terms, plan.spans.items(), reads, strict=True):
         variable = plan.variables[term.variables[0]]
-        is_alone = len(term.variables) == 1 and all(uses[column] == 1 for column in columns)
-        if is_alone and variable.width == 1 and not any(term.all_levels) and not variable.has_range:
+        is_alone = len(term.variables) == 1 and (
+            variable.is_made_factor or all(uses[column] == 1 for column in columns)
+        )
+        if is_alone and variable.width == 1 and not any(term.all_levels) and not variable.ranges:
             found[name] = [
                 _ratio(part, change, np.array([each.estimate, each.lower, each.upper], dtype=float))
                 for change, each in zip(_term_changes(variable, table), own[span], strict=True)
@@ -122,7 +128,10 @@ def _term_changes(variable: Variable, table: Table | None) -> list[_Change]:
     """For each column of a main effect that stands alone."""
     node, names = variable.expression, variable.names(all_levels=False)
     if variable.levels:
-        column, (reference, *others) = label(node.arguments[0] if isinstance(node, Call) else node), variable.levels
+        column, (reference, *others) = (
+            label(node.arguments[0] if isinstance(node, Call) and not variable.is_made_factor else node),
+            variable.levels,
+        )
         return [
             _Change(name, 1, _where(table, column, level, reference)) for name, level in zip(names, others, strict=True)
         ]
@@ -177,13 +186,13 @@ def _averaged(
 
 def _column_changes(part: _Part, table: Table, column: str) -> tuple[list[_Change], Table, list[Table]]:
     """The changes, the table that they start from, and the table after each."""
-    model, plan = part.model, part.plan
+    model, plan, cells = part.model, part.plan, table[column]
     variables = [each for each in plan.variables if column in columns_in(each.expression)]
-    if factors := [each for each in variables if each.levels]:
+    factors = [each for each in variables if each.levels and not each.is_made_factor]
+    if factors or (isinstance(cells, Categorical) and cells.levels != TRUTH):
         values = default_values(model, table, column)
-        if Name(column) in (factors[0].expression, *children(factors[0].expression)):  # Its own levels, in its order.
-            is_text = isinstance(table[column], Categorical)
-            values = [level if is_text else float(level) for level in factors[0].levels]
+        if factors and Name(column) in (factors[0].expression, *children(factors[0].expression)):
+            values = [level if isinstance(cells, Categorical) else float(level) for level in factors[0].levels]
         reference, *levels = map(level_name, values)
         changes = [_Change(f"{column}[{level}]", 1, _where(table, column, level, reference)) for level in levels]
         start, *others = (set_to(table, column, value) for value in values)

@@ -33,7 +33,11 @@ def default_values(model: Model, table: Table, name: str) -> list[Value]:
     column = table[name]
     if isinstance(column, Categorical):
         return [column.levels[code] for code in np.unique(column.codes)[:200]]
-    is_coded = any(v.levels and name in columns_in(v.expression) for plan in model.plans for v in plan.variables)
+    is_coded = any(
+        v.levels and not v.is_made_factor and name in columns_in(v.expression)
+        for plan in model.plans
+        for v in plan.variables
+    )
     distinct = np.unique(column)
     values: list[Value] = (
         distinct[:200] if is_coded or len(distinct) <= 10 else np.linspace(distinct[0], distinct[-1], 25)

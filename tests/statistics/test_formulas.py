@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from benchmarks.local import problem_of
 from models.core.records import Refusal
 from models.core.specification import FitSpec, Limits
-from models.core.table import Categorical
+from models.core.table import Categorical, Table
+from models.formula.plan import make_plan
 from models.formula.syntax import Name, label, parse
 from models.likelihood.formulas import read_formulas
 
@@ -111,3 +112,86 @@ def test_any_text_gives_a_design_or_a_refusal(right):
     with suppress(Refusal):
         problem = problem_of(SMALL, formula=f"y ~ {right}", family="weibull")
         assert len(problem.labels) == problem.likelihood.width
+
+
+DAYS = np.array(["2024-02-29", "1969-12-31", "2027-01-02", "2024-03-04"], dtype="datetime64[D]").astype(float)
+MIXED = Table.of(
+    {
+        "y": np.ones(4),
+        "x": np.array([-3.0, 0, 2, 7]),
+        "day": DAYS,
+        "sex": Categorical(np.array([0, 1, 1, 0]), ("f", "m")),
+    }
+)
+
+
+def plan_of(right):
+    side = read_formulas(FitSpec(formula=f"y ~ {right}", family="weibull"), MIXED.names, Limits()).scale_side
+    assert (
+        read_formulas(
+            FitSpec(formula=f"y ~ {side.text(side.terms)}", family="weibull"), MIXED.names, Limits()
+        ).scale_side
+        == side
+    )
+    return make_plan(side, MIXED, None, Limits())
+
+
+@pytest.mark.parametrize(
+    ("right", "in_r"),
+    [
+        ("I(x > 0 & x < 5 | x == -3)", [1, 0, 1, 0]),
+        ("I(!x >= 2)", [1, 1, 0, 0]),
+        ("(x != 0)", [1, 0, 1, 1]),
+        ("I(2 * x %% 5)", [4, 0, 4, 4]),
+        ("I(-x %% 5)", [3, 0, 3, 3]),
+        ("I((x > 0) + (x > 1))", [0, 0, 2, 2]),
+        ("cos(pi * x)", [-1, 1, 1, -1]),
+        ("pmax(pmin(x, 5), 0, -x)", [3, 0, 2, 5]),
+        ('I(x * (sex == "m"))', [0, 0, 2, 0]),
+        ("I(weekday(day) + 10 * month(day))", [24, 123, 16, 31]),
+    ],
+)
+def test_conditions_and_functions_have_the_values_and_precedence_of_r(right, in_r):
+    assert plan_of(right).columns(MIXED).dense[1] == pytest.approx(in_r)
+
+
+@pytest.mark.parametrize(
+    ("right", "by_row"),
+    [
+        ("weekday(day)", ["Thu", "Wed", "Sat", "Mon"]),
+        ("month(day)", ["Feb", "Dec", "Jan", "Mar"]),
+        ("cut(x, c(-Inf, 0, 2.5, Inf))", ["(-Inf,0]", "(-Inf,0]", "(0,2.5]", "(2.5,Inf]"]),
+        ("cut(x, c(-3, 0, 7), right = FALSE, include.lowest = TRUE)", ["[-3,0)", "[0,7]", "[0,7]", "[0,7]"]),
+    ],
+)
+def test_a_made_factor_has_named_levels(right, by_row):
+    (variable,) = plan_of(right).variables
+    assert [variable.levels[code] for code in variable.codes(MIXED)] == by_row
+
+
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        ("cut(x, c(-3, 0, 7))", "no interval for row 1"),
+        ("cut(x, 3)", "three or more breaks"),
+        ("s(x):s(day)", "write te"),
+        ("s(sex == 'm')", "three distinct values"),
+        ("s(x, period = 2, monotone = 'up')", "cannot be monotone"),
+        ("s(x, bs = 'cr')", "'k', 'period', 'monotone', 'by'"),
+        ("te(x)", "two variables"),
+        ("log(s(x))", "several columns"),
+        ("x:(1 | sex)", "term of its own"),
+        ("(s(x) | sex)", "plain terms"),
+        ("(1 | log(x))", "column of groups"),
+    ],
+)
+def test_a_wider_term_that_cannot_be_made_says_why(right, message):
+    with pytest.raises(Refusal, match=message):
+        plan_of(right)
+
+
+def test_random_terms_are_spelt_out():
+    side = read_formulas(
+        FitSpec(formula="y ~ (1 | sex/day) + (x || sex) + (x | day)", family="gamma"), MIXED.names, Limits()
+    ).scale_side
+    assert [term.text for term in side.random] == ["(1 | sex)", "(1 | sex:day)", "(0 + x | sex)", "(x | day)"]

@@ -64,10 +64,10 @@ def test_new_rows_are_told_to_rename_only_a_column_that_the_model_does_not_use()
 @pytest.mark.parametrize(
     ("right", "advice"),
     [
-        ("x + (1 | g)", "no random effects"),
+        ("x + 1 | g", "stands in brackets"),
         ("b %in% a", "write a/b"),
-        *((f"I(x {sign} 2)", "no such operator") for sign in ["%%", "%/%", "%", "//", ">", "<=", "==", "!=", "&", "≥"]),
-        ("I(!x)", "no such operator"),
+        *((f"I(x {sign} 2)", "has the operators") for sign in ["%/%", "%", "//", "&&", "≥"]),
+        ("x > 2", "Inside I"),
         ("d$x", "name alone"),
         ("x[1]", "name alone"),
         ("a × b", "keyboard's"),
