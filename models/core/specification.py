@@ -176,6 +176,31 @@ class TwoStage(Method):
 Estimator = Annotated[MaximumLikelihood | Robust | Bayes | TwoStage, Field(discriminator="method")]
 
 
+class Shrinkage(Request):
+    """The fit maximises l / n - strength (mix Σ|b| + (1 - mix) Σb² / 2), over the formula's standardised slopes."""
+
+    type: Literal["ridge", "lasso", "elastic_net"]
+    strength: Annotated[float, Field(ge=1e-12, le=1e12)] | None = None
+    """By default it is chosen by cross-validation."""
+    mix: Annotated[float, Field(ge=0, le=1)] | None = None
+    """For `elastic_net`: the lasso's share, 0.5 by default."""
+    grouped: bool = False
+    """Keep or drop each term's columns together, such as a factor's levels."""
+    folds: Annotated[int, Field(ge=2, le=100)] = 5
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if self.mix is not None and self.type != "elastic_net" and self.mix != (self.type == "lasso"):
+            raise ValueError("`mix` goes with `elastic_net`")
+        if self.grouped and not self.lasso_share:
+            raise ValueError("a ridge drops nothing, so it cannot be `grouped`")
+        return self
+
+    @property
+    def lasso_share(self) -> float:
+        return {"ridge": 0.0, "lasso": 1.0}.get(self.type, 0.5 if self.mix is None else self.mix)
+
+
 class ModelOptions(Request):
     """Everything about a fit but its family."""
 
@@ -187,6 +212,7 @@ class ModelOptions(Request):
     """A right side, such as `~ 1`, for the logit of the probability of zero. The family then holds above zero."""
     fixed: dict[str, float] = Field(default_factory=dict)
     """Shapes that are known, on their natural scales, such as `{"power": 1.5}`."""
+    penalty: Shrinkage | None = None
     censoring: Censoring | None = None
     truncation: Truncation | None = None
     weights: Weights | None = None
@@ -231,6 +257,11 @@ class ModelOptions(Request):
     @property
     def precision_column(self) -> str | None:
         return self.weights.column if self.weights and self.weights.kind == "precision" else None
+
+    @property
+    def is_lasso(self) -> bool:
+        """Or an elastic net. It drops terms, and so has no intervals."""
+        return self.penalty is not None and self.penalty.lasso_share > 0
 
     @property
     def has_sampling_weights(self) -> bool:

@@ -14,7 +14,7 @@ from models.estimators.importance import Mixture, Weighted
 from models.estimators.markov import CHAINS, MOST_R_HAT, bridged_evidence, sample_chains
 from models.inference.results import Sampler
 from models.likelihood.likelihood import Likelihood
-from models.numerics.newton import Evaluation, Optima, Penalised, maximise
+from models.numerics.newton import Evaluation, Optima, Penalised, Penalty, maximise
 from models.optimise.anchoring import Anchored, anchor
 from models.optimise.climbs import Climbs, shape_grid
 from models.optimise.starts import least_squares_and_units, matched_start, subsample_size
@@ -109,7 +109,9 @@ class Posterior:
         return self.likelihood.size
 
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
-        value, gradient, information = Penalised(self.likelihood, self.centre, self.precision)(coefficients, members)
+        value, gradient, information = Penalised(self.likelihood, Penalty(self.centre, self.precision))(
+            coefficients, members
+        )
         if self.tilt is None:
             return Evaluation(value, gradient, information)
         return Evaluation(value + coefficients @ self.tilt, gradient + self.tilt, information)
@@ -140,7 +142,9 @@ class Posterior:
         else:
             starts = climbs.starts(self._pilot, shape_grid(family, _GRID_ALONE))
             if self._pilot is not self.likelihood:
-                pilot = climbs.anchored(self._pilot, len(starts), Penalised(self._pilot, self.centre, self.precision))
+                pilot = climbs.anchored(
+                    self._pilot, len(starts), Penalised(self._pilot, Penalty(self.centre, self.precision))
+                )
                 early = maximise(pilot, starts, climbs.units, max_iterations=_PILOT_STEPS)
                 starts = early.coefficients[_highest_distinct(early.value, _PILOT_DECIMALS)]
             optima = maximise(self._anchored(len(starts)), starts, climbs.units, max_iterations=_MODE_STEPS)

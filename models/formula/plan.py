@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from models.core.arrays import Array, Integers
+from models.core.arrays import Array, Integers, Mask
 from models.core.records import Note, Refusal, in_rows, listing, quoted, row_notes
 from models.core.specification import Limits
 from models.core.table import Categorical, Table, matching_level, matching_levels
-from models.formula.bases import Learned
+from models.formula.bases import Learned, Options
 from models.formula.functions import FACTORS, MADE_FACTORS, categories, evaluate, is_smooth, learn, options
-from models.formula.smooths import EXACT_ROWS, binned, ranges, smooth_columns
+from models.formula.smooths import EXACT_ROWS, binned, ranges, roughness, smooth_columns
 from models.formula.syntax import Call, Expression, Name, broken, children, columns_in, label
 from models.formula.terms import RightSide
 from models.numerics.design import Columns, Indicators
@@ -94,6 +94,15 @@ class Curve:
     columns: Integers
     """Its positions in the design."""
 
+    @property
+    def call(self) -> Call:
+        assert isinstance(self.variable.expression, Call)
+        return self.variable.expression
+
+    @property
+    def options(self) -> Options:
+        return options(self.call)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -144,6 +153,14 @@ class Plan:
                 ):
                     name = ":".join([label(variables[axis].expression), *others])
                     found.append(Curve(name, text, variables[axis], columns))
+        return found
+
+    @cached_property
+    def is_rough(self) -> Mask:
+        """For each column, whether a smooth term's penalty holds it."""
+        found = np.zeros(self.width, dtype=bool)
+        for curve in self.curves:
+            found[curve.columns] = roughness(curve.variable.learned).any(axis=0)
         return found
 
     def offset(self, table: Table) -> Array | None:

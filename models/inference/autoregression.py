@@ -18,7 +18,6 @@ from models.inference.latent import Stretch, hermite_terms, restricted, with_bas
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.residuals import expected_quantile_residuals
 from models.likelihood.series import Series
-from models.numerics.design import sums_by_code
 from models.numerics.weighted import weighted_quantiles
 
 _HIGHEST_CORRELATION = 0.995
@@ -35,16 +34,10 @@ def serial_spread(
     series: Series, likelihood: Likelihood, coefficients: Array, independent: Spread, axes: Array, forms: Array
 ) -> Spread:
     """`independent` holds if the rows are. The first of the `forms` are dual to the columns of `axes`."""
-    weights = np.sqrt(np.bincount(series.steps))
-
-    def by_step(values: Array) -> Array:
-        """Rows that share a time are added up, at the variance that one row has."""
-        return sums_by_code(series.steps, len(weights), values[..., series.rows]) / weights
-
     columns = likelihood.by_coefficient(dict.fromkeys(range(len(likelihood.designs)), np.ones(len(likelihood))))
-    residuals, stepped = expected_quantile_residuals(likelihood, coefficients), by_step(columns)
+    residuals, stepped = expected_quantile_residuals(likelihood, coefficients), series.by_step(columns)
     correlations, chances, variances, df = _restricted_likelihood(
-        by_step(residuals), stepped[likelihood.scale_span], series.gaps
+        series.by_step(residuals), stepped[likelihood.scale_span], series.gaps
     )
     terms = hermite_terms(likelihood, coefficients)
     whole = columns[:, series.rows] @ columns[:, series.rows].T
@@ -59,7 +52,7 @@ def serial_spread(
         spread = np.where(likelihood.is_shape, 1, np.sqrt(variance) if has_spread else 1)
         latent, meat = np.clip(correlation / kept, -_HIGHEST_CORRELATION, _HIGHEST_CORRELATION), 0 * whole
         for m, term in enumerate(terms, 1):
-            between = _correlated(stepped, latent ** (m * series.gaps))
+            between = correlated(stepped, latent ** (m * series.gaps))
             meat += np.outer(term, term) * (between * np.outer(spread, spread) + within)
         covariances.append(factor @ standard.T @ meat @ standard @ factor.T)
     by_form = np.maximum(np.einsum("fi,gij,fj->gf", forms, covariances, forms, optimize=True), 1e-300)
@@ -71,7 +64,7 @@ def serial_spread(
     likely = np.clip(
         weighted_quantiles(correlations, chances, _LIKELY) / kept, -_HIGHEST_CORRELATION, _HIGHEST_CORRELATION
     )
-    stretch = Stretch.of(variances * df / np.sum(by_step(residuals) ** 2), chances, df)
+    stretch = Stretch.of(variances * df / np.sum(series.by_step(residuals) ** 2), chances, df)
     return Spread(
         factor, np.maximum(np.minimum(own_df, independent.df), 1), independent.unsupported, stretch, likely.tolist()
     )
@@ -105,7 +98,7 @@ def _restricted_likelihood(residuals: Array, columns: Array, gaps: Integers) -> 
     return correlations, *restricted(triangles, log_determinants, np.log1p(-(correlations**2)), df), df
 
 
-def _correlated(columns: Array, carried: Array) -> Array:
+def correlated(columns: Array, carried: Array) -> Array:
     """X R X', where neighbouring steps have the correlations `carried`, and others their products."""
     running = solve_banded((1, 0), [np.ones(len(carried) + 1), np.append(-carried, 0)], columns.T, check_finite=False)
     one_way = columns @ running

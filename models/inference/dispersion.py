@@ -48,7 +48,7 @@ def dispersion_of(problem: Problem, coefficients: Array) -> Dispersion:
     It is written in each row's derivatives, which censored and truncated rows have too (Chesher 1984).
     """
     likelihood, plain = problem.likelihood, problem.family.without_zero
-    if not plain.is_count or plain.shapes or problem.n <= likelihood.scale_design.width:
+    if not plain.is_count or plain.shapes or problem.residual_df < 1:
         return Dispersion(1, 1, np.inf)
 
     def sums(part: Likelihood) -> Array:
@@ -68,7 +68,7 @@ def dispersion_of(problem: Problem, coefficients: Array) -> Dispersion:
         )
 
     excess, variance, squares, noise = np.sum(list(in_parallel(sums, likelihood.wide_parts)), axis=0)
-    kept = 1 - likelihood.scale_design.width / problem.n
+    kept = problem.residual_df / problem.n
     ratio, df = (1 + excess / variance) / kept, kept * variance**2 / noise
     return Dispersion(
         ratio, float(chdtrc(df, ratio * df)), float(np.log(squares / max((ratio - 1) * variance, 1e-300)))

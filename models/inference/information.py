@@ -11,7 +11,7 @@ from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem
 from models.numerics.jets import constants
-from models.numerics.newton import Evaluation, Penalised
+from models.numerics.newton import Evaluation, Penalised, Penalty
 from models.optimise.maximum import Maximum
 
 PLENTY_OF_ROWS = 150
@@ -21,6 +21,7 @@ NEGLIGIBLE_SHIFT = 0.3
 p + 2 times that error is below this, the shift is under 0.15 errors, and moves a tail of 2.5% by a point."""
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_COEFFICIENT = 1500, 20
 """A sample's rows. They give the likelihood's third derivatives, which are a small correction, within a few percent."""
+_SHAPE_STEP = 0.01
 _SHAPES_ROWS = 64
 """Enough to find a typical row's shapes."""
 
@@ -47,6 +48,19 @@ def level_forms(likelihood: Likelihood) -> Array:
     for form, design, span in zip(forms, likelihood.designs, likelihood.spans, strict=True):
         form[span] = design.sums(weights)[0] / weights.sum()
     return forms
+
+
+def spread_slopes(problem: Problem, point: Array) -> Array:
+    """Of the log spread of log y, along the shapes' levels. Zero for a family whose shapes may lie on a ridge."""
+    likelihood, family = problem.likelihood, problem.family
+    if not (family.one_peak and family.without_zero.shapes):
+        return np.zeros(len(point))
+    shapes = slice(1, len(family.without_zero.parameters))
+    here, *moved = (
+        np.log(family.scale_of(fitted_units(likelihood, point + _SHAPE_STEP * own).tolist()))
+        for own in (0, *problem.intercepts[shapes])
+    )
+    return np.asarray(np.nan_to_num(np.array(moved) - here) / _SHAPE_STEP @ level_forms(likelihood)[shapes])
 
 
 def is_plentiful(problem: Problem, top: Maximum) -> bool:
@@ -129,7 +143,9 @@ class Matched:
         return self.sample.size
 
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
-        value, gradient, information = Penalised(self.sample, self.centre, self.curvature)(coefficients, members)
+        value, gradient, information = Penalised(self.sample, Penalty(self.centre, self.curvature))(
+            coefficients, members
+        )
         return Evaluation(value + (coefficients - self.centre) @ self.slope, gradient + self.slope, information)
 
 

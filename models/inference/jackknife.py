@@ -18,7 +18,7 @@ from models.inference.latent import Stretch
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.numerics.design import sums_by_code
-from models.numerics.newton import Penalised
+from models.numerics.newton import Penalised, Penalty
 from models.optimise.refits import Refitter, batches
 
 _NOTABLE_LEVERAGE, _MOST_NOTABLE = 0.005, 2000
@@ -174,7 +174,7 @@ def _refitted(
     for batch in batches(min(len(notable), _REFIT_WORK // len(likelihood)), likelihood):
         if batch.stop > batch.start:
             kept = likelihood.observations.case_weights * (units.codes != notable[batch, None])
-            objective = Penalised(likelihood.weighted(kept), refitter.centre, tether)
+            objective = Penalised(likelihood.weighted(kept), Penalty(refitter.centre, tether))
             refits = refitter.climb(objective, np.tile(refitter.centre, (len(kept), 1)))
             steps[:, batch] = np.where(refits.converged, (refitter.centre - refits.coefficients).T, steps[:, batch])
             for _, runaway in refits.factors.values():

@@ -46,13 +46,13 @@ def residual_columns(problem: Problem, coefficients: Array, names: tuple[str, ..
 
 def fit_measures(problem: Problem, coefficients: Array) -> dict[str, Number]:
     """The figures of the inverted exponential paper's tables."""
-    likelihood, case_weights = problem.likelihood, problem.likelihood.observations.case_weights[0]
+    case_weights = problem.likelihood.observations.case_weights[0]
     columns = residual_columns(problem, coefficients, ("observed", "median", "unit_deviance"))
     deviance = float(case_weights @ columns["unit_deviance"] ** 2)
-    loglik = float(likelihood.values(coefficients[None])[0] + likelihood.jacobian[0])
+    loglik = problem.loglik(coefficients)
     return {
         "loglik": loglik,
-        "aic": Criteria.of(loglik, likelihood.width, problem.n).aic,
+        "aic": Criteria.of(loglik, problem.n_parameters, problem.n).aic,
         "deviance": deviance,
-        "deviance_per_df": deviance / (problem.n - problem.scale_plan.width),
+        "deviance_per_df": deviance / np.float64(problem.residual_df),
     } | dict(accuracy(columns["observed"], columns["median"], case_weights))

@@ -32,10 +32,26 @@ class Formulas:
     divisor: str | float
     sides: tuple[RightSide, ...]
     """One for each of the family's parameters."""
+    groups: tuple[tuple[str, ...], ...] = ()
+    """Those that folds keep whole: its own random effects', or in a comparison every candidate's."""
 
     @property
     def scale_side(self) -> RightSide:
         return self.family.scale_of(self.sides)
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(side.has_smooths for side in self.sides)
+
+    @property
+    def has_random(self) -> bool:
+        return any(side.random for side in self.sides)
+
+    @property
+    def shrunk_by(self) -> str | None:
+        """For a message: what keeps the fit from the plain maximum, if anything does."""
+        kinds = {"random effects": self.has_random, "smooth terms": self.has_smooths, "a `penalty`": self.spec.penalty}
+        return next((words for words, has in kinds.items() if has), None)
 
     @property
     def required(self) -> list[str]:
@@ -67,7 +83,9 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
     taken |= {name for node in nodes for offset in offsets_in(node) for name in columns_in(offset)}
     dot = [name for name in names if name not in taken]
     sides = tuple(expand(node, dot, limits.max_coefficients) for node in nodes)
-    formulas = Formulas(spec, family, left, response, divisor, sides)
+    formulas = Formulas(
+        spec, family, left, response, divisor, sides, tuple(term.group for side in sides for term in side.random)
+    )
     mentioned = [name for side in sides for node in side.variables for name in columns_in(node)]
     require_columns([*formulas.columns, *mentioned], dict.fromkeys(names))
     if any(response in side.columns for side in sides):
@@ -149,3 +167,13 @@ def _shape_side(text: str | None) -> Expression:
     if left is not None:
         raise broken(f"A shape's formula has no left side: {quoted(text)} should start with '~'.")
     return right
+
+
+def own_formulas(spec: FitSpec) -> Formulas:
+    """Those of a fit that was accepted, for asking what kinds of term it has when its table is not at hand."""
+    texts = [spec.formula, *spec.shape_formulas.values(), spec.zero or "1"]
+    nodes = [node for text in texts for node in parse(text if "~" in text else f"~{text}") if node]
+    names = [name for node in nodes for name in columns_in(node)]
+    return read_formulas(
+        spec, [*names, *spec.role_columns, *spec.bound_columns, *spec.complete_in, "?"], Limits(max_coefficients=10**6)
+    )

@@ -1,6 +1,6 @@
 """The one likelihood: any family, any kind of row, many fits at once, in blocks that fit the cache."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from models.distributions.zeros import log_mass
 from models.likelihood.observations import Observations
 from models.numerics.design import Design
 from models.numerics.jets import Jet, constants, piecewise, variables, where
-from models.numerics.newton import Evaluation
+from models.numerics.newton import Evaluation, Penalty
 from models.numerics.predictor import LinearPredictors
 from models.numerics.special import log1mexp
 
@@ -81,6 +81,8 @@ class Likelihood(LinearPredictors):
 
     family: Family
     observations: Observations
+    penalty: Penalty | None = None
+    """Taken from its sums, so that every climb and refit has it. Its rows are without it."""
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -128,10 +130,15 @@ class Likelihood(LinearPredictors):
         if isinstance(rows, slice) and len(range(len(self))[rows]) == len(self):
             return self
         some = self.some(rows)
-        return Likelihood(some.designs, some.offsets, self.family, self.observations.take(rows))
+        return Likelihood(some.designs, some.offsets, self.family, self.observations.take(rows), self.penalty)
 
     def given(self, observations: Observations) -> "Likelihood":
         return replace(self, observations=observations)
+
+    def shifted(self, shifts: Mapping[int, Array]) -> "Likelihood":
+        """With more in the offsets of some parameters."""
+        offsets = [shifts.get(k) if own is None else own + shifts.get(k, 0) for k, own in enumerate(self.offsets)]
+        return replace(self, offsets=tuple(offsets))
 
     def weighted(self, weights: Array) -> "Likelihood":
         return self.given(replace(self.observations, weights=weights))
@@ -166,7 +173,7 @@ class Likelihood(LinearPredictors):
             observations = self.observations.members(members[batch])
             own = self if observations is self.observations else self.given(observations)
             rows = own.rows(coefficients[batch], derivatives=derivatives)
-            yield batch, rows if observations.weights is None else _weighted(rows, observations.weights)
+            yield batch, weighted_rows(rows, observations.weights)
 
     def _sums(self, coefficients: Array, members: Integers | None, order: int) -> Evaluation:
         """The value, and its derivatives up to `order`, of which the Hessian has its upper blocks alone."""
@@ -197,25 +204,41 @@ class Likelihood(LinearPredictors):
 
     def values(self, coefficients: Array, members: Integers | None = None) -> Array:
         """Each member's log-likelihood of log y. Add `jacobian` for that of y."""
-        return self._sums(coefficients, members, 0).value
+        return self._penalised(self._sums(coefficients, members, 0), coefficients, 1)[0]
 
     def slopes(self, coefficients: Array) -> tuple[Array, Array]:
         """The values and the gradients."""
-        return self._sums(coefficients, None, 1)[:2]
+        value, gradient = self._penalised(self._sums(coefficients, None, 1), coefficients, 2)
+        return value, gradient
 
     def __call__(self, coefficients: Array, members: Integers | None = None) -> Evaluation:
         value, gradient, hessian = self._sums(coefficients, members, 2)
         for span in self.spans[1:]:
             hessian[:, span, : span.start] = hessian[:, : span.start, span].mT
-        return Evaluation(value, gradient, -hessian)
+        return Evaluation(*self._penalised(Evaluation(value, gradient, -hessian), coefficients, 3))
+
+    def _penalised(self, sums: Evaluation, coefficients: Array, parts: int) -> Sequence[Array]:
+        return list(map(np.add, sums[:parts], self.penalty.at(coefficients))) if self.penalty else sums[:parts]
+
+    @property
+    def held(self) -> Array:
+        """The penalty's precision."""
+        return self.penalty.precision if self.penalty else np.zeros((self.width, self.width))
+
+    def loglik(self, coefficients: Array) -> float:
+        """Of y at one point, with no penalty."""
+        own = replace(self, penalty=None) if self.penalty else self
+        return float(own.values(coefficients[None])[0] + self.jacobian[0])
 
     def scores(self, coefficients: Array) -> Array:
         """Each row's unweighted score, as [coefficient, row]."""
         return self.by_coefficient(self.rows(coefficients[None]).first)
 
 
-def _weighted(rows: Jet, weights: Array) -> Jet:
+def weighted_rows(rows: Jet, weights: Array | None) -> Jet:
     """A row of weight zero adds nothing, even if its log-likelihood is not finite."""
+    if weights is None:
+        return rows
     product = rows * weights
     if np.isfinite(product.value.sum()):
         return product

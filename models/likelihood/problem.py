@@ -1,6 +1,6 @@
 """From a table and a specification to a likelihood that is ready to maximise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,10 +21,12 @@ from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels, make_plan
 from models.formula.syntax import Name, columns_in, label
 from models.likelihood.formulas import Formulas, require_own_values
+from models.likelihood.groups import Grouping, read_groupings
 from models.likelihood.known import log_divisor, offsets_of
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations, read_observations
 from models.likelihood.series import Series, series_of
+from models.numerics.newton import Penalty
 from models.numerics.whitening import Whitened, whiten
 
 
@@ -43,6 +45,13 @@ class Problem:
     """For each parameter, the whitened coefficients that add 1 to its predictor."""
     n_dropped: int
     notes: list[Note]
+    limits: Limits | None = None
+    """None if the plans were given, and so may not grow."""
+    edf: float | None = None
+    """The effective number of parameters, once a fit has shown that it is not the number of coefficients."""
+    groupings: tuple[Grouping, ...] = ()
+    marginal_loglik: float | None = None
+    """Once the random effects have been fitted, and are in the likelihood's offsets."""
 
     @property
     def spec(self) -> FitSpec:
@@ -59,6 +68,15 @@ class Problem:
     @property
     def n(self) -> int:
         return round(self.likelihood.observations.total)
+
+    @property
+    def n_parameters(self) -> float:
+        return self.likelihood.width if self.edf is None else self.edf
+
+    @property
+    def residual_df(self) -> float:
+        """The rows, less what was spent on the scale."""
+        return self.n - max(self.n_parameters - self.likelihood.width + self.scale_plan.width, 1)
 
     @property
     def has_frequencies(self) -> bool:
@@ -80,6 +98,18 @@ class Problem:
         """The same rows and designs under other options, such as another estimator."""
         return replace(self, formulas=replace(self.formulas, spec=self.spec.model_copy(update=changes)))
 
+    def loglik(self, coefficients: Array) -> float:
+        return self.likelihood.loglik(coefficients) if self.marginal_loglik is None else self.marginal_loglik
+
+    def take(self, rows: Integers) -> "Problem":
+        groupings = tuple(own.take(rows).recoded(own.codes[rows]) for own in self.groupings)
+        return replace(self, table=self.table.take(rows), likelihood=self.likelihood.take(rows), groupings=groupings)
+
+    def penalised(self, precisions: Array) -> "Problem":
+        """With this precision on each of the user's coefficients."""
+        penalty = Penalty(np.zeros(len(precisions)), self.transform.T * precisions @ self.transform)
+        return replace(self, likelihood=replace(self.likelihood, penalty=penalty))
+
     def whitened(self, coefficients: Array) -> Array:
         """The user's coefficients, or columns of them, in the likelihood's terms."""
         sizes = np.abs(self.transform).max(axis=1)
@@ -94,7 +124,7 @@ class Problem:
 
     @cached_property
     def series(self) -> Series | None:
-        return series_of(self.spec, self.table, self.frequencies)
+        return None if self.formulas.has_random else series_of(self.spec, self.table, self.frequencies)
 
     @property
     def allows_for_series(self) -> bool:
@@ -112,9 +142,17 @@ class Problem:
 
 @quietly()
 def prepare(
-    formulas: Formulas, table: Table, limits: Limits, plans: Sequence[Plan] | None = None, like: Problem | None = None
+    formulas: Formulas,
+    table: Table,
+    limits: Limits,
+    plans: Sequence[Plan] | None = None,
+    like: Problem | None = None,
+    sizes: Mapping[str, Mapping[str, int]] | None = None,
 ) -> Problem:
-    """`plans` are an earlier fit's. `like` is a problem on the same rows, whose designs may serve."""
+    """`plans` are an earlier fit's. `like` is a problem on the same rows, whose designs may serve.
+
+    `sizes` are for smooth terms, by parameter and then by label.
+    """
     used, n_dropped, notes = usable_rows(formulas, table)
     spec = formulas.spec
     if not len(used):
@@ -126,22 +164,27 @@ def prepare(
             "all_censored", f"{quoted(formulas.response)} is 0 in every row, so the data put no bound on its scale."
         )
     _require_a_bound(observations, spec, used)
+    room, family = limits if plans is None else None, formulas.family
     if plans is None:
         frequencies = used.numbers(spec.weights.column) if spec.weights and spec.weights.kind == "frequency" else None
-        plans = [make_plan(side, used, frequencies, limits) for side in formulas.sides]
-    if (count := round(observations.total)) < (width := sum(plan.width for plan in plans)) + spare_rows(
-        formulas.family
-    ):
-        raise too_few_rows(count, width, n_dropped)
+        sides = zip(family.parameters, formulas.sides, strict=True)
+        plans = [make_plan(side, used, frequencies, limits, (sizes or {}).get(name)) for name, side in sides]
+    held, width = [plan.is_rough for plan in plans], sum(plan.width for plan in plans)
+    if spec.penalty:
+        scale = family.scale_of(plans)
+        held = family.arranged(np.arange(scale.width) >= scale.intercept, family.shapes_of(held))
+    if (count := round(observations.total)) < (free := width - sum(map(np.count_nonzero, held))) + spare_rows(family):
+        raise too_few_rows(count, free, n_dropped)
     if width > limits.max_coefficients:
         raise Refusal(
             "too_large",
             f"The formulas together make {width:,} coefficients, and the limit is {limits.max_coefficients:,}.",
         )
-    known = list(zip(like.plans, like.designs, strict=True)) if like else []
+    known = list(zip(like.plans, like.designs, strict=True)) if like and like.spec.penalty == spec.penalty else []
     whitened = [
-        next((ready for own, ready in known if own == plan), None) or whiten(plan.columns(used), plan.names)
-        for plan in plans
+        next((ready for own, ready in known if own == plan), None)
+        or whiten(plan.columns(used, may_bin=True), plan.names, is_held)
+        for plan, is_held in zip(plans, held, strict=True)
     ]
     designs = tuple(part.design for part in whitened)
     likelihood = Likelihood(
@@ -149,7 +192,19 @@ def prepare(
     )
     transform, intercepts = _side_by_side(whitened, likelihood)
     notes += _coded_integers(plans, used) + _exposure_notes(formulas)
-    return Problem(formulas, used, tuple(plans), tuple(whitened), likelihood, transform, intercepts, n_dropped, notes)
+    return Problem(
+        formulas,
+        used,
+        tuple(plans),
+        tuple(whitened),
+        likelihood,
+        transform,
+        intercepts,
+        n_dropped,
+        notes,
+        room,
+        groupings=read_groupings(formulas, used, limits, width),
+    )
 
 
 def informative_rows(formulas: Formulas, table: Table) -> tuple[Table, Observations, list[Note]]:

@@ -7,6 +7,7 @@ import numpy as np
 from models.core.arrays import Array, Integers
 from models.core.specification import FitSpec, SerialCovariance
 from models.core.table import Table
+from models.numerics.design import sums_by_code
 
 _FEWEST_STEPS = 10
 """Fewer dates say too little of their steps, or of a correlation."""
@@ -24,6 +25,11 @@ class Series:
     """For each of `rows`, its place among the distinct times."""
     gaps: Integers
     """From each distinct time to the next, in usual steps."""
+
+    def by_step(self, values: Array) -> Array:
+        """Rows that share a time are added up, at the variance that one row has."""
+        sizes = np.bincount(self.steps)
+        return np.asarray(sums_by_code(self.steps, len(sizes), values[..., self.rows]) / np.sqrt(sizes))
 
 
 def series_of(spec: FitSpec, table: Table, frequencies: Array | None) -> Series | None:

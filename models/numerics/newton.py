@@ -14,6 +14,9 @@ from models.core.arrays import Array, Integers, Mask
 FLAT = 1e-7
 """Information below this, for coefficients of unit size, does not hold a maximum in place."""
 
+ALONE = np.zeros(1, dtype=np.intp)
+"""The members of a batch of one."""
+
 _FIRST_RADIUS = 2.0
 """In units: room for a full Newton step from a fair start, but not for a leap into overflow."""
 _ACCEPTED, _POOR, _GOOD = 1e-3, 0.2, 0.7
@@ -96,13 +99,14 @@ def maximise(
     precision: float = 1e-10,
     level: float = 1e-6,
     slight: float = 0,
+    roughness: float = 0,
 ) -> Optima:
     """Climb from `start`, which is [member, coefficient]. `units` are the coefficients' natural sizes.
 
     The last Newton step, whose gain for each row is below `precision`, is taken unevaluated: the
     coefficients are then right to about `precision`, and the information to about its square root.
     A climb has levelled once a dozen steps have gained less than `level` together, or once a long step
-    promises less than `slight`.
+    promises less than `slight`. `roughness` is how far the value may disagree with its own gradient.
     """
     count = len(start)
     point = start / units
@@ -144,7 +148,7 @@ def maximise(
                 break
 
         trial = _evaluate(objective, point[active] + step, active, units)
-        agreement = (trial.value - value + noise) / (gain + noise)
+        agreement = (trial.value - value + noise + roughness) / (gain + noise + roughness)
         better = agreement > _ACCEPTED
         moved = active[better]
         point[moved] += step[better]
@@ -212,20 +216,45 @@ def _why_halted(gradient: Array, information: Array) -> Integers:
     return np.where(promise < _MOST_PROMISE, Stop.LEVELLED, Stop.STUCK)
 
 
-@dataclass(frozen=True)
-class Penalised:
-    """An objective less half a quadratic form: a normal prior, or a ridge."""
+class Penalty(NamedTuple):
+    """Half a quadratic form about a centre, and a slope: a normal prior, a ridge, or a curve's roughness."""
 
-    objective: Objective
     centre: Array
     precision: Array
+    slope: Array | float = 0.0
+
+    def at(self, coefficients: Array) -> Evaluation:
+        """What it adds to an objective."""
+        gap = coefficients - self.centre
+        pull = gap @ self.precision
+        return Evaluation(-np.vecdot(pull / 2 + self.slope, gap), -pull - self.slope, self.precision)
+
+
+@dataclass(frozen=True)
+class Penalised:
+    objective: Objective
+    penalty: Penalty
 
     @property
     def size(self) -> float:
         return self.objective.size
 
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
-        value, gradient, information = self.objective(coefficients, members)
-        pull = (coefficients - self.centre) @ self.precision
-        penalty = np.vecdot(pull, coefficients - self.centre) / 2
-        return Evaluation(value - penalty, gradient - pull, information + self.precision)
+        return Evaluation(*map(np.add, self.objective(coefficients, members), self.penalty.at(coefficients)))
+
+
+@dataclass
+class Remembered:
+    """An objective of one member that is not computed twice running at one point."""
+
+    objective: Objective
+    last: tuple[Array, Evaluation] | None = None
+
+    @property
+    def size(self) -> float:
+        return self.objective.size
+
+    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
+        if self.last is None or not np.allclose(self.last[0], coefficients, rtol=1e-14, atol=0):
+            self.last = coefficients.copy(), self.objective(coefficients, members)
+        return Evaluation(*map(np.copy, self.last[1]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Rows, blocks, in_parallel, spaced_rows
+from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Mask, Rows, blocks, in_parallel, spaced_rows
 from models.core.records import Refusal, listing, quoted
 from models.numerics.design import Columns, Design
 
@@ -18,6 +18,8 @@ _CLEARLY_INDEPENDENT = 0.03
 """The same share, above which the subsample's word is taken. Below it, every row is read."""
 _ROUNDING = 1e-14
 """A column whose spread is below this share of its mean is constant but for rounding."""
+_SLACK, _EMPTY = 0.02, 1e-4
+"""Of its own square, what a penalised column gains; and of its neighbour's, if it is zero in every row."""
 _NAMED_SHARE = 1e-5
 """A column that supplies less of a collinear one is left out of the message."""
 
@@ -31,20 +33,20 @@ class Whitened:
     """The coefficients of `design` that come closest to a column of ones."""
 
 
-def whiten(columns: Columns, names: Sequence[str]) -> Whitened:
-    """Refuses collinear columns, by name."""
+def whiten(columns: Columns, names: Sequence[str], penalised: Mask | None = None) -> Whitened:
+    """Refuses collinear columns, by name, unless a penalty holds them."""
     count, width = columns.count, len(names)
     if columns.intercept and width == 1:
         return Whitened(Design.intercept(count), np.ones((1, 1)), np.ones(1))
     pilot_rows = spaced_rows(count, max(PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * len(columns.dense)))
     centres = np.array(columns.take(pilot_rows).dense.mean(axis=1) * columns.intercept)
     centres[: int(columns.intercept)] = 0
-    gram = _mean_products(columns, [pilot_rows], centres, width)
+    gram = _slackened(_mean_products(columns, [pilot_rows], centres, width), penalised)
     # Columns that are far from collinear in some of the rows cannot be collinear in all.
     if not isinstance(pilot_rows, slice) and (
-        columns.groups or _first_dependent(gram, _CLEARLY_INDEPENDENT) is not None
+        any(group.basis is None for group in columns.groups) or _first_dependent(gram, _CLEARLY_INDEPENDENT) is not None
     ):
-        gram = _mean_products(columns, list(blocks(count)), centres, width)
+        gram = _slackened(_mean_products(columns, list(blocks(count)), centres, width), penalised)
     at = np.fromiter(columns.dense, np.intp)
     _refuse_collinear(gram, at, centres, names)
 
@@ -77,6 +79,14 @@ def _mean_products(columns: Columns, parts: Sequence[Rows], centres: Array, widt
         count += design.dense.shape[1]
     mean: Array = total[0] / count
     return mean
+
+
+def _slackened(gram: Array, penalised: Mask | None) -> Array:
+    if penalised is None or not penalised.any():
+        return gram
+    sizes = gram.diagonal()
+    last_with_rows = np.maximum.accumulate(np.where(sizes > 0, np.arange(len(sizes)), 0))
+    return np.asarray(gram + np.diag(penalised * np.where(sizes > 0, _SLACK * sizes, _EMPTY * sizes[last_with_rows])))
 
 
 def _first_dependent(gram: Array, tolerance: float) -> int | None:

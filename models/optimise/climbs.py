@@ -8,7 +8,7 @@ import numpy as np
 from models.core.arrays import Array, Mask
 from models.distributions.family import Family
 from models.likelihood.likelihood import Likelihood
-from models.numerics.newton import Objective, Optima, Penalised, Stop, maximise
+from models.numerics.newton import Objective, Optima, Penalised, Penalty, Stop, maximise
 from models.optimise.anchoring import RIDGE_LEVEL, Anchored, compressed
 from models.optimise.spikes import is_spiked
 from models.optimise.starts import LeastSquares, assemble, with_spread
@@ -157,7 +157,7 @@ class Climbs:
         anchored = self.anchored(likelihood, len(points))
         objective: Objective = anchored
         if centre is not None:
-            objective = Penalised(anchored, centre, np.diag(_PENALTY / self.units**2))
+            objective = Penalised(anchored, Penalty(centre, np.diag(_PENALTY / self.units**2)))
         optima = maximise(objective, points, self.units, max_iterations=steps, level=level)
         plain, jacobian, changes = anchored.plain(optima.coefficients, np.arange(len(points)))
         for change in changes[1:]:

@@ -7,6 +7,7 @@ import numpy as np
 from models.core.arrays import Array
 from models.core.progress import Progress, unreported
 from models.likelihood.likelihood import Likelihood
+from models.numerics.newton import Penalty
 from models.optimise.anchoring import anchor
 from models.optimise.climbs import Climbs
 from models.optimise.global_search import global_search, highest
@@ -31,7 +32,12 @@ def find_maximum(likelihood: Likelihood, intercepts: Array, progress: Progress =
 def _in_two_parts(likelihood: Likelihood, intercepts: Array, progress: Progress) -> Maximum:
     """The hard search is for the positive rows alone. From its top, one climb takes in the zeros."""
     above, width = likelihood.take(np.flatnonzero(~likelihood.observations.open_below[0])), likelihood.spans[-1].start
-    positive = Likelihood(above.designs[:-1], above.offsets[:-1], likelihood.family.without_zero, above.observations)
+    penalty = likelihood.penalty and Penalty(
+        likelihood.penalty.centre[:width], likelihood.penalty.precision[:width, :width]
+    )
+    positive = Likelihood(
+        above.designs[:-1], above.offsets[:-1], likelihood.family.without_zero, above.observations, penalty
+    )
     top = find_maximum(positive, intercepts[:-1, :width], progress)
     start = (zero_log_odds(likelihood) - mean_shape_offsets(likelihood)[-1]) * intercepts[-1]
     start[:width] = top.coefficients

@@ -1,12 +1,14 @@
 """The maximum for a family with one peak: one Newton climb, begun on a subsample if there are many rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from models.core.arrays import Array, spaced_rows
 from models.core.progress import Progress
 from models.distributions.family import MeanFamily
 from models.likelihood.likelihood import Likelihood
-from models.numerics.newton import Optima, Penalised, maximise
+from models.numerics.newton import Optima, Penalised, Penalty, maximise
 from models.optimise.maximum import Maximum, classify, is_runaway
 from models.optimise.starts import PILOT_ROWS, least_squares_and_units, matched_start, subsample_size
 
@@ -57,12 +59,13 @@ def _pilot(likelihood: Likelihood) -> Likelihood:
     rows = len(likelihood) // _PILOT_THINNING
     if rows < subsample_size(likelihood, PILOT_ROWS):
         return likelihood
-    return likelihood.take(spaced_rows(len(likelihood), rows))
+    pilot, own = likelihood.take(spaced_rows(len(likelihood), rows)), likelihood.penalty
+    return replace(pilot, penalty=Penalty(own.centre, own.precision / _PILOT_THINNING)) if own else pilot
 
 
 def _start_from_pilot(likelihood: Likelihood, pilot: Likelihood, start: Array, units: Array) -> Array:
     """A better `start`, which is [1, coefficient]."""
-    penalised = Penalised(pilot, start[0], np.diag(_PILOT_RIDGE / units**2))
+    penalised = Penalised(pilot, Penalty(start[0], np.diag(_PILOT_RIDGE / units**2)))
     rough = maximise(penalised, start, units, max_iterations=_PILOT_STEPS, precision=_PILOT_PRECISION)
     if not rough.converged[0]:
         return rough.coefficients

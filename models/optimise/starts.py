@@ -64,7 +64,7 @@ def least_squares(likelihood: Likelihood) -> LeastSquares:
     if observations.upper is not None:
         logs, case_weights = np.nan_to_num(logs), case_weights * ~np.isnan(logs)
     case_weights = case_weights / case_weights.sum(axis=1, keepdims=True)
-    gram = design.gram(case_weights) + _JITTER * np.eye(design.width)
+    gram = design.gram(case_weights) + _ridge(likelihood, logs)
     coefficients = np.linalg.solve(gram, design.sums(case_weights * logs)[..., None])[..., 0]
     residuals = (logs - design.times(coefficients)) * (case_weights > 0)
     variance = np.vecdot(case_weights * residuals, residuals)
@@ -72,6 +72,14 @@ def least_squares(likelihood: Likelihood) -> LeastSquares:
         closed = case_weights * observations.closed
         variance = np.fmax(variance, np.vecdot(closed * residuals, residuals) / closed.sum(axis=1) / _TAIL_SPREAD**2)
     return LeastSquares(coefficients, residuals, np.sqrt(variance))
+
+
+def _ridge(likelihood: Likelihood, logs: Array) -> Array:
+    """The likelihood's penalty as least squares would have it, if the terms explained nothing."""
+    jitter, span = _JITTER * np.eye(likelihood.scale_design.width), likelihood.scale_span
+    if likelihood.penalty is None:
+        return jitter
+    return np.asarray(jitter + likelihood.penalty.precision[span, span] * np.var(logs) / likelihood.observations.total)
 
 
 def _for_a_mean(likelihood: Likelihood, family: MeanFamily) -> LeastSquares:
@@ -82,7 +90,7 @@ def _for_a_mean(likelihood: Likelihood, family: MeanFamily) -> LeastSquares:
     shares = shares / shares.sum(axis=1, keepdims=True)
     total = np.maximum(np.vecdot(shares, y), 1e-300)[:, None]
     logs = np.log(y * np.exp(-offset) + _LIFT * total / np.vecdot(shares, np.exp(offset) + 0 * y)[:, None])
-    gram = design.gram(shares) + _JITTER * np.eye(design.width)
+    gram = design.gram(shares) + _ridge(likelihood, logs)
     coefficients, constant = (
         np.linalg.solve(gram, design.sums(own)[..., None])[..., 0] for own in (shares * logs, shares)
     )

@@ -3,13 +3,13 @@ import pytest
 from scipy import stats
 
 from benchmarks.local import RIGHT, analyse, problem_of
-from models.choosing.validation import _trained, held_out_weights
+from models.choosing.validation import _trained
 from models.core.records import Refusal
 from models.core.specification import Limits
 from models.core.table import Table
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from models.inference.fitted import Fitted
-from models.inference.resampling import resampled_weights
+from models.inference.resampling import held_out_weights, resampled_weights
 from models.likelihood.formulas import read_formulas
 from models.likelihood.problem import prepare
 from tests.conftest import R

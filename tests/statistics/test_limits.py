@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.local import RIGHT, analyse, problem_of
 from models.choosing.candidates import ComparisonSpec
-from models.choosing.validation import held_out_weights
 from models.core.records import Refusal, validated
 from models.core.specification import FitSpec, GammaPrior, Limits, NormalPrior, Rounding, SelectionRule, Truncation
 from models.core.table import Categorical
@@ -15,6 +14,7 @@ from models.diagnostics import bootstrap, influence
 from models.diagnostics.analysis import failure_notes
 from models.distributions.evaluation import EvaluationSpec
 from models.estimators.checks import check_columns
+from models.inference.resampling import held_out_weights
 from models.likelihood.formulas import read_formulas
 from models.studies.specification import BernoulliCovariate, Contamination, NormalCovariate, RandomCensoring, StudySpec
 from tests.statistics.entry_points import CLUSTERS, DEFAULTS, FREQUENCY, SAMPLING, codes, fitted_of

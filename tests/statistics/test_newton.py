@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import brentq, rosen, rosen_der, rosen_hess
 
-from models.numerics.newton import FLAT, Evaluation, Penalised, Stop, is_positive_definite, maximise
+from models.numerics.newton import FLAT, Evaluation, Penalised, Penalty, Stop, is_positive_definite, maximise
 
 
 class Function:
@@ -157,7 +157,7 @@ def test_positive_definite_means_every_eigenvalue_above_the_floor():
 def test_a_penalised_quadratic_has_the_top_of_a_normal_posterior():
     top, centre = np.array([1.0, -2]), np.array([0.5, 3])
     information, precision = np.array([[2, 0.5], [0.5, 1]]), np.array([[3, -1], [-1, 0.7]])
-    penalised = Penalised(quadratic(top, information), centre, precision)
+    penalised = Penalised(quadratic(top, information), Penalty(centre, precision))
     found = climb(penalised, [0, 0], [9, 9])
     mean = np.linalg.solve(information + precision, information @ top + precision @ centre)
     gap = (top - centre) @ np.linalg.solve(np.linalg.inv(information) + np.linalg.inv(precision), top - centre)
