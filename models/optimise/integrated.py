@@ -1,0 +1,126 @@
+"""The maximum of a marginal likelihood, from that of the model without its random effects."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from models.core.arrays import Array
+from models.core.progress import Progress
+from models.core.records import Refusal
+from models.likelihood.groups import shifts_of
+from models.likelihood.marginal import NODES, ROUGHNESS, Marginal
+from models.likelihood.problem import Problem
+from models.numerics.newton import ALONE, Objective, Penalised, Penalty, maximise
+from models.optimise.anchoring import RIDGE_LEVEL, Anchored, anchor
+from models.optimise.maximum import Maximum, classify
+from models.optimise.refusals import no_convergence
+from models.optimise.search import find_maximum
+from models.optimise.spikes import is_spiked
+
+_FIRST_DEVIATION = 0.5
+"""In units."""
+_HOLD = 1e-3
+"""A ridge on the factors' entries. Beside a deviation of 0 some of them mean nothing, and would seem to run away."""
+_NODES_SUFFICE = 0.005
+"""What more of them may still add to the log-likelihood."""
+_PRECISION, _SLIGHT = 1e-9, 2e-5
+_PLAIN_STEPS, _ANCHORED_STEPS = 60, 150
+_PILOT_LEVELS, _PILOT_RIDGE = 400, 0.1
+"""Where there are many more levels, a climb on about so many comes first."""
+
+
+def held_entries(marginal: Marginal) -> Penalty:
+    precisions = np.append(np.zeros(marginal.likelihood.width), _HOLD / marginal.entry_units**2)
+    return Penalty(0 * precisions, np.diag(precisions))
+
+
+def marginal_maximum(problem: Problem, progress: Progress) -> tuple[Marginal, Maximum]:
+    """With any penalty that the problem's likelihood has."""
+    (first, *others), likelihood = problem.groupings, problem.likelihood
+    pilot, step = problem, first.count // _PILOT_LEVELS
+    if not others and step >= 4:
+        pilot = problem.take(np.flatnonzero(first.codes % step == 0))
+    plain = find_maximum(likelihood, problem.intercepts, lambda share: progress(share / 4))
+    units = np.array([plain.units[span][:1].sum() or 1 for span in likelihood.spans])
+    marginal = Marginal.of(likelihood, problem.groupings, units)
+    start = np.append(plain.coefficients, _FIRST_DEVIATION * marginal.is_diagonal * marginal.entry_units)
+    if pilot is not problem:
+        rough = _objective(problem, Marginal.of(pilot.likelihood, pilot.groupings, units))
+        rough = Penalised(rough, Penalty(start, np.diag(_PILOT_RIDGE / marginal.units**2)))
+        start = maximise(
+            rough, start[None], marginal.units, max_iterations=25, precision=1e-4, roughness=ROUGHNESS
+        ).coefficients[0]
+    top = climbed(problem, marginal, start)
+    if not likelihood.family.one_peak:
+        top = _again(problem, marginal, start, top)
+    progress(0.6)
+    ladder = NODES[first.width] if marginal.nodes > 1 else ()
+    while top and marginal.nodes in ladder[:-1]:
+        before, value = marginal.nodes, top.value - float(_penalty(problem, marginal).at(top.coefficients).value)
+        for nodes in ladder[ladder.index(before) + 1 :]:
+            finer = replace(marginal, nodes=nodes).value(top.coefficients)
+            if abs(finer - value) < _NODES_SUFFICE:
+                break
+            marginal.nodes, value = nodes, finer
+        if marginal.nodes == before:
+            break
+        top = climbed(problem, marginal, top.coefficients)
+    if top is None:
+        raise no_convergence(problem.family)
+    return marginal, top
+
+
+def _penalty(problem: Problem, marginal: Marginal) -> Penalty:
+    own, width = held_entries(marginal), problem.likelihood.width
+    own.precision[:width, :width] = problem.likelihood.held
+    return own
+
+
+def _objective(problem: Problem, marginal: Marginal) -> Objective:
+    return Penalised(marginal, _penalty(problem, marginal))
+
+
+def climbed(problem: Problem, marginal: Marginal, start: Array) -> Maximum | None:
+    """Plain steps, and then anchored ones for a shape that is on a ridge."""
+    objective, units = _objective(problem, marginal), marginal.units
+    optima = maximise(
+        objective,
+        start[None],
+        units,
+        max_iterations=_PLAIN_STEPS,
+        precision=_PRECISION,
+        slight=_SLIGHT,
+        roughness=ROUGHNESS,
+    )
+    if optima.converged[0] or (optima.reached[0] and problem.family.one_peak):
+        return classify(optima, 0, units)
+    intercepts = np.pad(problem.intercepts, ((0, 0), (0, len(marginal.entry_units))))
+    anchored = Anchored(problem.likelihood, intercepts, anchor(problem.likelihood.observations), units[0], 1, objective)
+    optima = maximise(
+        anchored, anchored.anchored(optima.coefficients), units,
+        max_iterations=_ANCHORED_STEPS, precision=_PRECISION, level=10 * RIDGE_LEVEL, roughness=ROUGHNESS / 10,
+    )  # fmt: skip
+    points, jacobians, _ = anchored.plain(optima.coefficients, ALONE)
+    if not optima.reached[0] or is_spiked(problem.likelihood, points[:, : problem.likelihood.width], units[0])[0]:
+        return None
+    top = classify(optima, 0, units)
+    return replace(
+        top,
+        coefficients=points[0],
+        covariance_factor=jacobians[0] @ top.covariance_factor,
+        runaway=jacobians[0] @ top.runaway,
+    )
+
+
+def _again(problem: Problem, marginal: Marginal, start: Array, top: Maximum | None) -> Maximum | None:
+    """Without the effects the shapes had to imitate them. So they are searched again, beside a draw of the effects."""
+    point, width = start if top is None else top.coefficients, problem.likelihood.width
+    with suppress(Refusal, np.linalg.LinAlgError):
+        modes = marginal.modes(point)
+        effects = modes.joint.effects(modes.drawn(np.random.default_rng(0)))
+        plain = find_maximum(problem.likelihood.shifted(shifts_of(problem.groupings, effects)), problem.intercepts)
+        other = climbed(problem, marginal, np.append(plain.coefficients, point[width:]))
+        if other and (top is None or other.value > top.value + _NODES_SUFFICE):
+            return other
+    return top
