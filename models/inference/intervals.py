@@ -51,6 +51,7 @@ class Intervals:
     notes: list[Note] = field(default_factory=list)
     residual_student: Student = field(default_factory=Student)
     held_shape: float | None = None
+    student: Student = field(default_factory=Student)
 
 
 def textbook_intervals(
@@ -147,13 +148,7 @@ def widened_intervals(
     if problem.series is not None:
         likelihood = replace(problem.likelihood, family=overdispersed(problem.family, held_shape))
         method, spread = _SERIES, serial_spread(problem.series, likelihood, coefficients, spread, axes, forms)
-        if spec.covariance is None:
-            message = (
-                f"The rows are a series in {quoted(problem.series.column or '')}, so intervals and p-values allow for "
-                'serial correlation, though `se` does not. To take them as independent, send "covariance": '
-                '{"type": "observed"}.'
-            )
-            notes.append(Note(code="series", message=message))
+        notes += series_notes(problem)
     (stretch, excess), slopes = spread.stretch, np.zeros(len(axes))
     if spec.estimator.needs_sandwich:  # It has no r* to allow for the coefficients that were fitted.
         stretch += np.log(problem.n / (problem.n - len(axes))) / 2
@@ -183,3 +178,14 @@ def widened_intervals(
     return Intervals(
         _OVERDISPERSED * (held_shape is not None) + method, table, own.covariance_factor, own.profiled, widening, notes
     )
+
+
+def series_notes(problem: Problem) -> list[Note]:
+    if problem.series is None or problem.spec.covariance is not None:
+        return []
+    message = (
+        f"The rows are a series in {quoted(problem.series.column or '')}, so intervals and p-values allow for "
+        'serial correlation, though `se` does not. To take them as independent, send "covariance": '
+        '{"type": "observed"}.'
+    )
+    return [Note(code="series", message=message)]

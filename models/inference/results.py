@@ -20,7 +20,7 @@ class Criteria(Record):
     hqic: Number
 
     @classmethod
-    def of(cls, loglik: float, k: int, n: int) -> "Criteria":
+    def of(cls, loglik: float, k: float, n: int) -> "Criteria":
         aic = 2 * k - 2 * loglik
         return cls(
             aic=aic,
@@ -72,6 +72,60 @@ class TermTest(Record):
     p_value: Number
 
 
+class Smooth(Record):
+    """One curve or surface. Its test is that it is flat."""
+
+    parameter: str
+    term: str
+    edf: float
+    """Its effective degrees of freedom. A straight line has 1."""
+    k: int
+    """The size of its basis."""
+    statistic: Number
+    df: int
+    p_value: Number
+    reading: str
+
+
+class Correlation(Record):
+    term: str
+    estimate: Number
+    lower: Number
+    upper: Number
+
+
+class RandomEffect(Record):
+    """The deviation of one effect among the levels of a group, on the scale of its parameter's link."""
+
+    parameter: str
+    group: str
+    levels: int
+    term: str
+    sd: float
+    lower: Number
+    upper: Number
+    correlations: list[Correlation]
+    """With the effects before it in the same brackets."""
+
+
+class PathPoint(Record):
+    strength: float
+    edf: float
+    log_score: Number
+    """The mean over the held-out rows."""
+    se: Number
+
+
+class UsedPenalty(Record):
+    type: str
+    strength: float
+    mix: float
+    path: list[PathPoint]
+    """Empty if the strength was given."""
+    slopes: dict[str, list[float]]
+    """The 40 largest along the path, standardised."""
+
+
 class UsedPrior(Record):
     shape: Number = None
     rate: Number = None
@@ -106,6 +160,9 @@ class Extras(Record):
     """For `two_stage`: IE-Reg's coefficients, to compare."""
     measures: dict[str, Number] | None = None
     """For `two_stage`: D, D/df, MSE and Theil's coefficient."""
+    penalty: UsedPenalty | None = None
+    smooths: list[Smooth] = Field(default_factory=list)
+    random_effects: list[RandomEffect] = Field(default_factory=list)
 
 
 class FitResult(Extras, WithRows):
@@ -116,6 +173,8 @@ class FitResult(Extras, WithRows):
     n: int
     n_dropped: int
     n_parameters: int
+    edf: Number = None
+    """The effective number of parameters, which the criteria use."""
     loglik: Number
     iterations: int
     criteria: Criteria | None
