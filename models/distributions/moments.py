@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from models.core.arrays import Array
 from models.distributions.counts import Counts
 from models.distributions.family import ZERO, Family, MeanFamily
+from models.distributions.mixed import Mixed
 from models.distributions.quantiles import log_quantiles, quantiles_between, standard_quantile
 from models.distributions.zeros import log_mass
 from models.numerics.jets import Jet, constants
@@ -59,6 +60,8 @@ def tail_indices(family: Family, shapes: Sequence[Array]) -> tuple[Array, Array]
     Each is the limit of a hazard of log y, and overflows where the tail is lighter than any power.
     Moments exist for the orders strictly between minus the first and the second.
     """
+    if isinstance(family, Mixed):  # A normal effect leaves a power as it is.
+        return tail_indices(family.inner, shapes[:-1])
     far = np.full(np.broadcast_shapes((1,), *(shape.shape for shape in shapes)), _FAR_T)
     lower = family.standard_law(Jet(-far), constants(shapes)).log_odds.log_slope.value
     upper = family.standard_law(Jet(far), constants(shapes)).log_odds.log_slope.value

@@ -114,7 +114,7 @@ def log_quantiles(family: Family, log_odds: Array, predictors: Sequence[Array], 
 def _with_zeros(family: Family, log_odds: Array, predictors: Sequence[Array], tabulated: bool) -> Array:
     """A count's is that of its latent value. A quantile within a mass at zero is `ZERO`."""
     plain, own = family.without_zero, predictors[: len(family.without_zero.parameters)]
-    if not isinstance(plain, MeanFamily):
+    if family.positive and not isinstance(plain, MeanFamily):
         beyond = log_expit(-log_odds) - log_expit(-predictors[-1])
         given_positive = np.where(beyond < 0, np.log(-np.expm1(beyond)) - beyond, 0)
         return np.where(
@@ -122,7 +122,9 @@ def _with_zeros(family: Family, log_odds: Array, predictors: Sequence[Array], ta
         )
     log_mean = family.scale_of(predictors)
     is_zero = (log_odds <= log_odds_at(family, np.full(1, ZERO), predictors)) & family.has_atom
-    variation = np.exp(plain.log_variance(constants(own)).value / 2 - log_mean)
+    variation = (
+        np.exp(plain.log_variance(constants(own)).value / 2 - log_mean) if isinstance(plain, MeanFamily) else 0.5
+    )
     guess = np.nan_to_num(np.log(np.maximum(1 + normal_score(log_odds) * variation, 0.5)), posinf=0)
     t = standard_quantile(family.in_predictors, np.where(is_zero, np.nan, log_odds), predictors, guess)
     return np.where(is_zero, ZERO, log_mean + t)

@@ -11,6 +11,7 @@ from models.core.lazy import lazy
 from models.distributions.counts import CountFamily, Counts
 from models.distributions.family import LOG_HALF, LOGIT, Family, Shape
 from models.distributions.laws import FromTails, Law
+from models.distributions.mixed import Mixed
 from models.numerics.jets import Jet, as_jet, where
 from models.numerics.special import log1mexp, softplus
 
@@ -48,6 +49,9 @@ def with_zero(family: Family) -> Family:
 
 def log_mass(family: Family, counts: Counts, predictors: Sequence[Jet]) -> Jet:
     """The log probability of each count, under a count family with or without a hurdle."""
+    if isinstance(family, Mixed):
+        own, mean = family.at_nodes(predictors, counts.values.ndim)
+        return mean(log_mass(family.inner, counts, own))
     plain = family.without_zero
     assert isinstance(plain, CountFamily)
     if not isinstance(family, WithZero):

@@ -17,9 +17,10 @@ from models.inference.dispersion import overdispersed
 from models.inference.estimands import Local
 from models.inference.expansion import SPARSE, Expansion, Profiled
 from models.inference.extent import Extent
+from models.inference.levels import RandomEffects
 from models.inference.neighbourhood import Neighbourhood
 from models.inference.signed_roots import SignedRoots
-from models.inference.uncertainty import PosteriorDraws, Student, Uncertainty, Wald
+from models.inference.uncertainty import NoIntervals, PosteriorDraws, Student, Uncertainty, Wald
 from models.inference.widening import Widened, Widening, widened
 from models.likelihood.formulas import response_of
 from models.numerics.predictor import spans_of
@@ -49,8 +50,14 @@ class Model(Request):
     held_shape: float | None = None
     """For a Poisson fit to overdispersed counts: the log shape of the negative binomial that new ones follow."""
     bias: list[float] = Field(default_factory=list)
+    """The shift of the centre that a model of format 1 has."""
     student: Student = Field(default_factory=Student)
-    """These two are the correction that a model of format 1 has: a shift of the centre, and Student's t."""
+    edf: Annotated[float, Field(ge=0)] | None = None
+    precisions: list[Annotated[float, Field(ge=0)]] = Field(default_factory=list)
+    """For a penalised fit: its effective number of parameters, and the quadratic penalty on each coefficient."""
+    strength: Annotated[float, Field(gt=0)] | None = None
+    """Of its `penalty`."""
+    random: RandomEffects | None = None
     draws: list[list[float]] = Field(default_factory=list)
     """For a Bayes fit, equally weighted draws from the posterior."""
 
@@ -61,6 +68,7 @@ class Model(Request):
         width = sum(plan.width for plan in self.plans)
         matrices, points = [self.root, self.runaway], [self.coefficients, self.bias or self.coefficients, *self.draws]
         by_axis: list[Sized] = []
+        points.append(self.precisions or self.coefficients)
         if own := self.profiled:
             points += [end for each in own.profiles for end in (each.lower, each.upper)] + own.bounds
             points += [point for group in own.sparse for point in group.edge]
@@ -90,7 +98,7 @@ class Model(Request):
 
     @cached_property
     def has_optional_inputs(self) -> bool:
-        return isinstance(self.divisor, str) or self.spec.precision_column is not None
+        return isinstance(self.divisor, str) or self.spec.precision_column is not None or bool(self.random)
 
     @cached_property
     def predictive_family(self) -> Family:
@@ -111,7 +119,17 @@ class Model(Request):
 
     @cached_property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys(name for plan in self.plans for name in plan.inputs))
+        return list(dict.fromkeys(name for plan in self.every_plan for name in plan.inputs))
+
+    @property
+    def every_plan(self) -> list[Plan]:
+        """With those of the random effects."""
+        return [*self.plans, *(plan for block in (self.random.blocks if self.random else ()) for plan in block.plans)]
+
+    @cached_property
+    def group_columns(self) -> list[str]:
+        """Those that a new row may lack, or leave blank."""
+        return [name for name in (self.random.group_columns if self.random else ()) if name not in self.inputs]
 
     @cached_property
     def estimate(self) -> Array:
@@ -143,6 +161,8 @@ class Model(Request):
         """What it gives without its rows."""
         if self.draws:
             return PosteriorDraws(self.posterior)
+        if self.spec.is_lasso:
+            return NoIntervals(self.estimate, self.covariance_factor, self.runaway_factor)
         own = self.wald if self.profiled is None else Expansion(self.wald, self.profiled)
         return own if self.widening is None else widened(own, self.wald, self.widening)
 

@@ -197,3 +197,15 @@ def stirling_error(log_a: Array) -> Iterator[Array]:
     slope = a * (special.digamma(a + 1) - log_a)
     yield np.where(large, -series(1, 3, 5, 7), slope - 0.5)
     yield np.where(large, series(1, 9, 25, 49), slope + a * (a * special.zeta(2, a + 1) - 1))
+
+
+def log_sum(terms: Jet, extra: Jet | None = None) -> Jet:
+    """Over the first axis. Terms that vanish may have derivatives that are not numbers."""
+    top: Array = np.nanmax(terms.value, axis=0, initial=-np.inf)
+    top = top if extra is None else np.fmax(top, extra.value)
+    total = _kept(exp(terms - top)).map(lambda part: part.sum(axis=0))
+    return log(total if extra is None else total + _kept(exp(extra - top))) + top
+
+
+def _kept(terms: Jet) -> Jet:
+    return terms.map(lambda part: np.where(terms.value > 0, part, 0))

@@ -1,0 +1,129 @@
+"""The uncertainty of a fit with random effects, by restricted likelihood and Satterthwaite's degrees of freedom.
+
+With few groups the marginal likelihood understates their spread, as least squares does without its n - p. So intervals
+rest on the likelihood with the coefficients integrated out (Patterson and Thompson 1971; Cox and Reid 1987), and allow
+for the error of the spreads (Giesbrecht and Burns 1985).
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from models.core.arrays import Array, Integers
+from models.likelihood.marginal import ROUGHNESS, Marginal
+from models.numerics.newton import ALONE, Evaluation, Penalised, Penalty, maximise
+from models.optimise.maximum import Maximum, is_runaway
+
+_MANY_GROUPS, _MANY_ROWS = 300, 100
+"""With so many levels, and so many rows for each coefficient, the restriction changes next to nothing."""
+_STEP, _LARGEST_ERROR = 0.05, 0.5
+"""Differences are taken over the first times a spread's error, which counts as at most the second times its unit."""
+_MOST_CROSSED, _MOST_STEPS, _SETTLED = 8, 30, 1e-3
+"""With more spreads than the first, the restriction's cross derivatives are left out."""
+MOST_DF = 1e6
+
+
+class Restricted(NamedTuple):
+    point: Array
+    factor: Array
+    """Of the covariance of the objective's coefficients. Its columns are the axes."""
+    changes: Array
+    """[source, axis, axis]: how that covariance moves with each independent error of the spreads."""
+
+    def df(self, forms: Array) -> Array:
+        """Of each of [form, axis]."""
+        moves = np.einsum("fi,sij,fj->fs", forms, self.changes, forms, optimize=True)
+        return np.asarray(
+            np.nan_to_num(2 * np.vecdot(forms, forms) ** 2 / np.vecdot(moves, moves), nan=MOST_DF).clip(1, MOST_DF)
+        )
+
+
+@dataclass
+class _Restriction:
+    """The objective, less half the log determinant of the information on all but the `spreads`."""
+
+    objective: Penalised
+    marginal: Marginal
+    centre: Array
+    spreads: Integers
+    others: Integers
+    follow: Array
+    """[coefficient, spread]: how the maximum moves with each."""
+    steps: Array
+    slopes: Array | None = None
+    """Of that information in each spread, where it was last evaluated."""
+
+    @property
+    def size(self) -> float:
+        return self.marginal.size
+
+    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
+        value, gradient, information = self.objective(coefficients, members)
+        here = self.centre + self.follow @ (coefficients[0] - self.centre)[self.spreads]
+        among, moves = np.ix_(self.others, self.others), (self.follow * self.steps).T
+
+        def at(move: Array | float) -> Array:
+            return np.asarray(self.marginal.information(here + move)[among] + self.objective.penalty.precision[among])
+
+        def height(matrices: Array) -> Array:
+            return np.asarray(-np.log(np.linalg.cholesky(matrices).diagonal(axis1=-1, axis2=-2)).sum(axis=-1))
+
+        try:
+            above, below = (np.array([at(side * move) for move in moves]) for side in (1, -1))
+            middle, up, down = height(at(0)), height(above), height(below)
+            bend = np.diag(up + down - 2 * middle)
+            for i, j in combinations(range(len(moves)) if len(moves) <= _MOST_CROSSED else (), 2):
+                bend[i, j] = bend[j, i] = height(at(moves[i] + moves[j])) - up[i] - up[j] + middle
+        except np.linalg.LinAlgError:
+            return Evaluation(value * np.nan, gradient, information)
+        self.slopes = (above - below) / (2 * self.steps[:, None, None])
+        gradient[0, self.spreads] += (up - down) / (2 * self.steps)
+        information[0][np.ix_(self.spreads, self.spreads)] -= bend / np.outer(self.steps, self.steps)
+        return Evaluation(value + middle, gradient, information)
+
+
+def is_slight(marginal: Marginal) -> bool:
+    likelihood = marginal.likelihood
+    return (
+        min(own.count for own in marginal.groupings) >= _MANY_GROUPS
+        and likelihood.size >= _MANY_ROWS * likelihood.width
+    )
+
+
+def restricted(marginal: Marginal, precision: Array, top: Maximum, *, is_needed: bool) -> Restricted:
+    """`precision` is the penalty's. Where the restricted likelihood has no maximum, the fit's own covariance stands."""
+    count = top.covariance_factor.shape[1]
+    if is_needed and (marginal.likelihood.family.one_peak or top.converged):
+        with suppress(np.linalg.LinAlgError):
+            return _restricted(marginal, precision, top)
+    return Restricted(top.coefficients, top.covariance_factor, np.zeros((0, count, count)))
+
+
+def _restricted(marginal: Marginal, precision: Array, top: Maximum) -> Restricted:
+    units, point = marginal.units, top.coefficients
+    # What runs away is held where it is.
+    held = (top.runaway / units[:, None] / np.linalg.norm(top.runaway / units[:, None], axis=0)) / units[:, None]
+    objective = Penalised(marginal, Penalty(0 * point, precision + held @ held.T, -held @ (point @ held)))
+    spreads = marginal.spreading[~is_runaway(top.covariance_factor, top.runaway)[marginal.spreading]]
+    others, information = np.setdiff1d(np.arange(len(point)), spreads), objective(point[None], ALONE).information[0]
+    follow = np.eye(len(point))[:, spreads]
+    follow[others] = -np.linalg.solve(information[np.ix_(others, others)], information[np.ix_(others, spreads)])
+    errors = np.minimum(np.linalg.norm(top.covariance_factor, axis=1), _LARGEST_ERROR * units)
+    own = _Restriction(objective, marginal, point, spreads, others, follow, _STEP * errors[spreads])
+    # A deviation of zero is always stationary, so the climb starts beside it.
+    is_small = np.append(0 * point[: marginal.likelihood.width], marginal.is_diagonal) * errors > np.abs(point)
+    optima = maximise(
+        own, np.where(is_small, errors, point)[None], units,
+        max_iterations=_MOST_STEPS, precision=_SETTLED / own.size, roughness=ROUGHNESS,
+    )  # fmt: skip
+    if not optima.reached[0] or own.slopes is None:
+        raise np.linalg.LinAlgError
+    factor = np.linalg.inv(np.linalg.cholesky(optima.information[0])).T
+    given = np.linalg.solve(optima.information[0][np.ix_(others, others)], np.linalg.inv(factor).T[others])
+    sources = np.linalg.qr(factor[spreads].T).R
+    changes = np.tensordot(sources, given.T @ own.slopes @ given, 1)
+    axes = np.linalg.eigh(np.sum(changes @ changes, axis=0)).eigenvectors
+    return Restricted(optima.coefficients[0], factor @ axes, axes.T @ changes @ axes)
