@@ -105,6 +105,19 @@ class Wald(Uncertainty):
         return self.student.joint_p_value(self.statistic(forms), len(forms))
 
 
+class NoIntervals(Wald):
+    """For a lasso. Its errors serve only to say how far a row lies from the rest."""
+
+    def quantiles(self, estimands: Estimands, p: Array) -> Array:
+        return p[:, None] * self.standard_errors(estimands)
+
+    def standard_errors(self, estimands: Estimands) -> Array:
+        return np.full(estimands.values(self.centre[None]).shape[1], np.nan)
+
+    def p_values(self, estimands: Estimands) -> Array:
+        return self.standard_errors(estimands)
+
+
 @dataclass(frozen=True)
 class PosteriorDraws(Uncertainty):
     points: Array
