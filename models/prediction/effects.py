@@ -17,6 +17,7 @@ from models.inference.results import Estimated
 from models.inference.signed_roots import approximation_notes
 from models.numerics.special import log
 from models.prediction.averages import Average, Combined
+from models.prediction.population import extended
 from models.prediction.quantities import Quantity, Summary, working_jet
 from models.prediction.ratios import Ratio
 from models.prediction.rows import QUANTILES, block_size, needed_columns
@@ -93,6 +94,7 @@ def averaged_effects(
                 "unknown_column", f"The model does not use {quoted(name)}. It uses {listing(model.inputs, 20)}."
             )
     notes: dict[object, Note] = {}
+    model = extended(model, table, case_weights)
 
     def at(name: str, value: Value, most_rows: int) -> Average:
         most_rows = max(200, most_rows * block_size(model, [quantity]) // BLOCK)

@@ -8,11 +8,12 @@ import numpy as np
 from models.core.arrays import Array
 from models.distributions.counts import Counts
 from models.distributions.family import ZERO, MeanFamily
+from models.distributions.mixed import Mixed
 from models.distributions.moments import panel_nodes, tail_indices
 from models.distributions.zeros import WithZero, log_mass
 from models.likelihood.likelihood import log_probability
 from models.numerics.jets import Jet, combined, where
-from models.numerics.special import exp, expm1, log, log1mexp
+from models.numerics.special import exp, expm1, log, log1mexp, log_sum
 
 if TYPE_CHECKING:
     from models.prediction.distribution import Distribution
@@ -30,10 +31,10 @@ def log_excess_mean(fitted: "Distribution", log_at: Array | None) -> Jet:
     log_masses, log_excess, log_end = _nodes(fitted, 1, log_at)
     terms = log_masses + log_excess
     if log_at is None:
-        return _log_sum(terms) + _nan_unless_finite(fitted, 1)
+        return log_sum(terms) + _nan_unless_finite(fitted, 1)
     log_given = -np.inf if fitted.log_given is None else fitted.log_given
     capped = fitted.log_survival(log_end) - fitted.log_passed + log_at + log1mexp(Jet(log_given - log_at))
-    total = _log_sum(terms, capped)
+    total = log_sum(terms, capped)
     return where(log_at > log_given, lambda: total, lambda: Jet(np.full((1, 1), -np.inf)))
 
 
@@ -41,9 +42,9 @@ def log_variance(fitted: "Distribution") -> Jet:
     if known := _shortcut(fitted, 2):
         return known
     log_masses, log_excess, _ = _nodes(fitted, 2, None)
-    mean = _log_sum(log_masses + log_excess)
+    mean = log_sum(log_masses + log_excess)
     log_distance = np.maximum(log_excess, mean.value) + np.log(-np.expm1(-np.abs(log_excess - mean.value)))
-    about_fixed_point = _log_sum(log_masses + 2 * log_distance)
+    about_fixed_point = log_sum(log_masses + 2 * log_distance)
     # Less the square of the mean's distance from that point, which is zero but has a curvature.
     drift = expm1(mean - mean.value) * np.exp(mean.value - about_fixed_point.value / 2)
     return about_fixed_point - drift * drift + _nan_unless_finite(fitted, 2)
@@ -63,6 +64,20 @@ def _shortcut(fitted: "Distribution", order: int) -> Jet | None:
         if order == 1:
             return share + mean
         return share + 2 * mean + log(exp(log_variance(positive) - 2 * mean) - expm1(share))
+    if isinstance(family, Mixed):
+        *own, deviation = fitted.predictors
+        plain = family.inner.without_zero
+        # A mean that is proportional to the scale has the lognormal's factor.
+        if (
+            order == 1
+            and not family.parameter
+            and (plain.is_scale_family or (plain is family.inner and plain.scale_is == "the mean"))
+        ):
+            return (
+                log_excess_mean(replace(fitted, family=family.inner, predictors=own), None) + deviation * deviation / 2
+            )
+        if family.holds_zeros:
+            return None
     if order == 1 and family.scale_is == "the mean":
         return scale
     if isinstance(family, MeanFamily):
@@ -139,15 +154,3 @@ def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Je
     if fitted.log_given is not None:
         log_y = log_y + log1mexp(Jet(np.minimum(fitted.log_given - log_y, 0))).value
     return log_masses - fitted.log_passed, log_y, end
-
-
-def _log_sum(terms: Jet, extra: Jet | None = None) -> Jet:
-    """Over the first axis. Terms that vanish may have derivatives that are not numbers."""
-    top: Array = np.nanmax(terms.value, axis=0, initial=-np.inf)
-    top = top if extra is None else np.fmax(top, extra.value)
-    total = _kept(exp(terms - top)).map(lambda part: part.sum(axis=0))
-    return log(total if extra is None else total + _kept(exp(extra - top))) + top
-
-
-def _kept(terms: Jet) -> Jet:
-    return terms.map(lambda part: np.where(terms.value > 0, part, 0))

@@ -44,7 +44,12 @@ def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array, exact: 
     elif isinstance(uncertainty, PosteriorDraws):
         logs = _posterior_predictive(rows, median.log_given, p)
     elif isinstance(uncertainty, Wald) or model.residual_student.df:
-        logs = _student(rows, median, p, rows.model.estimate)
+        logs = _student(
+            rows,
+            median,
+            p,
+            model.estimate + model.widening.shift if model.random and model.widening else model.estimate,
+        )
     else:
         centre = uncertainty.centre if isinstance(uncertainty, Expansion) else model.estimate
         logs = _student(rows, median, p, centre)

@@ -16,6 +16,7 @@ from models.inference.uncertainty import Uncertainty
 from models.numerics.jets import constants
 from models.prediction.near_zero import quantile_ends
 from models.prediction.new_observation import predictive_quantiles
+from models.prediction.population import extended, new_level_notes, populations
 from models.prediction.quantities import IntervalOptions, NewObservation, Quantity, log_point
 from models.prediction.rivals import averaged_quantiles
 from models.prediction.rows import QUANTILES, RowQuantity, Rows, block_size, needed_columns, row_blocks
@@ -38,7 +39,7 @@ def is_instant(model: Model, rows: int, quantities: Sequence[Quantity]) -> bool:
         and len(quantities) <= most_quantities
         and block_size(model, quantities) == BLOCK
         and len(model.coefficients) <= 100
-        and not (model.may_need_rows or model.rivals)
+        and not (model.may_need_rows or model.rivals or model.random)
         and (not model.family.holds_zeros or all(own.kind in ("scale", "mean") for own in quantities))
     )
 
@@ -54,7 +55,7 @@ def predict(
     """`neighbourhood` gives the fit's own rows. It is called only if an interval needs them."""
     needed = needed_columns(model, quantities, table.columns)
     require_columns(needed, table.columns)
-    incomplete = table.incomplete(needed)
+    incomplete = table.incomplete(name for name in needed if name not in model.group_columns)
     complete = table.take(np.flatnonzero(~incomplete)) if incomplete.any() else table
     found, uncertainty = np.full((len(quantities), 3, len(complete)), np.nan), model.uncertainty(neighbourhood)
     wanted = {"both": slice(3), "lower": slice(2), "upper": slice(0, 3, 2)}[options.side]
@@ -62,11 +63,9 @@ def predict(
         "missing_value", "These rows have a missing value, so their predictions are null.", table.rows[incomplete]
     )
     if len(complete):
-        for span, rows in row_blocks(model, complete, block_size(model, quantities)):
-            for own, quantity in zip(found[:, wanted, span], quantities, strict=True):
-                own[0], own[1:] = _with_interval(rows, quantity, uncertainty, options)
-                if quantity.kind in ("restricted_mean", "layer"):
-                    own[1:] = np.minimum(own[1:], _greatest_mean(RowQuantity.of(rows, quantity)))
+        for places, some, own in populations(model, complete):
+            exact = uncertainty if own is model else own.uncertainty()
+            found[:, wanted, places] = _predicted(own, some, quantities, exact, options)
         notes += extrapolation_notes(model, complete, quantities)
     notes += approximation_notes(uncertainty)
     if model.rivals and options.rivals:
@@ -85,6 +84,19 @@ def predict(
     return Predicted(values, notes)
 
 
+def _predicted(
+    model: Model, table: Table, quantities: Sequence[Quantity], uncertainty: Uncertainty, options: IntervalOptions
+) -> Array:
+    """By quantity, then the estimate and each end that is wanted, then row."""
+    found = np.empty((len(quantities), 3 if options.side == "both" else 2, len(table)))
+    for span, rows in row_blocks(model, table, block_size(model, quantities)):
+        for own, quantity in zip(found[..., span], quantities, strict=True):
+            own[0], own[1:] = _with_interval(rows, quantity, uncertainty, options)
+            if quantity.kind in ("restricted_mean", "layer"):
+                own[1:] = np.minimum(own[1:], _greatest_mean(RowQuantity.of(rows, quantity)))
+    return found
+
+
 def _with_interval(
     rows: Rows, quantity: Quantity, uncertainty: Uncertainty, options: IntervalOptions
 ) -> tuple[Array, Array]:
@@ -97,7 +109,13 @@ def _with_interval(
     # A family's scale means nothing to another.
     if not (model.rivals and options.rivals) or quantity.kind == "scale":
         return estimate, own.shown(_quantiles(rows, quantity, uncertainty, p))
-    every = [rows, *(next(row_blocks(rival.model, rows.table, len(rows.table)))[1] for rival in model.rivals)]
+    every = [
+        rows,
+        *(
+            next(row_blocks(extended(rival.model, rows.table), rows.table, len(rows.table)))[1]
+            for rival in model.rivals
+        ),
+    ]
     quantiles = [partial(_quantiles, each, quantity, each.model.stored_uncertainty) for each in every]
     weights = np.array([1, *(rival.weight for rival in model.rivals)])
     return estimate, own.shown(averaged_quantiles(quantiles, weights, p))
@@ -129,6 +147,7 @@ def _quantiles(rows: Rows, quantity: Quantity, uncertainty: Uncertainty, p: Arra
 
 def extrapolation_notes(model: Model, table: Table, quantities: Sequence[Quantity]) -> list[Note]:
     notes = [note for plan in model.plans for note in plan.notes_beyond_range(table)]
+    notes += new_level_notes(model, table)
     if model.extent is None:
         return notes
     notes += model.extent.notes(table)
@@ -156,6 +175,8 @@ def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], foun
             message = f"The {quantity.kind} is infinite, or beyond the range of floating point."
             notes += row_notes("not_finite", message, table.rows[lost[0]])
         message = f"The interval of the {quantity.kind} has an end that the data do not bound."
+        if model.spec.is_lasso:
+            message = f"A lasso gives the {quantity.kind} no interval. A ridge does."
         if model.widening and any(model.widening.unsupported):
             message += " With neither end, it rests on a single row or cluster."
         notes += row_notes("no_interval", message, table.rows[lost[1:].any(axis=0) & ~lost[0]])

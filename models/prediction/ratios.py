@@ -236,7 +236,9 @@ def _ratio(part: _Part, change: _Change, logs: Array) -> Ratio:
     """`logs` are the estimate and its ends, for one unit."""
     subject, level = part.subject, f"{part.model.spec.level * 100:g}%"
     estimate, lower, upper = change.step * logs
-    if not np.isfinite([lower, upper]).any():
+    if part.model.spec.is_lasso:
+        verdict = f"{subject} {_in_words(estimate)}, once shrunk" if estimate else "the penalty has left no effect"
+    elif not np.isfinite([lower, upper]).any():
         verdict = "the data put no bound on the effect"
     elif not np.isfinite([lower, upper]).all():
         bound = f"at least {_times(lower)}" if np.isfinite(lower) else f"at most {_times(upper)}"

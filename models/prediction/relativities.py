@@ -25,7 +25,7 @@ class Relativity(Record):
 
 
 def relativities(model: Model, coefficients: Sequence[Coefficient]) -> list[Relativity]:
-    """The product of a row's relativities, times the exponential of its offsets, is its scale."""
+    """The product of a row's relativities, times the exponential of its offsets, curves and effects, is its scale."""
     found = []
     for parameter, plan, span in zip(model.family.parameters, model.plans, model.spans, strict=True):
         if parameter not in ("scale", "zero"):
@@ -33,6 +33,8 @@ def relativities(model: Model, coefficients: Sequence[Coefficient]) -> list[Rela
         own = coefficients[span]
         found += [_line(own[0], "Base", None)] if plan.intercept else []
         for term, (name, columns) in zip(plan.terms, plan.spans.items(), strict=True):
+            if any(curve.term == name for curve in plan.curves):
+                continue
             levels = plan.variables[term.variables[0]].levels if len(term.variables) == 1 else ()
             if levels and not term.all_levels[0]:
                 reference, *others = levels

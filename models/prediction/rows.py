@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from models.numerics.jets import Jet, constants, variables
 from models.numerics.newton import Evaluation
 from models.numerics.predictor import LinearPredictors
 from models.prediction.distribution import Distribution
+from models.prediction.population import Extended, extended, with_effects
 from models.prediction.quantities import Quantity, Summary, log_point, natural, point_columns
 
 _BLOCK_CELLS = 200 * BLOCK
@@ -42,14 +44,18 @@ class Rows(LinearPredictors):
 
 
 def row_blocks(model: Model, table: Table, size: int = BLOCK) -> Iterator[tuple[slice, Rows]]:
-    columns = [plan.columns(table) for plan in model.plans]
-    offsets = offsets_of(model.spec, model.family, model.divisor, model.plans, table)
+    columns, effects = [plan.columns(table) for plan in model.plans], model.random and model.random.on(table)
+    family = model.base.family if isinstance(model, Extended) else model.family
+    offsets = offsets_of(model.spec, family, model.divisor, model.plans, table)
     for rows in blocks(len(table), max(1, min(size, _BLOCK_CELLS // len(model.coefficients)))):
-        designs = tuple(part.take(rows) for part in columns)
-        own_offsets = tuple(offset if offset is None or offset.size == 1 else offset[rows] for offset in offsets)
+        own = LinearPredictors(
+            tuple(part.take(rows) for part in columns),
+            tuple(offset if offset is None or offset.size == 1 else offset[rows] for offset in offsets),
+        )
+        own = with_effects(model, own, effects.take(rows)) if effects else own
         yield (
             rows,
-            Rows(designs, own_offsets, model, table if rows.stop - rows.start == len(table) else table.take(rows)),
+            Rows(own.designs, own.offsets, model, table if rows.stop - rows.start == len(table) else table.take(rows)),
         )
 
 
@@ -66,12 +72,15 @@ def needed_columns(model: Model, quantities: Sequence[Quantity], available: Coll
         names += [model.divisor] * (model.divisor in available or (family.is_count and not is_the_same))
     if (precision := model.spec.precision_column) and precision in available:
         names.append(precision)
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(names + [name for name in model.group_columns if name in available]))
 
 
 def block_size(model: Model, quantities: Sequence[Quantity]) -> int:
-    has_mean = model.family.without_zero.scale_is == "the mean" and not model.spec.rounding
+    has_mean = (
+        model.base if isinstance(model, Extended) else model
+    ).family.without_zero.scale_is == "the mean" and not model.spec.rounding
     nodes = 64 if any(own.kind in _QUADRATURES and not (has_mean and own == _MEAN) for own in quantities) else 1
+    nodes *= prod(own.nodes // 4 for own in model.mixed_by) if isinstance(model, Extended) else 1
     return max(1, BLOCK // nodes // max(1, len(model.draws) // 16))
 
 
@@ -194,5 +203,6 @@ def log_means(rows: Rows, coefficients: Array) -> Array:
 
 
 def row_means(model: Model, table: Table) -> Array:
+    model = extended(model, table)
     parts = row_blocks(model, table, block_size(model, [_MEAN]))
     return np.asarray(np.exp(np.concatenate([log_means(rows, model.estimate) for _, rows in parts])))

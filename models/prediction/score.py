@@ -17,9 +17,10 @@ from models.likelihood.formulas import Formulas, read_formulas
 from models.likelihood.known import log_divisor
 from models.likelihood.problem import informative_rows, usable_rows
 from models.likelihood.residuals import Residuals
+from models.prediction.population import extended
 from models.prediction.predict import predict
 from models.prediction.quantities import NewObservation
-from models.prediction.rows import row_blocks
+from models.prediction.rows import block_size, row_blocks
 from models.prediction.scoring import crps, log_scores, recorded
 
 _ROUNDING = 1e-9
@@ -48,7 +49,8 @@ def scoring_formulas(model: Model, names: Collection[str]) -> Formulas:
         "shape_formulas": {},
         "zero": spec.zero and "~ 1",
         "covariance": None,
-        "complete_in": model.inputs,
+        "penalty": None,
+        "complete_in": model.inputs + [name for name in model.group_columns if name in names],
     }
     if spec.weights and spec.weights.column not in names:
         changes["weights"] = None
@@ -68,7 +70,8 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
     ends = np.log(predict(model, table, [NewObservation(kind="interval")]).values[0, 1:])
     # A value that is recorded in steps may be an end itself.
     ends += _ROUNDING * np.array([[-1], [1]]) + (log_divisor(model.divisor, table) if model.family.is_count else 0)
-    for span, rows in row_blocks(model, table, 1024):
+    model = extended(model, table)
+    for span, rows in row_blocks(model, table, 1024 if model.random is None else block_size(model, []) // 8 + 1):
         own, y = observations.take(span), observed[None, span]
         at_y = Residuals(model.family, replace(own, lower=np.log(y), upper=None), rows.fitted, np.random.default_rng(0))
         logs[span], ranked[span] = log_scores(model.family, own, rows.fitted), crps(model.family, own, rows.fitted, y)

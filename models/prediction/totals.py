@@ -4,46 +4,33 @@ Its mean has the fit's own confidence distribution. Chance is simulated about th
 coefficients, so that the shapes' uncertainty counts too.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from functools import partial
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
-from models.core.arrays import Array, Integers, quietly
+from models.core.arrays import Array, quietly
 from models.core.records import Note, Number, Record, Refusal, in_rows
 from models.core.specification import Seed, Weights
 from models.core.table import Table, require_columns
-from models.distributions.family import MeanFamily
-from models.distributions.quantiles import drawn_logs, log_quantiles, normal_log_odds
-from models.inference.expansion import Expansion
 from models.inference.model import Model
 from models.inference.neighbourhood import Neighbourhood
 from models.inference.signed_roots import approximation_notes
-from models.inference.widening import Widened
 from models.likelihood.known import log_divisor
 from models.numerics.special import log
 from models.prediction.averages import Average, Combined
+from models.prediction.drawn_totals import simulated_totals
+from models.prediction.population import extended
 from models.prediction.predict import extrapolation_notes
 from models.prediction.quantities import IntervalOptions, Summary
 from models.prediction.rivals import SCORES, averaged_quantiles
 from models.prediction.rows import (
-    block_size,
-    log_means,
     needed_columns,
-    recording_step,
-    row_blocks,
     row_means,
 )
 
-_DRAWS = 40
-"""Of the coefficients."""
-_FEWEST_TOTALS, _MOST_TOTALS = 50, 1000
-"""For each draw. With the first, an end has a Monte Carlo error of 0.06 deviations, and with the second 0.013."""
-_QUICK_VALUES, _SLOW_VALUES = 16_000_000, 1_600_000
-"""How many responses are drawn at most: from a table or a generator, and by solving for each quantile."""
 _MOST_UNITS = 1e12
 _UNBOUNDED = 50
 """In logs, from the estimate."""
@@ -85,15 +72,15 @@ def total(
     model: Model, table: Table, spec: TotalSpec, neighbourhood: Callable[[], Neighbourhood] | None = None
 ) -> Total:
     table, units, amounts = _units(model, table, spec)
+    if model.random:
+        model = extended(model, table, units * amounts * row_means(model, table))
     p, uncertainty = spec.probabilities(spec.level or model.spec.level), model.uncertainty(neighbourhood)
     rivals = model.rivals if spec.rivals else []
-    estimands = [_log_total(own, table, units * amounts) for own in (model, *(rival.model for rival in rivals))]
+    models = [model, *(extended(rival.model, table, units * amounts) for rival in rivals)]
+    estimands = [_log_total(own, table, units * amounts) for own in models]
     estimate, wanted = estimands[0].values(model.estimate[None]).item(), np.append(ndtr(SCORES), p)
     if rivals:
-        each = [
-            partial(own.stored_uncertainty.quantiles, total)
-            for own, total in zip((model, *(rival.model for rival in rivals)), estimands, strict=True)
-        ]
+        each = [partial(own.stored_uncertainty.quantiles, total) for own, total in zip(models, estimands, strict=True)]
         means = averaged_quantiles(each, np.array([1, *(rival.weight for rival in rivals)]), wanted)[:, 0]
     else:
         means = uncertainty.quantiles(estimands[0], wanted)[:, 0]
@@ -102,7 +89,7 @@ def total(
     if model.family.is_count:  # It is drawn as the count itself.
         amounts = amounts / np.exp(log_divisor(model.divisor, table))
     rng = np.random.default_rng(spec.seed)
-    totals = _simulated(model, table, units, amounts, np.maximum.accumulate(confidence), rng)
+    totals = simulated_totals(model, table, units, amounts, np.maximum.accumulate(confidence), rng)
     ends = np.quantile(np.nan_to_num(totals, nan=np.inf, posinf=np.inf), p, method="inverted_cdf")
     mean_ends, notes = (
         np.exp(means[len(SCORES) :]),
@@ -113,7 +100,12 @@ def total(
     else:
         notes.append(Note(code="moment_does_not_exist", message="The total has no mean: the upper tail is too heavy."))
     if not np.isfinite(ends).all():
-        notes.append(Note(code="no_interval", message="The interval has an end that the data do not bound."))
+        message = (
+            "A lasso gives no interval."
+            if model.spec.is_lasso
+            else "The interval has an end that the data do not bound."
+        )
+        notes.append(Note(code="no_interval", message=message))
     if model.spec.covariance_type == "cluster":
         message = "The new rows are taken as independent. If they share clusters, their total varies more."
         notes.append(Note(code="assumes_independence", message=message))
@@ -128,7 +120,7 @@ def total(
 def _units(model: Model, table: Table, spec: TotalSpec) -> tuple[Table, Array, Array]:
     """The rows that count, how many units each stands for, and what turns a unit's response into its amount."""
     require_columns(needed := total_columns(model, spec, table.columns), table.columns)
-    if (incomplete := table.incomplete(needed)).any():
+    if (incomplete := table.incomplete(name for name in needed if name not in model.group_columns)).any():
         raise Refusal(
             "missing_value",
             f"A total cannot leave rows out, and a value is missing in {in_rows(table.rows[incomplete])}.",
@@ -156,90 +148,3 @@ def _is_amount(model: Model, weight_column: str | None) -> bool:
 
 def _log_total(model: Model, table: Table, weights: Array) -> Combined:
     return Combined([Average.of(model, table, weights, _MEAN)], lambda mean: log(mean) + np.log(weights.sum()))
-
-
-def _sample(model: Model, table: Table, units: Array, amounts: Array, most: int) -> tuple[Integers, Array]:
-    """The row of each unit that is simulated, and how many units it stands for.
-
-    The largest stand for themselves, and the rest are spread evenly over the order of their means.
-    """
-    if units.sum() <= most:
-        return np.repeat(np.arange(len(table)), units.astype(int)), np.ones(round(units.sum()))
-    if model.widening and model.widening.correlations:  # A series keeps its neighbours.
-        return np.cumsum(units).searchsorted(np.arange(most), side="right"), np.full(most, units.sum() / most)
-    order, alone = np.argsort(-row_means(model, table) * amounts), most // 4
-    share = (units.sum() - alone) / (most - alone)
-    places = np.append(np.arange(alone), alone + share * (np.arange(most - alone) + 0.5))
-    return order[np.cumsum(units[order]).searchsorted(places, side="right")], np.where(
-        np.arange(most) < alone, 1, share
-    )
-
-
-def _coefficient_draws(model: Model, rng: np.random.Generator) -> Array:
-    if model.draws:
-        return np.asarray(rng.choice(model.posterior, _DRAWS))
-    uncertainty, centre = model.stored_uncertainty, model.estimate + (model.widening.shift if model.widening else 0)
-    factor = uncertainty.robust.covariance_factor if isinstance(uncertainty, Widened) else model.covariance_factor
-    moves = rng.normal(size=(_DRAWS // 2, factor.shape[1])) @ factor.T
-    return np.asarray(
-        (uncertainty.centre if isinstance(uncertainty, Expansion) else centre) + np.vstack([moves, -moves])
-    )
-
-
-def _simulated(
-    model: Model, table: Table, units: Array, amounts: Array, confidence: Array, rng: np.random.Generator
-) -> Array:
-    """Totals. `confidence` has the log of their mean at the `SCORES`."""
-    family, correlations = model.predictive_family, model.widening.correlations if model.widening else []
-    is_direct = isinstance(family, MeanFamily)
-    has_table = not model.spec.precision_column and all(
-        not plan.inputs for plan in family.shapes_of(model.plans)[: len(family.without_zero.shapes)]
-    )
-    is_quick = (
-        not correlations
-        if isinstance(family.without_zero, MeanFamily)
-        else has_table and family.without_zero.is_scale_family
-    )
-    values = _QUICK_VALUES if is_quick else _SLOW_VALUES
-    picks, shares = _sample(model, table, units, amounts, values // (_DRAWS * _FEWEST_TOTALS))
-    count, draws = min(values // (_DRAWS * len(picks)), _MOST_TOTALS), _coefficient_draws(model, rng)
-    parts = [rows for _, rows in row_blocks(model, table.take(picks), block_size(model, [_MEAN]))]
-    means = np.exp([np.concatenate([log_means(rows, draw) for rows in parts]) for draw in draws]) * amounts[picks]
-    # Each draw stands for its slice of the confidence distribution, in the order of their means.
-    ranks = np.argsort(np.argsort(means @ shares))[:, None]
-    targets = np.exp(np.interp(ndtri((ranks + (np.arange(count) + 0.5) / count) / _DRAWS), SCORES, confidence))
-    factors, totals = np.nan_to_num(targets / (means @ shares)[:, None], nan=1, posinf=1), []
-    step = recording_step(model, table.take(picks))
-    for k, (draw, mean, factor) in enumerate(zip(draws, means, factors[:, :, None], strict=True)):
-        predictors = _side_by_side([rows.predictors(draw[None]) for rows in parts], [rows.count for rows in parts])
-        if is_direct:  # Its variance follows its mean.
-            predictors[0], mean = predictors[0] + np.log(factor), mean * factor
-        layout = count, len(picks)
-        if correlations:
-            logs = log_quantiles(
-                family, normal_log_odds(_autoregression(rng, correlations[k % len(correlations)], layout)), predictors
-            )
-        else:
-            logs = drawn_logs(family, rng, predictors, layout, tabulated=True)
-        y = amounts[picks] * (np.exp(logs) if step is None else np.round(np.exp(logs - step)) * np.exp(step))
-        # Many units vary about their mean as the root of their number.
-        own = y @ shares if not np.isfinite(mean).all() else mean @ shares + (y - mean) @ np.sqrt(shares)
-        totals.append(np.maximum(own, 0) * (1 if is_direct else factor[:, 0]))
-    return np.round(totals) if family.is_count else np.where(np.array(totals) < 1e-12 * targets, 0, totals)
-
-
-def _side_by_side(parts: Sequence[Sequence[Array]], counts: Sequence[int]) -> list[Array]:
-    """The predictors of several blocks of rows. One that is the same for all stays a single value."""
-    joined = [
-        np.hstack([own + np.zeros((1, count)) for own, count in zip(each, counts, strict=True)])
-        for each in zip(*parts, strict=True)
-    ]
-    return [own if np.ptp(own) else own[:, :1] for own in joined]
-
-
-def _autoregression(rng: np.random.Generator, correlation: float, layout: tuple[int, int]) -> Array:
-    noise = rng.normal(size=layout)
-    noise[:, 1:] *= np.sqrt(1 - correlation**2)
-    for before, own in pairwise(noise.T):
-        own += correlation * before
-    return noise
