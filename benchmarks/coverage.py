@@ -99,7 +99,7 @@ def trial(design, rng):
         read_formulas(FitSpec(family=design.family.name, **options), table.names, Limits()), table, Limits()
     )
     done = fit(problem)
-    own, lines = Fitted(problem, done.model), {(c.parameter, c.term): c for c in done.result.coefficients}
+    own, lines = Fitted.of(problem, done.model), {(c.parameter, c.term): c for c in done.result.coefficients}
     truths = {"slope": ("scale", "x0", design.slopes[0])} if design.covariates else {}
     for k, (name, value) in enumerate(zip(design.family.shape_names, design.shapes, strict=True)):
         truths["shape" + f" {k + 1}" * bool(k)] = name, "Intercept", value
@@ -123,7 +123,7 @@ def zero_trial(design, rng):
     table, row, rows = Table.of(columns), np.array([design.new]), np.arange(NEW_ROWS)
     problem = prepare(read_formulas(FitSpec(**options), table.names, Limits()), table, Limits())
     done, family, point = fit(problem), design.family, design.at_rows(row)
-    own, lines = Fitted(problem, done.model), {(c.parameter, c.term): c for c in done.result.coefficients}
+    own, lines = Fitted.of(problem, done.model), {(c.parameter, c.term): c for c in done.result.coefficients}
     cells = {name: misses(lines[key[:2]].lower, lines[key[:2]].upper, key[2]) for name, key in design.truths.items()}
     asked = [{"kind": "mean"}, {"kind": "interval"}, {"kind": "quantile", "p": 0.95}, {"kind": "cdf", "at": 0}]
     found = predict(

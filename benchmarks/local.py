@@ -45,7 +45,7 @@ def fit_columns(columns, **options):
 
 def fitted(columns, **options):
     problem = problem_of(columns, **options)
-    return Fitted(problem, fit(problem).model)
+    return Fitted.of(problem, fit(problem).model)
 
 
 def compared(table, progress=unreported, **options):

@@ -18,6 +18,7 @@ from models.core.specification import (
     ModelOptions,
     OneSidedCensoring,
     Rounding,
+    Shrinkage,
 )
 from models.core.table import Categorical, Censored, Table
 from models.distributions.catalogue import family_named
@@ -56,6 +57,7 @@ class Candidate(Request):
     """A right side such as `~ x1 + x2`, or a whole formula with the same response."""
     shape_formulas: dict[str, str] | None = None
     zero: str | None = None
+    penalty: Shrinkage | None = None
     estimator: Estimator | None = None
 
 
@@ -155,6 +157,8 @@ def read_candidates(
         found.append(read_formulas(FitSpec(**shared | own), names, limits))
     if unused := {*spec.shape_formulas, *spec.fixed} - {name for each in found for name in each.family.parameters}:
         raise Refusal("unknown_parameter", f"No candidate has the shape {quoted(min(unused))}.")
+    groups = tuple(dict.fromkeys(group for each in found for group in each.groups))
+    found = [replace(each, groups=groups) for each in found]
     required = list(dict.fromkeys(name for each in found for name in each.required))
     return [
         each

@@ -13,7 +13,7 @@ from models.choosing.validation import cross_validate
 from models.core.arrays import Array, quietly
 from models.core.progress import Progress
 from models.core.records import Failure, Note, Number, Record, Refusal, not_applicable
-from models.core.specification import Estimator, Limits
+from models.core.specification import Estimator, Limits, Shrinkage
 from models.core.table import Table
 from models.diagnostics.goodness_of_fit import own_distances
 from models.estimators.fit import fit
@@ -34,9 +34,11 @@ class Ranked(Record):
     formula: str
     shape_formulas: dict[str, str] = Field(default_factory=dict)
     zero: str | None = None
+    penalty: Shrinkage | None = None
     estimator: Estimator
     outcome: str
     n_parameters: int
+    edf: Number = None
     loglik: Number
     criteria: Criteria | None
     plug_in_criteria: Criteria | None
@@ -60,6 +62,7 @@ class Failed(Record):
     formula: str
     shape_formulas: dict[str, str] = Field(default_factory=dict)
     zero: str | None = None
+    penalty: Shrinkage | None = None
     estimator: Estimator
     error: Failure
 
@@ -103,7 +106,8 @@ def try_candidates(
     tried, problem = list[Tried](), None
     for fit_id, formulas in candidates.items():
         about = {
-            name: getattr(formulas.spec, name) for name in ("family", "formula", "shape_formulas", "zero", "estimator")
+            name: getattr(formulas.spec, name)
+            for name in ("family", "formula", "shape_formulas", "zero", "penalty", "estimator")
         }
         try:
             problem = prepare(formulas, table, limits, like=problem)
@@ -163,7 +167,7 @@ def compare(
 
 
 def _figures(problem: Problem, own: Fit, folds: int | None) -> dict[str, Any]:
-    fitted = Fitted(problem, own.model)
+    fitted = Fitted.of(problem, own.model)
     figures: dict[str, Any] = {
         name: value
         for name, value in fit_measures(fitted.problem, fitted.coefficients).items()
@@ -171,7 +175,7 @@ def _figures(problem: Problem, own: Fit, folds: int | None) -> dict[str, Any]:
     }
     figures |= {
         name: getattr(own.result, name)
-        for name in ("outcome", "n_parameters", "loglik", "criteria", "plug_in_criteria")
+        for name in ("outcome", "n_parameters", "edf", "loglik", "criteria", "plug_in_criteria")
     }
     figures |= dict(zip(("ks", "w_star", "a_star"), own_distances(fitted), strict=True))
     return figures | (dict(zip(("log_score", "crps"), cross_validate(fitted, folds), strict=True)) if folds else {})

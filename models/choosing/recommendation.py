@@ -12,7 +12,8 @@ from models.core.arrays import spaced_rows
 from models.core.records import Note, listing, quoted
 from models.core.table import Table
 from models.estimators.reporting import Fit
-from models.inference.model import Rival
+from models.inference.model import Model, Rival
+from models.prediction.population import extended
 from models.prediction.quantities import Summary
 from models.prediction.rows import RowQuantity, row_blocks
 
@@ -47,8 +48,8 @@ def recommend(weights: Mapping[str, float], fits: Mapping[str, Fit], table: Tabl
 
 def _has_a_mean(fit: Fit, table: Table) -> bool:
     """For rows from all over the table. A mean that runs away with a shape is none."""
-    model = fit.model
-    rows = next(row_blocks(model, table.take(spaced_rows(len(table), _ROWS_TRIED))))[1]
+    model = extended(fit.model, table := table.take(spaced_rows(len(table), _ROWS_TRIED)))
+    rows = next(row_blocks(model, table))[1]
     means = RowQuantity.of(rows, Summary(kind="mean")).near(model.estimate)
     return bool(np.isfinite(means.values).all() and np.isfinite(model.wald.errors_of(means)).any())
 
@@ -62,10 +63,17 @@ def with_rivals(chosen: str, weights: Mapping[str, float], fits: Mapping[str, Fi
         if fit_id != chosen
         and min(weight, weights[chosen]) > _LEAST_WEIGHT
         and set(fits[fit_id].model.inputs) <= set(own.model.inputs)
+        and set(fits[fit_id].model.group_columns) == set(own.model.group_columns)
+        and not (own.model.spec.is_lasso or fits[fit_id].model.spec.is_lasso)
     ]
     return replace(
         own,
         model=own.model.model_copy(
-            update={"rivals": rivals[: min(_MOST_RIVALS, _MOST_NUMBERS // len(own.model.coefficients) ** 2)]}
+            update={"rivals": rivals[: min(_MOST_RIVALS, _MOST_NUMBERS // _numbers(own.model))]}
         ),
     )
+
+
+def _numbers(model: Model) -> int:
+    levels = sum(block.count * len(block.names) for block in model.random.blocks) if model.random else 0
+    return len(model.coefficients) * (len(model.coefficients) + levels)

@@ -115,10 +115,11 @@ def _ranked(fitted: Fitted, changes: Iterable[Change]) -> list[Fitted]:
         with suppress(Refusal):
             own = prepare(read_formulas(spec, problem.table.names, Limits()), problem.table, Limits())
             if own.plans != problem.plans or own.family is not problem.family:
-                rivals.append(Fitted(own, fit(own).model))
+                rivals.append(Fitted.of(own, fit(own).model))
     return sorted((each for each in rivals if not each.model.at_boundary), key=_bic)
 
 
 def _bic(fitted: Fitted) -> float:
-    loglik = fitted.likelihood.values(fitted.coefficients[None])[0]
-    return float(np.log(fitted.problem.n) * fitted.likelihood.width - 2 * loglik)
+    return float(
+        np.log(fitted.problem.n) * fitted.problem.n_parameters - 2 * fitted.problem.loglik(fitted.coefficients)
+    )

@@ -38,6 +38,8 @@ def check_rule(formulas: Formulas, rule: SelectionRule) -> None:
         raise Refusal(
             "unknown_term", f"`keep` names {listing(unknown)}, and the formula's terms are {listing(labels, 20)}."
         )
+    if formulas.spec.penalty:
+        raise not_applicable("A selection takes no `penalty`. A lasso chooses its terms by itself.")
     if rule.criterion == "p_value" and formulas.spec.estimator.has_posterior:
         raise not_applicable("A Bayes fit has no p-values. Select by an information criterion.")
     if rule.criterion != "p_value" and formulas.spec.is_pseudo_likelihood:

@@ -1,6 +1,5 @@
 """Cross-validation: score each row by a fit that has not seen it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -9,8 +8,10 @@ import numpy as np
 from models.core.arrays import Array, blocks
 from models.core.records import Refusal
 from models.estimators.catalogue import point_estimates
+from models.estimators.refitting import shrunk_again, with_new_groups
 from models.inference.fitted import Fitted
-from models.likelihood.problem import Problem
+from models.inference.resampling import held_out_weights
+from models.likelihood.likelihood import Likelihood
 from models.optimise.refits import batches
 from models.prediction.scoring import crps, log_scores, recorded
 
@@ -18,49 +19,40 @@ _UNSEEN = 1e-8
 """A direction with less than this of X'X, to which an average row adds 1, is zero in the training rows."""
 
 
-def held_out_weights(problem: Problem, folds: int) -> Iterator[Array]:
-    """For each fold, the weight that it holds out of each row. Clusters and runs of time stay whole."""
-    case_weights, rng = (problem.likelihood.observations.case_weights[0], np.random.default_rng([problem.spec.seed, 2]))
-    groups = len(case_weights) if problem.clusters is None else int(problem.clusters.max()) + 1
-    if folds > (problem.n if problem.clusters is None else groups):
-        raise Refusal("too_few_rows", f"{folds} folds need as many rows, or clusters. Use fewer.")
-    if problem.allows_for_series:
-        fold = np.argsort(problem.time_order) * folds // len(case_weights)
-    elif problem.has_frequencies and problem.clusters is None:
-        left = case_weights.astype(int)
-        for remaining in range(folds, 0, -1):
-            left = left - (held := rng.binomial(left, 1 / remaining))
-            yield held.astype(float)
-        return
-    else:
-        fold = (rng.permutation(groups) % folds)[slice(None) if problem.clusters is None else problem.clusters]
-    yield from (case_weights * (fold == k) for k in range(folds))
-
-
 def cross_validate(fitted: Fitted, folds: int) -> tuple[float, float]:
-    """The mean log score and CRPS of the held-out rows."""
+    """The mean log score and CRPS of the held-out rows. Refits keep the fit's smoothness, or its penalty."""
     likelihood, totals = fitted.likelihood, np.zeros(2)
     every = held_out_weights(fitted.problem, folds)
     for batch in batches(folds, likelihood):
         held = np.array(list(islice(every, batch.stop - batch.start)))
-        for coefficients, weights in zip(
+        for (own, coefficients), weights in zip(
             _trained(fitted, likelihood.observations.case_weights - held), held, strict=True
         ):
             rows = np.flatnonzero(weights)
-            for some in (rows[run] for run in blocks(len(rows), 1024) if len(rows)):
-                part = likelihood.take(some)
-                own = part.family, part.observations, part.predictors(coefficients[None])
+            for some in (rows[run] for run in blocks(len(rows), 128 if fitted.model.random else 1024) if len(rows)):
+                part = own.take(some)
+                given = part.family, part.observations, part.predictors(coefficients[None])
                 totals += (
-                    np.concatenate([log_scores(*own), crps(*own, recorded(part.observations, fitted.model))])
+                    np.concatenate([log_scores(*given), crps(*given, recorded(part.observations, fitted.model))])
                     @ weights[some]
                 )
     log_score, ranked = totals / likelihood.observations.total
     return log_score, ranked
 
 
-def _trained(fitted: Fitted, weights: Array) -> Array:
-    problem, likelihood = fitted.problem, fitted.likelihood.weighted(weights)
-    if problem.spec.estimator.maximises_likelihood:
+def _trained(fitted: Fitted, weights: Array) -> list[tuple[Likelihood, Array]]:
+    """For each fold, the likelihood that predicts its held-out rows, and the coefficients."""
+    problem, likelihood, predicting = (
+        fitted.problem,
+        fitted.likelihood.weighted(weights),
+        [fitted.likelihood] * len(weights),
+    )
+    if fitted.model.random:
+        predicting, points = map(list, zip(*(with_new_groups(fitted, own) for own in weights), strict=True))
+        found = np.array(points)
+    elif problem.spec.is_lasso:
+        found = shrunk_again(fitted, weights)
+    elif problem.spec.estimator.maximises_likelihood:
         found = fitted.refitter.climb(likelihood, np.tile(fitted.coefficients, (len(weights), 1))).coefficients
     else:
         found = point_estimates(replace(problem, likelihood=likelihood))
@@ -70,8 +62,10 @@ def _trained(fitted: Fitted, weights: Array) -> Array:
             "The model could not be fitted without one of the folds. Use more folds, or a simpler model.",
         )
     for design, span, intercepts in zip(likelihood.designs, likelihood.spans, problem.intercepts, strict=True):
-        found[:, span] = _without_unseen(found[:, span], design.gram((weights > 0) * 1.0), intercepts[span])
-    return found
+        found[:, span] = _without_unseen(
+            found[:, span], design.gram((weights > 0) * 1.0) + likelihood.held[span, span], intercepts[span]
+        )
+    return list(zip(predicting, found, strict=True))
 
 
 def _without_unseen(coefficients: Array, gram: Array, intercepts: Array) -> Array:

@@ -11,6 +11,7 @@ from models.core.records import Note, Refusal, Request, not_applicable, quoted
 from models.core.specification import FitSpec, Method
 from models.inference.fitted import Fitted
 from models.inference.results import WithRows
+from models.likelihood.formulas import own_formulas
 from models.likelihood.problem import Problem
 
 Replicates = Annotated[int, Field(ge=19, le=10_000_000)]
@@ -65,6 +66,13 @@ def require_true_likelihood(spec: FitSpec, what: str) -> None:
         raise not_applicable(
             f"{what} needs independent rows of equal standing, and this fit has sampling weights, clusters or a "
             "`hac` covariance. Use the Wald tests and intervals of the fit itself, or a bootstrap of cases."
+        )
+
+
+def require_plain_maximum(spec: FitSpec, what: str) -> None:
+    if cause := own_formulas(spec).shrunk_by:
+        raise not_applicable(
+            f"{what} takes no fit with {cause}. Use its own intervals and `term_tests`, or rank models in a comparison."
         )
 
 

@@ -22,6 +22,7 @@ from models.diagnostics.analysis import (
 )
 from models.diagnostics.drawing import Simulator
 from models.estimators.catalogue import point_estimates
+from models.estimators.refitting import in_drawn_groups, marginal_refit, resampled_groups
 from models.estimators.stepwise import reselect
 from models.inference.fitted import Fitted
 from models.inference.resampling import resampled_weights
@@ -69,6 +70,8 @@ class Bootstrap(Analysis):
 
     def check(self, spec: FitSpec) -> None:
         super().check(spec)
+        if spec.penalty:
+            raise not_applicable("A bootstrap would repeat the bias of a `penalty`, and its intervals would miss.")
         if self.resample == "parametric":
             require_true_likelihood(spec, "A parametric bootstrap")
             if not spec.estimator.is_consistent:
@@ -97,6 +100,11 @@ class Bootstrap(Analysis):
             raise not_applicable(
                 "Data drawn from the chosen model would take the selection for true. Resample `cases`."
             )
+        if model.selection and (cause := fitted.problem.formulas.shrunk_by):
+            raise not_applicable(f"A bootstrap cannot repeat a selection with {cause}. Fit the chosen formula itself.")
+        if model.random:
+            points = [self._in_groups(fitted, rng) for _ in range(run.stop - run.start)]
+            return Share(np.array(points) @ fitted.problem.transform.T, [])
         simulator = (
             Simulator(fitted := fitted.repeated(), model.predictive_family) if self.resample == "parametric" else None
         )
@@ -113,6 +121,15 @@ class Bootstrap(Analysis):
                 )
         return Share(found, chosen)
 
+    def _in_groups(self, fitted: Fitted, rng: np.random.Generator) -> Array:
+        if self.resample == "cases":
+            problem = resampled_groups(fitted.unconditional, rng)
+        else:
+            problem = (fitted := fitted.repeated()).unconditional
+            drawn = Simulator(in_drawn_groups(fitted, rng), fitted.model.predictive_family).draw(rng, 1)
+            problem = replace(problem, likelihood=problem.likelihood.given(drawn))
+        return marginal_refit(fitted, problem)[1][: problem.likelihood.width]
+
     def answer(self, fitted: Fitted, shares: Sequence[Share]) -> Answer:
         model, selection = fitted.model, fitted.model.selection
         found, chosen = (
@@ -123,9 +140,13 @@ class Bootstrap(Analysis):
         notes = failure_notes(failures, self.replicates) + _coefficient_notes(found, fitted)
         notes += independence_notes(fitted.problem) if self.resample == "parametric" else []
         # BCa needs a smooth estimator, and a selection jumps.
-        interval = "percentile" if selection else self.interval
+        interval = "percentile" if selection or model.random else self.interval
         groups = (
-            "blocks" if fitted.problem.allows_for_series else "cases" if fitted.problem.clusters is None else "clusters"
+            "blocks"
+            if fitted.problem.allows_for_series
+            else "cases"
+            if fitted.problem.clusters is None and not model.random
+            else "clusters"
         )
         result = BootstrapResult(
             resampled="parametric" if self.resample == "parametric" else groups,
@@ -158,7 +179,7 @@ def _absent(fitted: Fitted, likelihood: Likelihood, member: int) -> Mask:
     """The coefficients that a resample leaves without rows, as when it misses a rare level."""
     case_weights, absent = likelihood.observations.members(np.array([member])).case_weights, []
     for design, span in zip(likelihood.designs, likelihood.spans, strict=True):
-        sizes, axes = np.linalg.eigh(design.gram(case_weights)[0])
+        sizes, axes = np.linalg.eigh(design.gram(case_weights)[0] + likelihood.held[span, span])
         absent.append(
             is_runaway(*(fitted.problem.transform[span, span] @ a for a in (axes * 1e-6, axes[:, sizes < 1e-8])))
         )
@@ -212,8 +233,10 @@ def _expansion(problem: Problem) -> Student:
     """A bootstrap is as narrow as a plain standard error. Hesterberg (2015) widens it as least squares would."""
     if problem.spec.intervals == "normal":
         return Student()
-    if problem.clusters is None:
-        units, fitted = problem.n, problem.scale_plan.width
+    if problem.groupings:
+        units, fitted = min(own.count for own in problem.groupings), 1.0
+    elif problem.clusters is None:
+        units, fitted = problem.n, min(problem.n - problem.residual_df, problem.n - 1)
     else:
         units, fitted = int(problem.clusters.max()) + 1, 1
     return Student(df=units - fitted, inflation=float(np.sqrt(units / (units - fitted))))

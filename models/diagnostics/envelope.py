@@ -51,7 +51,7 @@ class Envelope(Analysis):
             raise not_applicable("With `zero` or truncation, such a row has no unit_deviance residual. Use `quantile`.")
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
-        fitted = fitted.repeated()
+        fitted = fitted.completed(self.seed).repeated()
         own = residual_columns(fitted.problem, fitted.coefficients, (self.residual,))[self.residual]
         order = np.argsort(own)
         ranks = _ranks(len(own), min(_MOST_RANKS, _MOST_KEPT // self.replicates))

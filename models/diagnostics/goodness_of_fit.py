@@ -65,6 +65,7 @@ class GoodnessOfFit(Analysis):
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         from scipy.stats import kstwo  # Slow to import, and needed nowhere else.
 
+        fitted = fitted.completed(self.seed)
         own, count = own_distances(fitted), fitted.problem.n
         residuals = refitted_residuals(fitted.repeated(), self.replicates, self.seed, progress)
         simulated = np.concatenate([np.empty((0, 3)), *(distances(each.quantile) for each in residuals)])

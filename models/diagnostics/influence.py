@@ -3,6 +3,8 @@
 Both are as in Cook and Weisberg (1982), Residuals and Influence in Regression.
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +17,8 @@ from models.inference.fitted import Fitted
 from models.inference.information import events
 from models.likelihood.likelihood import Likelihood
 from models.optimise.refits import batches
+from models.prediction.population import extended
+from models.prediction.rows import row_blocks
 
 _EXACT_WORK = 10_000_000
 """Rows times refits. Up to 3,162 rows, every one is refitted."""
@@ -55,14 +59,12 @@ class Influence(Analysis):
         cook = np.empty(count)
         identified = _leaves_full_rank(likelihood, removed)
         changes = np.empty((width, count if count * width <= _MOST_CHANGES else 0))
-        for span, part in likelihood.parts:
-            steps = _one_step(fitted, part, removed[span])
-            cook[span] = np.einsum("ij,ij->j", steps, steps)
+        for span, moves, cook[span] in (_in_groups if fitted.model.random else _one_steps)(fitted, removed):
             if changes.size:
-                changes[:, span] = problem.transform @ fitted.covariance_factor @ steps
+                changes[:, span] = moves()
         distance, exact = cook.copy(), np.zeros(count, dtype=bool)
         chosen = _most_influential(np.where(identified, np.nan_to_num(cook, nan=np.inf), -1))
-        chosen = chosen[identified[chosen]]
+        chosen = chosen[identified[chosen] & (fitted.model.random is None)]
         top = likelihood.values(fitted.coefficients[None])[0]
         for batch in batches(len(chosen), likelihood) if len(chosen) else ():
             some = chosen[batch]
@@ -77,7 +79,7 @@ class Influence(Analysis):
 
         cook[~identified] = distance[~identified] = changes[fitted.runs_away] = np.nan
         changes[:, ~identified[: changes.shape[1]]] = np.nan
-        threshold = max(_TIMES_AVERAGE * width / events(likelihood.observations), _LEAST_THRESHOLD)
+        threshold = max(_TIMES_AVERAGE * problem.n_parameters / events(likelihood.observations), _LEAST_THRESHOLD)
         notable = np.flatnonzero(~(cook <= threshold))
         notable = notable[np.argsort(-np.nan_to_num(cook[notable], nan=np.inf))]
         table: dict[str, Any] = {"row": rows, "generalized_cook": cook, "likelihood_distance": distance}
@@ -95,29 +97,45 @@ class Influence(Analysis):
         )
 
 
+def _one_steps(fitted: Fitted, removed: Array) -> Iterator[tuple[slice, Callable[[], Array], Array]]:
+    """For each block of rows: what gives the change in the user's coefficients, and the distances."""
+    to_user = fitted.problem.transform @ fitted.covariance_factor
+    for span, part in fitted.likelihood.parts:
+        steps = _one_step(fitted.coefficients, fitted.covariance_factor, part, removed[span])
+        yield span, partial(np.matmul, to_user, steps), np.einsum("ij,ij->j", steps, steps)
+
+
+def _in_groups(fitted: Fitted, removed: Array) -> Iterator[tuple[slice, Callable[[], Array], Array]]:
+    """The same where the effect of a row's group moves with it, as a prediction's errors have it."""
+    model, observations = extended(fitted.model, fitted.problem.table), fitted.likelihood.observations
+    to_user = np.pad(fitted.model.covariance_factor, ((0, 0), (0, len(model.estimate) - len(fitted.coefficients))))
+    for span, rows in row_blocks(model, fitted.problem.table):
+        part = Likelihood(rows.designs, rows.offsets, model.family, observations.take(span))
+        change = to_user @ _one_step(model.estimate, model.covariance_factor, part, removed[span])
+        yield span, change.copy, _cook(fitted, change.T)
+
+
 def _leaves_full_rank(likelihood: Likelihood, removed: Array) -> Mask:
     """A row of leverage 1 is all that some coefficient rests on."""
     found = np.ones(len(likelihood), dtype=bool)
     for index, design in enumerate(likelihood.designs):
         if design.constant is None and design.width:
             gram = sum(part.designs[index].gram(part.observations.case_weights)[0] for _, part in likelihood.parts)
-            inverse_factor = np.linalg.inv(np.linalg.cholesky(gram))
+            own = likelihood.spans[index]
+            inverse_factor = np.linalg.inv(np.linalg.cholesky(gram + likelihood.held[own, own]))
             for span, part in likelihood.parts:
                 orthonormal = part.designs[index].times(inverse_factor)
                 found[span] &= np.einsum("ij,ij->j", orthonormal, orthonormal) * removed[span] < _FULL_LEVERAGE
     return found
 
 
-def _one_step(fitted: Fitted, part: Likelihood, removed: Array) -> Array:
+def _one_step(coefficients: Array, factor: Array, part: Likelihood, removed: Array) -> Array:
     """One Newton step without each row, by Woodbury's identity: [direction of the covariance factor, row]."""
-    rows, count = part.rows(fitted.coefficients[None]), len(part.designs)
-    shape = fitted.covariance_factor.shape[1], len(part)
+    rows, count = part.rows(coefficients[None]), len(part.designs)
+    shape = factor.shape[1], len(part)
     # In the sums below i, j and k are predictors, r is a direction, and n a row.
     reach = np.array(
-        [
-            np.broadcast_to(d.times(fitted.covariance_factor[s].T), shape)
-            for d, s in zip(part.designs, part.spans, strict=True)
-        ]
+        [np.broadcast_to(d.times(factor[s].T), shape) for d, s in zip(part.designs, part.spans, strict=True)]
     )
     none = np.zeros((1, len(part)))  # A zero's probability shares no row with the other parameters.
     curvature = np.array(
@@ -141,7 +159,7 @@ def _without(fitted: Fitted, rows: Integers, removed: Array) -> tuple[Array, Mas
     likelihood = fitted.likelihood
     weights = np.tile(likelihood.observations.case_weights, (len(rows), 1))
     weights[np.arange(len(rows)), rows] -= removed
-    steps = _one_step(fitted, likelihood.take(rows), removed)
+    steps = _one_step(fitted.coefficients, fitted.covariance_factor, likelihood.take(rows), removed)
     trusted = (np.einsum("ij,ij->j", steps, steps) < _TRUSTED_DISTANCE) & (not fitted.runs_away.any())
     starts = fitted.coefficients + (fitted.covariance_factor @ np.where(trusted, steps, 0)).T
     refits = fitted.refitter.climb(likelihood.weighted(weights), starts, precision=_PRECISION)

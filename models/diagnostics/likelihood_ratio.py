@@ -7,7 +7,7 @@ from scipy.special import chdtrc
 
 from models.core.arrays import Array, quietly
 from models.core.records import Note, Record, Refusal, not_applicable, quoted
-from models.diagnostics.analysis import independence_notes, require_true_likelihood
+from models.diagnostics.analysis import independence_notes, require_plain_maximum, require_true_likelihood
 from models.distributions.family import Family
 from models.distributions.nesting import Reduction, reductions
 from models.inference.estimands import LinearForms
@@ -37,6 +37,7 @@ class LikelihoodRatio(Record):
 def likelihood_ratio(larger: Fitted, smaller: Fitted) -> LikelihoodRatio:
     for spec in (larger.model.spec, smaller.model.spec):
         require_true_likelihood(spec, "A likelihood-ratio test")
+        require_plain_maximum(spec, "A likelihood-ratio test")
         if not spec.estimator.maximises_likelihood:
             raise not_applicable(
                 f"A likelihood-ratio test compares maxima, and one fit's estimator is {quoted(spec.estimator.method)}."

@@ -10,7 +10,14 @@ from models.core.arrays import Array, Integers
 from models.core.progress import Progress
 from models.core.records import Note, Number, Record, Refusal, listing
 from models.core.specification import FitSpec, Level
-from models.diagnostics.analysis import Analysis, Answer, Findings, independence_notes, require_true_likelihood
+from models.diagnostics.analysis import (
+    Analysis,
+    Answer,
+    Findings,
+    independence_notes,
+    require_plain_maximum,
+    require_true_likelihood,
+)
 from models.inference.dispersion import dispersion_of
 from models.inference.fitted import Fitted
 from models.likelihood.likelihood import Likelihood
@@ -68,6 +75,7 @@ class Profile(Analysis):
     def check(self, spec: FitSpec) -> None:
         super().check(spec)
         require_true_likelihood(spec, "A profile likelihood")
+        require_plain_maximum(spec, "A profile likelihood")
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         labels, likelihood = fitted.model.labels, fitted.likelihood

@@ -36,7 +36,7 @@ def residual_report(fitted: Fitted) -> tuple[ResidualReport, dict[str, Any]]:
     columns = residual_columns(fitted.problem, fitted.coefficients, ("observed", "median", *get_args(ResidualKind)))
     case_weights, exact = observations.case_weights[0], ~np.isnan(observations.recorded(problem.family)[0])
     observed, median = columns["observed"], columns["median"]
-    deviance, df = case_weights @ columns["unit_deviance"] ** 2, problem.n - problem.scale_plan.width
+    deviance, df = case_weights @ columns["unit_deviance"] ** 2, problem.residual_df
     order = problem.time_order
     if problem.has_frequencies and problem.n <= MOST_REPEATED_ROWS:
         order = np.repeat(order, case_weights[order].astype(int))

@@ -98,7 +98,8 @@ def _refit(fitted: Fitted, scenario: Drop | Replace, base: dict[str, Number]) ->
     # The same knots and levels, so that each coefficient keeps its meaning.
     problem = prepare(fitted.problem.formulas, _changed(fitted.problem, scenario), Limits(), fitted.model.plans)
     new = fit(problem)
-    measures = fit_measures(problem, problem.whitened(new.model.estimate))
+    own = Fitted.of(problem, new.model)
+    measures = fit_measures(own.problem, own.coefficients)
     return ScenarioResult(
         scenario=scenario,
         outcome=new.result.outcome,

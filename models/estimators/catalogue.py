@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,10 @@ from models.distributions.family import Family
 from models.estimators.bayes import bayes, check_bayes
 from models.estimators.estimate import Estimate
 from models.estimators.maximum_likelihood import maximum_likelihood, maximum_likelihood_point
+from models.estimators.random_effects import check_random, random_fit
 from models.estimators.robust import check_robust, robust, robust_point
+from models.estimators.shrinkage import check_shrinkage, shrunk_fit
+from models.estimators.smoothing import smooth_fit
 from models.estimators.two_stage import check_two_stage, two_stage, two_stage_point
 from models.likelihood.formulas import Formulas
 from models.likelihood.problem import Problem
@@ -43,6 +45,19 @@ PROCEDURES = {
 }
 
 
+_SMOOTH = Procedure(smooth_fit, lambda problem: smooth_fit(problem, unreported).coefficients, effort=10)
+_RANDOM = Procedure(random_fit, lambda problem: random_fit(problem, unreported).coefficients, check_random, 30)
+_SHRUNK = Procedure(shrunk_fit, lambda problem: shrunk_fit(problem, unreported).coefficients, check_shrinkage)
+
+
+def procedure_of(formulas: Formulas) -> Procedure:
+    if formulas.has_random:
+        return _RANDOM
+    if formulas.spec.penalty:
+        return _SHRUNK
+    return _SMOOTH if formulas.has_smooths else PROCEDURES[formulas.spec.estimator.method]
+
+
 def fit_effort(family: Family, estimator: Estimator) -> int:
     """About what a row costs, where it costs 1 in the simplest fit."""
     return (1 if family.one_peak else _SEARCH_EFFORT) * PROCEDURES[estimator.method].effort
@@ -56,8 +71,7 @@ def point_estimates(problem: Problem) -> Array:
     """[member, coefficient], for a batch of responses or weights. NaN for a member that fails."""
     found = np.full((problem.likelihood.observations.size, problem.likelihood.width), np.nan)
     for member in range(len(found)):
-        own = problem.member(member).likelihood
-        rows = np.flatnonzero(own.observations.case_weights[0])
+        own = problem.member(member)
         with suppress(Refusal):
-            found[member] = point_estimate(replace(problem, likelihood=own.take(rows), table=problem.table.take(rows)))
+            found[member] = point_estimate(own.take(np.flatnonzero(own.likelihood.observations.case_weights[0])))
     return found

@@ -6,7 +6,7 @@ from models.core.records import Refusal, listing, not_applicable, quoted
 from models.core.specification import MarkedCensoring, Rounding
 from models.distributions.catalogue import FAMILIES
 from models.distributions.evaluation import linked
-from models.estimators.catalogue import PROCEDURES
+from models.estimators.catalogue import procedure_of
 from models.likelihood.formulas import Formulas
 from models.likelihood.problem import spare_rows, too_few_rows
 
@@ -19,7 +19,7 @@ def check_columns(formulas: Formulas, n_rows: int, text_columns: Mapping[str, st
         raise Refusal(
             "not_numeric", f"The column {quoted(name)} must hold numbers. {text_columns[name] or 'It holds text.'}"
         )
-    least = sum(side.intercept + len(side.terms) for side in formulas.sides)
+    least = sum(side.intercept + len(side.terms) * (not spec.penalty) for side in formulas.sides)
     if n_rows < least + spare_rows(formulas.family) and not (spec.weights and spec.weights.kind == "frequency"):
         raise too_few_rows(n_rows, least)
     check_options(formulas)
@@ -46,4 +46,8 @@ def check_options(formulas: Formulas) -> None:
         raise not_applicable(f"The only `rounded` unit of the count family {quoted(family.name)} is 1.")
     for name, value in spec.fixed.items():
         linked(family, name, value)
-    PROCEDURES[spec.estimator.method].check(formulas)
+    if formulas.shrunk_by and not spec.estimator.maximises_likelihood:
+        raise not_applicable(f"The `{spec.estimator.method}` estimator does not take {formulas.shrunk_by}. Use `mle`.")
+    if formulas.shrunk_by and spec.covariance_type == "expected":
+        raise not_applicable(f"A fit with {formulas.shrunk_by} has no `expected` covariance. Use `observed`.")
+    procedure_of(formulas).check(formulas)

@@ -41,13 +41,14 @@ class Fit:
 
 
 def reported(problem: Problem, estimate: Estimate) -> Fit:
+    problem = estimate.problem or problem
     model = _model(problem, estimate)
     weights = None if estimate.row_weights is None else {"row": problem.table.rows, "weight": estimate.row_weights}
     factor, runs_away = (
         problem.transform @ estimate.covariance_factor,
         is_runaway(model.covariance_factor, model.runaway_factor),
     )
-    covariance = np.where(runs_away[:, None] | runs_away, np.nan, factor @ factor.T)
+    covariance = np.where(runs_away[:, None] | runs_away | problem.spec.is_lasso, np.nan, factor @ factor.T)
     is_large = len(covariance) > MOST_IN_COVARIANCE
     result = _result(problem, estimate, model, None if is_large else covariance.tolist())
     return Fit(model, result, problem.formulas.columns, weights, covariance if is_large else None)
@@ -62,13 +63,18 @@ def _model(problem: Problem, estimate: Estimate) -> Model:
     return Model(
         spec=problem.spec,
         plans=problem.plans,
-        coefficients=(transform @ estimate.coefficients).tolist(),
+        coefficients=np.where(estimate.is_dropped, 0, transform @ estimate.coefficients).tolist(),
         root=intervals.covariance_factor.tolist(),
         runaway=[[]] * len(transform) if estimate.runaway is None else (transform @ estimate.runaway).tolist(),
         profiled=intervals.profiled,
         widening=intervals.widening,
         residual_student=intervals.residual_student,
         held_shape=intervals.held_shape,
+        student=intervals.student,
+        edf=problem.edf,
+        strength=estimate.extras.penalty.strength if estimate.extras.penalty else None,
+        random=estimate.random,
+        precisions=[] if estimate.precisions is None else estimate.precisions.tolist(),
         extent=Extent.of(problem),
         draws=[] if estimate.draws is None else (estimate.draws @ transform.T).tolist(),
     )
@@ -76,13 +82,19 @@ def _model(problem: Problem, estimate: Estimate) -> Model:
 
 def _result(problem: Problem, estimate: Estimate, model: Model, covariance: list[list[Number]] | None) -> FitResult:
     likelihood = problem.likelihood
-    value = likelihood.values(estimate.coefficients[None])[0] if estimate.value is None else estimate.value
-    loglik = float(value + likelihood.jacobian[0])
-    criteria, is_ml = (Criteria.of(loglik, likelihood.width, problem.n), problem.spec.estimator.maximises_likelihood)
+    loglik = (
+        problem.loglik(estimate.coefficients)
+        if estimate.value is None
+        else float(estimate.value + likelihood.jacobian[0])
+    )
+    criteria, is_ml = (
+        Criteria.of(loglik, problem.n_parameters, problem.n),
+        problem.spec.estimator.maximises_likelihood,
+    )
     wald = Wald(model.estimate, problem.transform @ estimate.covariance_factor, model.runaway_factor)
     every, uncertainty = LinearForms(np.eye(likelihood.width)), estimate.intervals.coefficients
     runs_away = is_runaway(model.covariance_factor, model.runaway_factor)
-    se = np.where(runs_away, np.nan, np.linalg.norm(wald.covariance_factor, axis=1))
+    se = np.where(runs_away | model.spec.is_lasso, np.nan, np.linalg.norm(wald.covariance_factor, axis=1))
     ends = uncertainty.quantiles(every, tails(model.spec.level))
     p_values = uncertainty.p_values(every)
     if model.profiled:  # An end and a p-value come from separate climbs, and either can stop short.
@@ -96,10 +108,11 @@ def _result(problem: Problem, estimate: Estimate, model: Model, covariance: list
         notes.append(_boundary_note(list(compress(coefficients, is_open if is_open.any() else runs_away))))
     return FitResult(
         **dict(estimate.extras),
-        outcome="boundary" if model.at_boundary else "converged",
+        outcome="boundary" if any(note.code == "boundary" for note in notes) else "converged",
         n=problem.n,
         n_dropped=problem.n_dropped,
-        n_parameters=likelihood.width,
+        n_parameters=likelihood.width + (len(model.random.entries) if model.random else 0),
+        edf=problem.n_parameters,
         loglik=loglik,
         iterations=estimate.iterations,
         criteria=criteria if is_ml else None,
@@ -107,7 +120,7 @@ def _result(problem: Problem, estimate: Estimate, model: Model, covariance: list
         interval_method=estimate.intervals.method,
         coefficients=coefficients,
         shapes=_shapes(model, coefficients),
-        term_tests=_term_tests(model, wald, uncertainty),
+        term_tests=_term_tests(model, wald, uncertainty, estimate),
         covariance=covariance,
         notes=notes,
     )
@@ -129,15 +142,19 @@ def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimate
     return shapes
 
 
-def _term_tests(model: Model, wald: Wald, uncertainty: Uncertainty) -> list[TermTest]:
+def _term_tests(model: Model, wald: Wald, uncertainty: Uncertainty, estimate: Estimate) -> list[TermTest]:
     tests, identity = [], np.eye(len(model.coefficients))
     for parameter, plan, span in zip(model.family.parameters, model.plans, model.spans, strict=True):
         for term, columns in plan.spans.items():
-            if len(forms := LinearForms(identity[span][columns])) > 1:
+            if names := [curve.name for curve in plan.curves if curve.term == term]:
+                curves = [own for own in estimate.extras.smooths if own.parameter == parameter and own.term in names]
+                statistic, df = sum(own.statistic or 0 for own in curves), sum(own.df for own in curves)
+                p_value = model.student.joint_p_value(statistic, df)
+            elif (df := len(forms := LinearForms(identity[span][columns]))) > 1 and not model.spec.penalty:
                 statistic, p_value = wald.statistic(forms), uncertainty.joint_p_value(forms)
-                tests.append(
-                    TermTest(parameter=parameter, term=term, df=len(forms), statistic=statistic, p_value=p_value)
-                )
+            else:
+                continue
+            tests.append(TermTest(parameter=parameter, term=term, df=df, statistic=statistic, p_value=p_value))
     return tests
 
 

@@ -42,7 +42,7 @@ class Stepwise:
     rule: SelectionRule
     table: Table
     limits: Limits
-    known: dict[Terms, tuple[float, int, int]] = field(default_factory=dict)
+    known: dict[Terms, tuple[float, float, int]] = field(default_factory=dict)
     tests: dict[Terms, dict[str, Number]] = field(default_factory=dict)
     failed: dict[str, None] = field(default_factory=dict)
 
@@ -73,21 +73,22 @@ class Stepwise:
         """What log-likelihoods are divided by: for overdispersed Poisson counts, as in QAIC (Lebreton et al. 1992)."""
         if self.full.family.without_zero.name == "poisson" and self.full.spec.intervals != "normal":
             with suppress(Refusal):
-                problem = self.problem(Terms(self.full.scale_side.terms))
-                found = dispersion_of(problem, point_estimate(problem))
+                found = dispersion_of(*self._fitted(Terms(self.full.scale_side.terms)))
                 return max(found.ratio, 1) if found.matters else 1
         return 1
 
-    def _height(self, terms: Terms) -> tuple[float, int, int]:
-        """The log-likelihood, and the numbers of coefficients and rows."""
+    def _fitted(self, terms: Terms) -> tuple[Problem, Array]:
+        problem = self.problem(terms)
+        if not self.full.shrunk_by:
+            return problem, point_estimate(problem)
+        own = Fitted.of(problem, fit(problem.asking(intervals="normal")).model)
+        return own.problem, own.coefficients
+
+    def _height(self, terms: Terms) -> tuple[float, float, int]:
+        """The log-likelihood, and the numbers of parameters and rows."""
         if terms not in self.known:
-            problem = self.problem(terms)
-            point, likelihood = point_estimate(problem), problem.likelihood
-            self.known[terms] = (
-                float(likelihood.values(point[None])[0] + likelihood.jacobian[0]) / self.dispersion,
-                likelihood.width,
-                problem.n,
-            )
+            problem, point = self._fitted(terms)
+            self.known[terms] = problem.loglik(point) / self.dispersion, problem.n_parameters, problem.n
         return self.known[terms]
 
     def criterion(self, terms: Terms) -> float:

@@ -12,6 +12,7 @@ from models.formula.functions import FACTORS, MADE_FACTORS, check, is_smooth
 from models.formula.plan import Plan, Variable
 from models.formula.smooths import ranges, roughness, smooth_columns
 from models.formula.syntax import PI, Call, Expression, Name, children, columns_in, label, operands, parse
+from models.inference.levels import RandomEffects
 from models.inference.model import Model
 from models.inference.results import FitResult
 
@@ -40,12 +41,34 @@ def _check_alone(model: Model, limits: Limits) -> None:
         _require(
             student.inflation > 0 and (student.df is None or student.df > 0), "its degrees of freedom must be positive"
         )
-    for plan in model.plans:
+    for plan in model.every_plan:
         _check_plan(plan)
+    if model.random:
+        _check_random(model, model.random)
     numeric = {
         name for plan in model.plans for v in plan.variables if not v.levels for name in columns_in(v.expression)
     }
     _require(model.extent is None or set(model.extent.covariates) <= numeric, "it has the range of a column it lacks")
+
+
+def _check_random(model: Model, random: RandomEffects) -> None:
+    parameters = sorted({block.parameter for block in random.blocks})
+    _require(
+        [own.parameter for own in random.deviations] == parameters and parameters[-1] < len(model.plans),
+        "its random effects are on a parameter that it lacks",
+    )
+    axes = {len(own.root) for own in random.deviations}
+    is_plain = model.widening and not (model.draws or model.profiled)
+    _require(is_plain and axes == {len(model.root[0])}, "its random effects do not match its covariance")
+    _require(
+        all((own.df or 1) >= 1 and own.inflation > 0 for own in (random.known, random.new)),
+        "its degrees of freedom must be positive",
+    )
+    for block in random.blocks:
+        others = [len(random.blocks[k].names) if k < len(random.blocks) else None for k, _ in block.overlaps]
+        found = [own.shape for own in (block.slopes, *(overlap for _, overlap in block.overlaps))]
+        expected = [(*block.estimates.shape, width) for width in (model.plans[block.parameter].width, *others)]
+        _require(found == expected, "the arrays of a random effect do not match its coefficients")
 
 
 def _require(holds: object, what: str) -> None:

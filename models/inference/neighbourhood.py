@@ -16,7 +16,7 @@ from models.inference.skovgaard import ScoreCovariances, modified_ratio, modifie
 from models.likelihood.episodes import joined
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
-from models.numerics.newton import Evaluation, Objective, Penalised, Stop
+from models.numerics.newton import Evaluation, Objective, Penalised, Penalty, Stop
 from models.numerics.special import LOG_2
 from models.optimise.anchoring import anchor
 from models.optimise.climbs import NEUTRAL_SHAPE, Climbs
@@ -167,7 +167,9 @@ class Neighbourhood:
         return Refitter(rows, self.problem.intercepts, self.fits[0], units, at_boundary=False)
 
     def _profiler(self, precision: Array | None, correction: Correction | None) -> Profiler:
-        objective = self._likelihood if precision is None else Penalised(self._likelihood, self.fits[0], precision)
+        objective = (
+            self._likelihood if precision is None else Penalised(self._likelihood, Penalty(self.fits[0], precision))
+        )
         # The bound of a level with no events is exact as it stands.
         is_exact = not self.problem.likelihood.is_shape.any() or (
             correction is None and not self.free.all() and self.lacks_events
@@ -271,7 +273,7 @@ class Neighbourhood:
         basis, triangle = np.linalg.qr((forms.forms @ self.problem.transform).T)
         gaps = forms.values((self.problem.transform @ self._ordinary_point)[None])[0]
         start = self._ordinary_point - basis @ np.linalg.solve(triangle.T, gaps)
-        null = Penalised(self.plain.objective, start, _FROZEN * basis @ basis.T / self._refitter.units[0] ** 2)
+        null = Penalised(self.plain.objective, Penalty(start, _FROZEN * basis @ basis.T / self._refitter.units[0] ** 2))
         points, stops = self._refitter.approach(null, start[None])
         ratio = 2 * (self._at_fits.value - self._likelihood(points, np.zeros(1, dtype=np.intp)).value)
         return np.nan if stops[0] > Stop.LEVELLED else float(chdtrc(len(forms), max(ratio[0], 0)))
@@ -283,7 +285,7 @@ class Neighbourhood:
         standardise = np.linalg.inv(triangle[: len(forms)].T)  # To uncorrelated forms with a variance of 1.
         standard = standardise @ forms.forms @ transform
         start = fit - factor @ basis[:, : len(forms)] @ standardise @ forms.values((transform @ fit)[None])[0]
-        null = Penalised(self.modified.objective, start, _FROZEN * standard.T @ standard)
+        null = Penalised(self.modified.objective, Penalty(start, _FROZEN * standard.T @ standard))
         points, stops = self._refitter.approach(null, start[None])
         both = self._likelihood(np.array([fit, points[0]]), np.zeros(2, dtype=np.intp))
         ratio = np.maximum(2 * (both.value[0] - both.value[1]), 0)

@@ -56,7 +56,7 @@ _SORTED_SHARE = 0.85
 
 def may_be_a_series(problem: Problem) -> bool:
     """Whether a correlation of neighbouring rows would be one that the fit's intervals ignore."""
-    if problem.has_frequencies or problem.clusters is not None or problem.allows_for_series:
+    if problem.has_frequencies or problem.groupings or problem.clusters is not None or problem.allows_for_series:
         return False
     steps = np.sign(np.diff(problem.likelihood.observations.take(slice(_SERIAL_ROWS)).typical[0]))
     return problem.series is not None or bool(
