@@ -1,5 +1,6 @@
 """Numbers and names for people to read."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from math import exp, isfinite
 from typing import Any
@@ -20,6 +21,16 @@ def linked_name(parameter: str, link: str) -> str:
     return parameter if link == "identity" else f"{link} {parameter}"
 
 
+def readable_coefficients(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Without those of a smooth term's basis, which mean nothing one by one."""
+    bases = {(own["parameter"], re.sub(r"\):.*", ")", own["term"]) + "[") for own in result.get("smooths") or ()}
+    return [
+        line
+        for line in result["coefficients"]
+        if not any(line["parameter"] == parameter and basis in line["term"] for parameter, basis in bases)
+    ]
+
+
 def parameter_lines(fit: Mapping[str, Any], links: Mapping[str, str]) -> Iterator[dict[str, Any]]:
     """A fit's coefficients: a constant parameter on its own scale, and any other under the name of its link."""
     result = fit["result"]
@@ -28,11 +39,34 @@ def parameter_lines(fit: Mapping[str, Any], links: Mapping[str, str]) -> Iterato
     if first["term"] == "Intercept" and not others and "offset" not in fit["spec"]["formula"]:
         own = {end: _exp(first[end]) for end in ("estimate", "lower", "upper")}
         constants["scale"] = own | {"se": first["se"] and own["estimate"] and first["se"] * own["estimate"]}
-    for line in result["coefficients"]:
+    for line in readable_coefficients(result):
         if (name := line["parameter"]) in constants:
-            yield line | constants[name] | {"term": "", "p_value": None}
+            yield {**line, **constants[name], "term": "", "p_value": None}
         else:
-            yield line | {"parameter": linked_name(name, links[name])}
+            yield {**line, "parameter": linked_name(name, links[name])}
+    none = dict.fromkeys(("se", "lower", "upper", "p_value"))
+    for own in result.get("smooths") or ():
+        yield none | {
+            "parameter": f"edf in {own['parameter']}",
+            "term": own["term"],
+            "estimate": own["edf"],
+            "p_value": own["p_value"],
+        }
+    for own in result.get("random_effects") or ():
+        name = linked_name(own["parameter"], links[own["parameter"]])
+        yield (
+            none
+            | own
+            | {"parameter": f"sd in {name}", "term": f"{own['term']} by {own['group']}", "estimate": own["sd"]}
+        )
+        for other in own["correlations"]:
+            yield (
+                none
+                | other
+                | {"parameter": "correlation", "term": f"{other['term']} and {own['term']} by {own['group']}"}
+            )
+    if penalty := result.get("penalty"):
+        yield none | {"parameter": penalty["type"], "term": "strength", "estimate": penalty["strength"]}
 
 
 def _exp(log: float | None) -> float | None:
@@ -50,6 +84,7 @@ def model_names(models: Sequence[Mapping[str, Any]]) -> list[str]:
             for own in models
         ],
         [f"zero ~ {own['zero'].split('~')[-1].strip()}" if own.get("zero") else "" for own in models],
+        [own["penalty"]["type"] if own.get("penalty") else "" for own in models],
         [own["estimator"]["method"] for own in models],
     ]
     for option in dict.fromkeys(name for own in models for name in own["estimator"] if name != "method"):

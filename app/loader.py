@@ -102,7 +102,7 @@ class Loader:
         """A stored model together with the rows that it was fitted to."""
         dataset, model, limits = self.dataset_of(fit_id), self.stored_model(fit_id).model, self.settings.limits
         formulas = read_formulas(model.spec, list(dataset.types), limits)
-        return Fitted(prepare(formulas, self.table_to_fit(dataset, formulas.columns), limits, model.plans), model)
+        return Fitted.of(prepare(formulas, self.table_to_fit(dataset, formulas.columns), limits, model.plans), model)
 
     def neighbourhood(self, fit_id: str) -> Callable[[], Neighbourhood] | None:
         """Reads the fit's rows when it is first called. None for an imported fit, which has none."""

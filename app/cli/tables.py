@@ -48,6 +48,7 @@ def show_fit(job: dict[str, Any], links: Mapping[str, str], readings: Sequence[s
         for line in parameter_lines(job, links)
     )
     _table(["parameter", "term", "estimate", "se", "lower", "upper", "p"], lines, words=(0, 1))
+    readings = [*(own["reading"] for own in result.get("smooths") or ()), *readings]
     for reading in readings[:_MOST_ROWS]:
         say(reading)
     if len(readings) > _MOST_ROWS:

@@ -18,7 +18,7 @@ from models.choosing.selection import SelectionSpec, check_rule, select
 from models.core.progress import Progress
 from models.core.records import Request
 from models.core.specification import FitSpec, ModelOptions
-from models.estimators.catalogue import fit_effort
+from models.estimators.catalogue import fit_effort, procedure_of
 from models.estimators.checks import check_columns
 from models.estimators.fit import fit
 from models.estimators.reporting import Fit
@@ -92,7 +92,10 @@ class FittingKind(Kind[DataRequest]):
     def fit_cost(self, formulas: Formulas) -> float:
         family = formulas.family
         search = 0 if family.one_peak else _SEARCH_CELLS * len(family.shapes) ** 3
-        return search + self.dataset.n_rows * len(formulas.columns) * fit_effort(family, formulas.spec.estimator)
+        effort = fit_effort(family, formulas.spec.estimator) * (
+            procedure_of(formulas).effort if formulas.shrunk_by else 1
+        )
+        return search + self.dataset.n_rows * len(formulas.columns) * effort
 
     def fit_outcome(self, done: Fit) -> Outcome:
         types = {name: kind for name, kind in self.dataset.types.items() if name in done.columns}

@@ -9,9 +9,9 @@ import numpy as np
 import sqlalchemy as sa
 from matplotlib.figure import Figure
 
-from app.figures import model_names
+from app.figures import model_names, readable_coefficients
 from app.loader import Loader
-from app.pictures import diagnostics, distributions, estimates
+from app.pictures import curves, diagnostics, distributions, estimates
 from app.pictures.canvas import MOST_PANELS
 from app.pictures.experience import observed_and_expected, rootogram
 from app.storage import jobs
@@ -85,7 +85,7 @@ class FitSubject:
                 result = self.job("profile")["result"]
                 return diagnostics.profiles(result["profiles"], result["cutoff"], self.links)
             case "coefficients":
-                return estimates.coefficients(fit["result"]["coefficients"], fit["spec"]["level"], self.links)
+                return estimates.coefficients(readable_coefficients(fit["result"]), fit["spec"]["level"], self.links)
             case "rootogram":
                 return rootogram(frequencies(self.fitted), distributions.fitted_response(self.fitted))
             case "lift" | "observed_expected":
@@ -94,6 +94,14 @@ class FitSubject:
                 )
             case "effects":
                 return self._effects(column)
+            case "smooths":
+                return curves.smooths(self.fitted)
+            case "centiles":
+                return curves.centile_chart(self.fitted, column)
+            case "random_effects":
+                return curves.caterpillars(self.loader.stored_model(self.fit_id).model)
+            case "path":
+                return curves.path(fit["result"].get("penalty"))
         both = [self.fitted, *([self.loader.fitted(against)] if against else [])]
         if len({distributions.fitted_response(each) for each in both}) > 1:
             raise not_applicable("The two fits are not of the same response, so they cannot share a picture.")

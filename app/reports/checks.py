@@ -165,6 +165,8 @@ def _totals(sample: Fitted, n: int) -> Check:
 
 def _independence(problem: Problem, test: Result) -> Check:
     title = "Independence"
+    if problem.groupings:
+        return Check("pass", title, "The random effects allow for correlation within their groups.")
     if problem.allows_for_series or problem.clusters is not None:
         dependence = "serial correlation" if problem.clusters is None else "correlation within clusters"
         return Check("pass", title, f"The intervals allow for {dependence}.")

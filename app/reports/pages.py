@@ -31,7 +31,7 @@ class _Picture(NamedTuple):
     @classmethod
     def of(cls, drawn: Figure) -> "_Picture":
         source = f"data:image/svg+xml;base64,{b64encode(render(drawn, 'svg')).decode()}"
-        return cls(source, drawn.axes[0].get_title("left"))
+        return cls(source, drawn.get_suptitle() or drawn.axes[0].get_title("left"))
 
 
 def report(
@@ -57,7 +57,10 @@ def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, A
     fit, results = subject.job("fit"), {kind: subject.job(kind)["result"] for kind in subject.needs}
     fitted, ratios = subject.fitted, subject.loader.effects(subject.fit_id, EffectsSpec()).ratios
     made, (rows, row_count) = list(checks(fit["result"], fitted, results, skipped)), unusual_rows(subject, results)
-    pictures = {"qq": subject.draw("qq")}
+    result = fit["result"]
+    of_terms = {"smooths": result.get("smooths"), "random_effects": result.get("random_effects")}
+    of_terms["path"] = result.get("penalty") and result["penalty"]["path"]
+    pictures = {name: subject.draw(name) for name, has in (of_terms | {"qq": True}).items() if has}
     if column := next((check.column for check in made if check.column), None):
         pictures["along"] = subject.draw("residuals", column=column)
     names = ["residuals_fitted", "predicted_sorted", "residuals"] if fitted.model.inputs else ["residuals"]
@@ -75,7 +78,8 @@ def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, A
         "response": label(fitted.problem.formulas.left),
         "censored": int((subject.residuals["censored"] * frequencies).sum()),
         "dataset": subject.loader.dataset_of(subject.fit_id),
-        "readings": [ratio.reading for ratio in ratios],
+        "readings": [own["reading"] for own in fit["result"].get("smooths") or ()]
+        + [ratio.reading for ratio in ratios],
         "most_readings": MOST_LINES,
         "effects_picture": _Picture.of(subject.draw("effects")) if ratios else None,
         "checks": made,

@@ -24,6 +24,7 @@ Form = Literal["svg", "png"]
 FitPicture = Literal[
     "qq", "residuals", "residuals_fitted", "predicted", "predicted_sorted", "density", "cdf",
     "cook", "likelihood_distance", "profile", "coefficients", "effects", "rootogram", "lift", "observed_expected",
+    "smooths", "centiles", "random_effects", "path",
 ]  # fmt: skip
 
 _MEDIA = {"svg": "image/svg+xml", "png": "image/png", "html": "text/html"}
@@ -43,7 +44,7 @@ _NEEDS = {
 }
 _TAKEN_BY = {
     "residual": ("qq", "residuals", "residuals_fitted"),
-    "column": ("effects", "residuals", "observed_expected"),
+    "column": ("effects", "residuals", "observed_expected", "centiles"),
     "against": ("predicted", "predicted_sorted", "density", "cdf"),
 }
 _CURVES: Any = (Annotated[list[float], Field(max_length=6)] | None, None)
@@ -77,7 +78,9 @@ async def plot_fit(
     name: FitPicture,
     form: Form,
     residual: Annotated[ResidualKind, Query(description="For `qq` and the residual plots.")] = "quantile",
-    column: Annotated[str | None, Query(description="For `effects`, `residuals` and `observed_expected`.")] = None,
+    column: Annotated[
+        str | None, Query(description="For `effects`, `residuals`, `centiles` and `observed_expected`.")
+    ] = None,
     against: Annotated[
         str | None, Query(description="For the predictions, `density` and `cdf`: a second fit of the same response.")
     ] = None,

@@ -4,15 +4,17 @@ from collections.abc import Callable, Coroutine
 from math import inf
 from typing import Annotated, Any
 
+import pyarrow as pa
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
 
+from app.storage.chunks import page_of
 from app.web import examples
 from app.web.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
 from app.web.predictions import NewRows, PredictBody, Predictions, PredictRequest, predictions, stored_model
 from app.web.result_tables import result_table
-from models.core.records import Record
+from models.core.records import Number, Record, not_applicable
 from models.core.table import require_inputs
 from models.inference.results import Coefficient
 from models.likelihood.formulas import outcome_columns
@@ -104,6 +106,33 @@ def get_relativities(call: Call, id: str) -> Response:
     coefficients = [Coefficient(**each) for each in call.loader.outline(id)[1]["coefficients"]]
     found = Relativities(items=relativities(call.loader.stored_model(id).model, coefficients))
     return call.table(result_table(found.model_dump())) if call.table_format else answer(found)
+
+
+class LevelColumns(Record):
+    parameter: list[str]
+    group: list[str]
+    level: list[str]
+    term: list[str]
+    estimate: list[Number]
+    se: list[Number]
+    lower: list[Number]
+    upper: list[Number]
+
+
+class LevelPage(Record):
+    total: int
+    columns: LevelColumns
+
+
+@router.get("/{id}/random-effects", response_model=LevelPage, responses=AS_FILES)
+def get_random_effects(call: Call, id: str, offset: Offset = 0, limit: RowLimit = None) -> Response:
+    """Each level's effect with its interval, on the link of its parameter."""
+    call.needs_delegate()
+    if (model := call.loader.stored_model(id).model).random is None:
+        raise not_applicable("The model has no random effects. Write them in its formula, as (1 | group).")
+    table = pa.table(model.random.table(model.family.parameters, model.spec.level))
+    rows = page_of(len(table), offset, call.row_limit(limit))
+    return call.table(table.slice(rows.start, len(rows)), total=len(table))
 
 
 @router.post("/{id}/effects", response_model=Effects, responses=AS_FILES)

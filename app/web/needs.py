@@ -24,6 +24,7 @@ from models.likelihood.residuals import ResidualKind
 
 _REPLICATES_UP_TO_WORK = {2_000: 999, 20_000: 199, inf: 49}
 """By rows times effort: fewer where each is slow, so that someone can wait. With 39 left, a test can still reject."""
+_COEFFICIENTS_IN_EFFORT = 10
 _BOUNDARY_EFFORT = 50
 """A refit of a model at a boundary needs the global search, whatever its family."""
 
@@ -39,7 +40,9 @@ def _analyses(loader: Loader, fit_id: str, residual: ResidualKind) -> dict[str, 
         max(loader.dataset_of(fit_id).n_rows, result["n"]),
         _BOUNDARY_EFFORT if result["outcome"] == "boundary" else 1,
     )
-    effort = max(fit_effort(family_of(spec), spec.estimator), least)
+    effort = max(
+        fit_effort(family_of(spec), spec.estimator), least, len(result["coefficients"]) // _COEFFICIENTS_IN_EFFORT
+    )
     replicates = next(count for most, count in _REPLICATES_UP_TO_WORK.items() if rows * effort <= most)
     return {
         "envelope": Envelope(kind="envelope", residual=residual, replicates=replicates),
