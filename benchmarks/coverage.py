@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.designs import KINDS, Design
 from benchmarks.local import QUANTITIES, compared
+from benchmarks.shrunk_designs import SHRUNK_KINDS
 from benchmarks.zero_designs import NEW_ROWS, ZERO_KINDS, ZeroDesign
 from models.core.arrays import quietly
 from models.core.records import Refusal
@@ -42,6 +43,8 @@ EFFORT = dict.fromkeys(KINDS, (8, 500)) | {
     "counts": (16, 200),
     "zeros": (8, 200),
     "averages": (4, 200),
+    "curves": (20, 300),
+    "groups": (18, 400),
 }
 """For each kind: how many designs, and how many samples of each. The slow kinds have fewer."""
 RUN = 50
@@ -153,7 +156,7 @@ def run(task):
     started, totals, failed = time.process_time(), defaultdict(lambda: np.zeros(6)), defaultdict(int)
     for replicate in range(first, first + RUN):
         try:
-            cells = (zero_trial if design.kind in ZERO_KINDS else trial)(
+            cells = (zero_trial if design.kind in ZERO_KINDS else getattr(type(design), "trial", trial))(
                 design, np.random.default_rng([design.seed, design.number, replicate])
             )
         except Refusal as refusal:
@@ -190,6 +193,7 @@ def verdicts(cell):
     is_discrete = cell["kind"] == "counts" or (
         cell["kind"] == "zeros" and cell["figure"] in ("new row", "quantile", "total")
     )
+    is_discrete |= cell["design"].startswith(("poisson", "negative")) and cell["figure"].endswith("row")
     return {
         "93 to 97%": 0.93 - slack <= coverage <= 0.97 + slack + is_discrete,
         "90 to 99%": 0.90 - slack <= coverage <= 0.99 + slack + is_discrete,
@@ -243,7 +247,7 @@ def main():
             )
             for kind in chosen.kinds or EFFORT
             for design in (
-                (ZeroDesign if kind in ZERO_KINDS else Design)(kind, chosen.seed, number)
+                (ZeroDesign if kind in ZERO_KINDS else SHRUNK_KINDS.get(kind, Design))(kind, chosen.seed, number)
                 for number in range(round(EFFORT[kind][0] * chosen.designs))
             )
         ]

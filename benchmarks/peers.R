@@ -33,6 +33,27 @@ tasks <- list(
   },
   glm_nb = function() function() as.numeric(logLik(glm.nb(plain, d))),
   tw = function() function() coef(gam(plain, family = tw(), data = d))[2:6],
+  bam = function() function() {
+    fit <- bam(y ~ s(x0, k = request$k) + s(x1, k = request$k) + s(x2, k = request$k), Gamma("log"), d, discrete = TRUE, nthreads = 2)
+    fit$linear.predictors[1:200]
+  },
+  gammals = function() function() {
+    gam(list(y ~ s(x0, k = request$k, bs = "cr"), ~ s(x1, k = request$k, bs = "cr")), gammals(), d)$linear.predictors[1:200, 1]
+  },
+  gamlss_pb = function() function() gamlss(y ~ pb(x0), ~ pb(x1), family = GA, data = d, trace = FALSE)$mu.lp[1:200],
+  crossed = function() {
+    d[c("g", "h")] <- lapply(d[c("g", "h")], factor)
+    function() fixef(glmmTMB(update(plain, . ~ . + (1 | g) + (1 | h)), d, Gamma("log")))$cond[-1]
+  },
+  # The root mean squared error of the log mean, for each numbered data set.
+  curves = function() function() {
+    sapply(split(d, d$case), function(rows) {
+      family <- switch(request$family, gamma = Gamma("log"), poisson = poisson(), lognormal = gaussian())
+      if (request$family == "lognormal") rows$y <- log(rows$y)
+      fit <- gam(y ~ s(x0, k = request$k), family, rows, method = "REML")
+      sqrt(mean((fit$linear.predictors - rows$truth)^2))
+    }, USE.NAMES = FALSE)
+  },
   quantiles = function() {
     fit <- flexsurvreg(censored, data = d, dist = "weibull")
     function() summary(fit, d[seq_len(request$rows), ], type = "quantile", quantiles = 0.9, tidy = TRUE)$est[1:5]
@@ -73,7 +94,7 @@ tasks <- list(
 set.seed(1)
 work <- tasks[[request$task]]()
 times <- c()
-while (sum(times) < (if (length(times) > 3) 3 else 10)) {
+while (!(length(times) && isTRUE(request$once)) && sum(times) < (if (length(times) > 3) 3 else 10)) {
   started <- Sys.time()
   value <- work()
   times <- c(times, as.numeric(Sys.time() - started, units = "secs"))

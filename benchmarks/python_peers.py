@@ -58,3 +58,28 @@ def numpyro_weibull(columns, effective_size):
     warm = run(state)[0]
     seconds, draws = timed(lambda: np.asarray(run(warm)[1]))
     return Timed(seconds * effective_size / effective_sample_size(draws[None]).min(), draws.mean(axis=0))
+
+
+def gpboost_gamma(columns, groups):
+    """Laplace's approximation, with standard errors."""
+    need("gpboost")
+    from gpboost import GPModel
+
+    x = np.column_stack([np.ones(len(columns["y"])), *(own for name, own in columns.items() if name[0] == "x")])
+
+    def work():
+        own = GPModel(group_data=np.column_stack([columns[name] for name in groups]).astype(int), likelihood="gamma")
+        own.fit(columns["y"], x)
+        return np.asarray(own.get_coef(std_err=True))[0, 1:]
+
+    return timed(work)
+
+
+def glum_path(columns, strengths, folds):
+    """The cross-validated lasso of a Poisson regression, at these strengths."""
+    need("glum")
+    from glum import GeneralizedLinearRegressorCV
+
+    x = np.asfortranarray(pd.DataFrame(columns).drop(columns="y"))
+    own = GeneralizedLinearRegressorCV(family="poisson", l1_ratio=1, alphas=strengths, cv=folds, scale_predictors=True)
+    return timed(lambda: own.fit(x, columns["y"]).coef_[:5])

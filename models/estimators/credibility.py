@@ -99,6 +99,10 @@ class Credibility:
         total = to_user @ (self._variances(j, given_coefficients=False) + _squared(self._gaps[j])) @ to_user.T
         own_factor = self.restricted.factor[span]
         slopes = to_user @ self._reaches(j) @ np.linalg.pinv(own_factor)
+        # The part of an error that comes from the coefficients' rests on the few levels alone.
+        between = 1 - np.sum(to_user @ self._variances(j, given_coefficients=True) * to_user) / np.trace(
+            total.sum(axis=0)
+        )
         first = np.unique(grouping.codes, return_index=True)[1]
         columns = [as_categorical(problem.table[name][first]) for name in grouping.names]
         return LevelEffects(
@@ -108,6 +112,7 @@ class Credibility:
             plans=tuple(plan for parameter, plan in grouping.terms if parameter == k),
             estimates=Packed.of(self.fitted.joint.effects(self.fitted.scores)[j] @ to_user.T),
             errors=Packed.of(np.sqrt(total.diagonal(axis1=1, axis2=2))),
+            df=max(1 / (between**2 / (grouping.count - 1) + (1 - between) ** 2 / self._within_df), 1),
             slopes=Packed.of(slopes @ problem.whitened(np.eye(self._width)[:, span])[span], "<f4"),
             covariances=Packed.of(total - _squared(slopes @ own_factor)),
             overlaps=list(self._overlaps(j, k, to_user)),
@@ -137,6 +142,14 @@ class Credibility:
         )
         return np.asarray(slopes @ factor[self._width :])
 
+    @cached_property
+    def _within_df(self) -> float:
+        problem = self.problem
+        inverse = self._wide.curvature.inverse
+        spent = sum(np.sum(1 - inverse[j, j].diagonal(axis1=1, axis2=2)) for j in range(len(problem.groupings)))
+        count = events(problem.likelihood.observations) if problem.family.without_zero.shapes else MOST_DF
+        return float(max(count - problem.n_parameters - spent, count / 4, 2))
+
     def stored(self, loglik: float, entries: Array, nodes: int) -> RandomEffects:
         problem, point, deviations = self.problem, np.append(self.fitted.joint.coefficients, entries), []
         spreads = fitted_units(problem.likelihood, point[: self._width])
@@ -153,18 +166,14 @@ class Credibility:
                     nodes=nodes_for(widened, spreads[k]),
                 )
             )
-        inverse = self._wide.curvature.inverse
-        spent = sum(np.sum(1 - inverse[j, j].diagonal(axis1=1, axis2=2)) for j in range(len(problem.groupings)))
-        count = events(problem.likelihood.observations) if problem.family.without_zero.shapes else MOST_DF
-        within = max(count - problem.n_parameters - spent, count / 4, 2)
         # The variance of a new row is the sum of two, each with its own degrees of freedom.
         own = deviations[0]
         between, spread = own.estimate + own.shift, spreads[own.parameter]
-        doubt = (2 * between * np.linalg.norm(own.root)) ** 2 + 2 * spread**4 / within
+        doubt = (2 * between * np.linalg.norm(own.root)) ** 2 + 2 * spread**4 / self._within_df
         return RandomEffects(
             blocks=[self._level_effects(*own) for own in self._blocks],
             deviations=deviations,
-            known=Student(df=within),
+            known=Student(df=self._within_df),
             new=Student(df=float(np.clip(2 * (between**2 + spread**2) ** 2 / doubt, 1, MOST_DF))),
             loglik=loglik,
             entries=entries.tolist(),

@@ -86,7 +86,10 @@ def _has_a_pattern(ranks: Sequence[Integers], scores: Array, size: int, edf: flo
     return False
 
 
-def smooth_summaries(problem: Problem, top: Maximum, precisions: Array, intervals: Intervals) -> list[Smooth]:
+def smooth_summaries(
+    problem: Problem, top: Maximum, precisions: Array, intervals: Intervals, doubt: Array
+) -> list[Smooth]:
+    """`doubt` is the whitened factor that the intervals have for the uncertain smoothness. The tests are without it."""
     if not problem.formulas.has_smooths:
         return []
     width, found = len(precisions), []
@@ -96,7 +99,8 @@ def smooth_summaries(problem: Problem, top: Maximum, precisions: Array, interval
     for k, curve, columns in curves_of(problem):
         values = smooth_columns([evaluate(node, table) for node in operands(curve.call)], curve.variable.learned)
         rank = len(columns) - np.sum(shrunk[columns] * shrunk[:, columns].T)
-        statistic, df = _wald(values, estimate[columns], intervals.covariance_factor[columns], rank)
+        own, less = intervals.covariance_factor[columns], problem.transform[columns] @ doubt[:width]
+        statistic, df = _wald(values, estimate[columns], own @ own.T - less @ less.T, rank)
         p_value, parameter = intervals.student.joint_p_value(statistic, df), problem.family.parameters[k]
         forms = np.zeros((values.shape[1], width))
         forms[:, columns] = values.T
@@ -115,12 +119,13 @@ def smooth_summaries(problem: Problem, top: Maximum, precisions: Array, interval
     return found
 
 
-def _wald(values: Array, estimate: Array, factor: Array, rank: float) -> tuple[float, int]:
+def _wald(values: Array, estimate: Array, covariance: Array, rank: float) -> tuple[float, int]:
     """Wood's (2013) statistic, on the best determined directions of the curve at the rows, and how many they are."""
     sizes, rotation = np.linalg.eigh(values @ values.T)
     at_rows = (rotation * np.sqrt(np.maximum(sizes, 0))).T
-    axes, errors, _ = np.linalg.svd(at_rows @ factor, full_matrices=False)
-    df = max(min(int(np.ceil(rank - _NEARLY_WHOLE)), int(np.sum(errors > 1e-7 * errors[0]))), 1)
+    variances, axes = np.linalg.eigh(at_rows @ covariance @ at_rows.T)
+    errors, axes = np.sqrt(np.maximum(variances[::-1], 0)), axes[:, ::-1]
+    df = max(min(int(np.ceil(rank - _NEARLY_WHOLE)), int(np.sum(errors > 1e-6 * errors[0]))), 1)
     return float(np.sum((at_rows @ estimate @ axes[:, :df] / errors[:df]) ** 2)), df
 
 

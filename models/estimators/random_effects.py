@@ -104,7 +104,10 @@ def _estimate(found: Smoothed, marginal: Marginal) -> Estimate:
         intervals,
         top.iterations,
         runaway=top.runaway[:width],
-        extras=Extras(random_effects=effects, smooths=smooth_summaries(problem, top, found.precisions, intervals)),
+        extras=Extras(
+            random_effects=effects,
+            smooths=smooth_summaries(problem, top, found.precisions, intervals, found.doubt * (not is_textbook)),
+        ),
         notes=_boundary_notes(marginal, entries),
         problem=replace(problem, marginal_loglik=loglik),
         precisions=found.precisions if found.precisions.any() else None,

@@ -59,14 +59,15 @@ def smooth_fit(problem: Problem, progress: Progress) -> Estimate:
             own, own.likelihood, find_maximum(first_problem(own).likelihood, own.intercepts, progress)
         ),
     )
-    factor, intervals = penalised_intervals(found.problem, found.top, found.overlap, found.doubt)
+    doubt = found.doubt * (problem.spec.intervals != "normal")
+    factor, intervals = penalised_intervals(found.problem, found.top, found.overlap, doubt)
     return Estimate(
         found.top.coefficients,
         factor,
         intervals,
         found.top.iterations,
         runaway=found.top.runaway,
-        extras=Extras(smooths=smooth_summaries(found.problem, found.top, found.precisions, intervals)),
+        extras=Extras(smooths=smooth_summaries(found.problem, found.top, found.precisions, intervals, doubt)),
         problem=found.problem,
         precisions=found.precisions,
     )

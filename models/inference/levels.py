@@ -53,6 +53,7 @@ class LevelEffects(Request):
     plans: Annotated[tuple[Plan, ...], Field(min_length=1)]
     estimates: Packed
     errors: Packed
+    df: Annotated[float, Field(ge=1)]
     slopes: Packed
     """The regression of their errors on those of the parameter's coefficients."""
     covariances: Packed
@@ -141,7 +142,7 @@ class RandomEffects(Request):
         parts = []
         for block in self.blocks:
             estimates, errors = block.estimates.values.T.ravel(), block.errors.values.T.ravel()
-            lower, upper = estimates + self.known.quantiles(tails(level))[:, None] * errors
+            lower, upper = estimates + Student(df=block.df).quantiles(tails(level))[:, None] * errors
             names = np.array([":".join(own) for own in zip(*block.levels, strict=True)], dtype=object)
             parts.append({
                 "parameter": np.full(len(errors), parameters[block.parameter], dtype=object),

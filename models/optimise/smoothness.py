@@ -81,13 +81,12 @@ class _Slice:
         return float(top)
 
     def doubt(self, log_weight: float) -> Array:
-        """A factor of what the weight's uncertainty adds to the covariance, under a prior that is flat in the edf."""
+        """A factor of the estimates' scatter over the weight's posterior, under a prior that is flat in the edf."""
         more, chosen = np.exp(self.grid)[:, None] - self.least, np.exp(log_weight) - self.least
         growth = 1 + more * self.variances
         chances = softmax(self.heights(self.grid) + np.log(np.abs((growth - 1) / growth**2).sum(axis=1) + 1e-300))
         changes = (chosen - more) / (growth * (1 + chosen * self.variances))
-        wider = np.diag(np.sqrt(np.maximum(chances @ changes, 0)))
-        return np.asarray(self.reach @ np.hstack([wider, (changes * self.signals).T * np.sqrt(chances)]))
+        return np.asarray(self.reach @ ((changes * self.signals).T * np.sqrt(chances)))
 
 
 class Smoothness:
