@@ -116,7 +116,7 @@ def lasso(_):
 
 
 def errors(_):
-    """On random curves, the root mean squared error over that of mgcv's REML, at the better of its k = 10 and k = 30."""
+    """On random curves: the error over that of mgcv's REML, at the better of its k = 10 and k = 30."""
     heading("Family", "Curve", "Rows", "Error over mgcv's")
     rng, ratios = np.random.default_rng(1234), []
     for family in ("gamma", "lognormal", "poisson") * 6:

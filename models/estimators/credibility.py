@@ -83,7 +83,8 @@ class Credibility:
 
     def _reaches(self, j: int) -> Array:
         """[level, effect, axis]: the errors that come from the coefficients'."""
-        return np.asarray(self._wide.joint.factors[j] @ self._wide.slopes[j] @ self.restricted.factor[: self._width])
+        slopes = np.tensordot(self._wide.slopes[j], self.restricted.factor[: self._width], 1)
+        return np.asarray(self._wide.joint.factors[j] @ slopes)
 
     @cached_property
     def _blocks(self) -> list[tuple[int, int, Array]]:

@@ -14,7 +14,16 @@ import numpy as np
 
 from models.core.arrays import Array, Integers
 from models.likelihood.marginal import ROUGHNESS, Marginal
-from models.numerics.newton import ALONE, Evaluation, Penalised, Penalty, maximise
+from models.numerics.newton import (
+    ALONE,
+    Evaluation,
+    Objective,
+    Penalised,
+    Penalty,
+    Remembered,
+    is_positive_definite,
+    maximise,
+)
 from models.optimise.maximum import Maximum, is_runaway
 
 _MANY_GROUPS, _MANY_ROWS = 300, 100
@@ -23,6 +32,8 @@ _STEP, _LARGEST_ERROR = 0.05, 0.5
 """Differences are taken over the first times a spread's error, which counts as at most the second times its unit."""
 _MOST_CROSSED, _MOST_STEPS, _SETTLED = 8, 30, 1e-3
 """With more spreads than the first, the restriction's cross derivatives are left out."""
+_ONE_STEP = 0.25
+"""In standard errors."""
 MOST_DF = 1e6
 
 
@@ -115,15 +126,30 @@ def _restricted(marginal: Marginal, precision: Array, top: Maximum) -> Restricte
     own = _Restriction(objective, marginal, point, spreads, others, follow, _STEP * errors[spreads])
     # A deviation of zero is always stationary, so the climb starts beside it.
     is_small = np.append(0 * point[: marginal.likelihood.width], marginal.is_diagonal) * errors > np.abs(point)
-    optima = maximise(
-        own, np.where(is_small, errors, point)[None], units,
-        max_iterations=_MOST_STEPS, precision=_SETTLED / own.size, roughness=ROUGHNESS,
-    )  # fmt: skip
-    if not optima.reached[0] or own.slopes is None:
-        raise np.linalg.LinAlgError
-    factor = np.linalg.inv(np.linalg.cholesky(optima.information[0])).T
-    given = np.linalg.solve(optima.information[0][np.ix_(others, others)], np.linalg.inv(factor).T[others])
+    point, information = _climb(Remembered(own), np.where(is_small, errors, point), units)
+    assert own.slopes is not None
+    factor = np.linalg.inv(np.linalg.cholesky(information)).T
+    given = np.linalg.solve(information[np.ix_(others, others)], np.linalg.inv(factor).T[others])
     sources = np.linalg.qr(factor[spreads].T).R
     changes = np.tensordot(sources, given.T @ own.slopes @ given, 1)
     axes = np.linalg.eigh(np.sum(changes @ changes, axis=0)).eigenvectors
-    return Restricted(optima.coefficients[0], factor @ axes, axes.T @ changes @ axes)
+    return Restricted(point, factor @ axes, axes.T @ changes @ axes)
+
+
+def _climb(objective: Objective, start: Array, units: Array) -> tuple[Array, Array]:
+    """The maximum and its information. With many groups one step reaches it."""
+    value, (gradient,), (information,) = objective(start[None], ALONE)
+    is_concave = np.isfinite(value[0]) and is_positive_definite(information[None] * np.outer(units, units))[0]
+    if is_concave and (step := np.linalg.solve(information, gradient)) @ gradient < _ONE_STEP**2:
+        return start + step, information
+    optima = maximise(
+        objective,
+        start[None],
+        units,
+        max_iterations=_MOST_STEPS,
+        precision=_SETTLED / objective.size,
+        roughness=ROUGHNESS,
+    )
+    if not optima.reached[0]:
+        raise np.linalg.LinAlgError
+    return optima.coefficients[0], optima.information[0]

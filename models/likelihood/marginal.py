@@ -14,7 +14,7 @@ from models.likelihood.laplace import laplace_gradient, laplace_value, profiled_
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.modes import Joint, Modes
 from models.likelihood.quadrature import quadrature
-from models.numerics.arrow import Pattern
+from models.numerics.arrow import Arrow, Pattern
 from models.numerics.newton import Evaluation
 
 NODES = {1: (5, 7, 11, 17, 27, 45), 2: (5, 7, 11, 15), 3: (5, 7)}
@@ -43,6 +43,7 @@ class Marginal:
     """1 is Laplace's approximation."""
     scores: Sequence[Array]
     """The last modes, from which the next are sought."""
+    curvature: Arrow | None = None
 
     @classmethod
     def of(cls, likelihood: Likelihood, groupings: Sequence[Grouping], predictor_units: Array) -> "Marginal":
@@ -95,10 +96,10 @@ class Marginal:
             self.likelihood, self.groupings, self.pattern, point[:width], factors_of(self.groupings, point[width:])
         )
         try:
-            found = joint.modes(self.scores, tolerance)
+            found = joint.modes(self.scores, tolerance, self.curvature)
         except np.linalg.LinAlgError:  # The last may have been those of a wild trial.
             found = joint.modes([0 * own for own in self.scores], tolerance)
-        self.scores = found.scores
+        self.scores, self.curvature = found.scores, found.curvature if len(self.groupings) > 1 else None
         return found
 
     def value(self, point: Array) -> float:

@@ -14,6 +14,7 @@ from models.numerics.arrow import Arrow, Pattern
 from models.numerics.jets import Jet, combined, variables
 
 _MOST_STEPS, _ROUNDING = 100, 1e-10
+_QUICK = 0.01
 _JUMP = 2.4
 """In errors: the best step of a random walk (Gelman, Roberts and Gilks 1996)."""
 _RUN = WIDE_BLOCK // 4
@@ -96,19 +97,25 @@ class Joint:
             return np.asarray(np.bincount(self.groupings[0].codes, rows.value) - np.sum(scores[0] ** 2, axis=1) / 2)
         return np.array([rows.value.sum() - sum(np.sum(own**2) for own in scores) / 2])
 
-    def modes(self, start: Sequence[Array], tolerance: float) -> "Modes":
-        """By Newton's method, until no score would move by `tolerance` of its error. Raises LinAlgError."""
+    def modes(self, start: Sequence[Array], tolerance: float, rough: Arrow | None = None) -> "Modes":
+        """By Newton's method, until no score would move by `tolerance` of its error. Raises LinAlgError.
+
+        A `rough` curvature serves for as long as the steps shrink quickly.
+        """
         scores, rows = list(start), self.rows(self.shifts(start), self.random)
-        heights = self._heights(rows, scores)
+        heights, curvature, last = self._heights(rows, scores), rough or self.curvature(rows), np.inf
         for _ in range(_MOST_STEPS):
-            curvature = self.curvature(rows)
             slopes = [
                 own @ factor - at
                 for own, factor, at in zip(self.by_level(rows.first), self.factors, scores, strict=True)
             ]
             steps = [own[..., 0] for own in curvature.solve([own[..., None] for own in slopes])]
-            if max(np.abs(step * slope).max() for step, slope in zip(steps, slopes, strict=True)) < tolerance**2:
-                return Modes(self, scores, curvature, float(heights.sum()))
+            left = max(np.abs(step * slope).max() for step, slope in zip(steps, slopes, strict=True))
+            if left < tolerance**2:
+                return Modes(self, scores, self.curvature(rows) if rough else curvature, float(heights.sum()))
+            if rough and left > min(_QUICK * last, 1):
+                rough, curvature = None, self.curvature(rows)
+                continue
             lengths = np.ones((len(heights), 1))
             for _ in range(_MOST_STEPS):
                 trial: list[Array] = [own + lengths * step for own, step in zip(scores, steps, strict=True)]
@@ -116,7 +123,9 @@ class Joint:
                 if not (has_fallen := ~(found >= heights - _ROUNDING * (1 + np.abs(heights)))).any():
                     break
                 lengths[has_fallen] /= 3
-            scores, heights = trial, found
+            scores, heights, last = trial, found, left
+            rough = curvature if len(scores) > 1 else None  # A lone grouping's costs next to nothing.
+            curvature = rough or self.curvature(rows)
         raise np.linalg.LinAlgError
 
 

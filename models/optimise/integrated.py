@@ -24,6 +24,8 @@ _HOLD = 1e-3
 """A ridge on the factors' entries. Beside a deviation of 0 some of them mean nothing, and would seem to run away."""
 _NODES_SUFFICE = 0.005
 """What more of them may still add to the log-likelihood."""
+_NEAR = 0.2
+"""In units."""
 _PRECISION, _SLIGHT = 1e-9, 2e-5
 _PLAIN_STEPS, _ANCHORED_STEPS = 60, 150
 _PILOT_LEVELS, _PILOT_RIDGE = 400, 0.1
@@ -51,24 +53,29 @@ def marginal_maximum(problem: Problem, progress: Progress) -> tuple[Marginal, Ma
         start = maximise(
             rough, start[None], marginal.units, max_iterations=25, precision=1e-4, roughness=ROUGHNESS
         ).coefficients[0]
+        _add_nodes(marginal, start)
     top = climbed(problem, marginal, start)
     if not likelihood.family.one_peak:
         top = _again(problem, marginal, start, top)
     progress(0.6)
-    ladder = NODES[first.width] if marginal.nodes > 1 else ()
-    while top and marginal.nodes in ladder[:-1]:
-        before, value = marginal.nodes, top.value - float(_penalty(problem, marginal).at(top.coefficients).value)
-        for nodes in ladder[ladder.index(before) + 1 :]:
-            finer = replace(marginal, nodes=nodes).value(top.coefficients)
-            if abs(finer - value) < _NODES_SUFFICE:
-                break
-            marginal.nodes, value = nodes, finer
-        if marginal.nodes == before:
-            break
+    # The pilot's maximum was as good a place to count the nodes, unless it was far off.
+    is_counted = top and pilot is not problem and np.abs((top.coefficients - start) / marginal.units).max() < _NEAR
+    while top and not is_counted and _add_nodes(marginal, top.coefficients):
         top = climbed(problem, marginal, top.coefficients)
     if top is None:
         raise no_convergence(problem.family)
     return marginal, top
+
+
+def _add_nodes(marginal: Marginal, point: Array) -> bool:
+    """Until more would change nothing. Whether any were added."""
+    ladder, before = NODES[marginal.groupings[0].width] if marginal.nodes > 1 else (), marginal.nodes
+    value = marginal.value(point) if ladder else 0
+    for nodes in (own for own in ladder if own > before):
+        if abs((finer := replace(marginal, nodes=nodes).value(point)) - value) < _NODES_SUFFICE:
+            break
+        marginal.nodes, value = nodes, finer
+    return marginal.nodes > before
 
 
 def _penalty(problem: Problem, marginal: Marginal) -> Penalty:
