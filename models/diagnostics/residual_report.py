@@ -15,7 +15,7 @@ from models.likelihood.residuals import ResidualKind
 class ResidualSummary(Accuracy):
     deviance: Number
     """D, the sum of squared unit deviances. Null under censoring."""
-    df: int
+    df: int | float
     """The rows less the scale's coefficients."""
     deviance_per_df: Number
     glm_deviance: Number

@@ -27,6 +27,8 @@ _LARGEST_PIECE = 5_000
 """Of crossed effects outside the largest grouping. Inverting so many takes seconds, and is done at every step."""
 _NEAR, _EXACT = 0.02, 1e-6
 """In errors: how near to the modes quadrature must be centred, and Laplace's approximation."""
+_MOST_DIFFERENCED = 12
+"""Coefficients of shapes, along which the determinant curves. Each costs an evaluation."""
 _STEP = 3e-4
 """In a parameter's unit, for differences of the gradient."""
 
@@ -127,7 +129,8 @@ class Marginal:
         modes = self.modes(point)
         gradient = laplace_gradient(modes, self.predictor_units)
         information = np.pad(profiled_information(modes), (0, len(self.entry_units)))
-        for place in self.spreading:
+        shapes = np.flatnonzero(self.likelihood.is_shape)
+        for place in np.union1d(self.spreading, shapes[:_MOST_DIFFERENCED]):
             step, self.scores = _STEP * self.units[place], modes.scores
             moved = self.modes(point + step * np.eye(len(point))[place])
             information[place] = information[:, place] = (

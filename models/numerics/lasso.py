@@ -11,7 +11,7 @@ import numpy as np
 from models.core.arrays import Array, Integers
 
 _MOST_ROUNDS, _MOST_NEWTON_STEPS = 500, 50
-_JITTER = 1e-11
+_FEWEST_ENTERING, _JITTER = 4, 1e-11
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,12 @@ class Lasso:
         return 1 / bounds
 
     def _proximal(self, x: Array) -> Array:
-        moved = x + self._steps[self.groups] * (self.target - self.curvature @ x)
-        return np.asarray(
-            moved * np.maximum(1 - self._steps * self.weights / (self.norms(moved) + 1e-300), 0)[self.groups]
-        )
+        """Only the most pressing groups come in, since Newton's steps would put the rest out again one by one."""
+        moved, is_out = x + self._steps[self.groups] * (self.target - self.curvature @ x), self.norms(x) == 0
+        shares = np.maximum(1 - self._steps * self.weights / (self.norms(moved) + 1e-300), 0)
+        waiting = np.flatnonzero(is_out & (self.weights > 0))
+        shares[waiting[np.argsort(-shares[waiting])[_FEWEST_ENTERING + np.count_nonzero(~is_out) // 8 :]]] = 0
+        return np.asarray(moved * shares[self.groups])
 
     def bend(self, x: Array) -> tuple[Integers, Array, Array]:
         """The variables that are in, and the gradient and the Hessian of the norms among them."""

@@ -19,7 +19,7 @@ _SLOW = 0.1
 """If a step's gain is more than this share of the last, the information is computed anew."""
 _SMALL_WORK = 1e5
 """Rows times coefficients squared. Below it the information costs no more than the gradient."""
-_FLATTEST = 1e-8
+_FLATTEST, _SATURATED = 1e-8, 0.9
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,12 @@ class Descent:
         self.information = found
         return found
 
+    @property
+    def _is_saturated(self) -> bool:
+        """Whether a lasso has nearly a slope for each row, from where the spread can only collapse."""
+        count, rows = np.count_nonzero(self.point * self.net.is_penalised), self.likelihood.observations.total
+        return bool(self.net.share == 1 and self.likelihood.is_shape.any() and count > _SATURATED * rows)
+
     def settle(self, strength: Callable[[Array], float], tolerance: float, *, are_shapes_apart: bool) -> bool:
         """Whether it found a maximum. `strength` may follow the whitened coefficients."""
         last, is_cheap = np.inf, len(self.likelihood) * self.likelihood.width**2 < _SMALL_WORK
@@ -117,7 +123,7 @@ class Descent:
                 self.refresh(are_shapes_apart=are_shapes_apart) if self.information is None else self.information
             )
             weight = strength(self.coefficients) * self.likelihood.observations.total
-            if not np.isfinite(weight):
+            if not np.isfinite(weight) or self._is_saturated:
                 return False
             model = self.net.quadratic(information, self.gradient + information @ self.point, weight)
             goal = model.least(self.point, tolerance / 10)

@@ -37,8 +37,9 @@ VALUES = {
     "scenarios": [{"drop": [1]}],
 }
 QUICKLY = {"replicates": 19}
+TERMS = {None: "x", "smooth": "x + s(other)", "random": "x + (1 | group)"}
 SPARE_FITS = 200
-SAMPLED = 8000
+SAMPLED = 20_000
 """Of all the combinations: enough to hold every pair."""
 
 
@@ -52,6 +53,7 @@ def table(n=120):
     counts, is_odd, kept = rng.poisson(y / 2), np.arange(n) % 2, np.arange(n) % 6 != 0
     columns |= {"k": counts, "k_upper": counts + is_odd, "k_entry": np.minimum(counts, np.arange(n) % 3 == 1)}
     columns |= {"z": y * kept, "z_upper": upper * kept, "z_entry": columns["entry"] * is_odd}
+    columns |= {"other": rng.random(n), "group": np.arange(n) // 10}
     return {name: column.tolist() for name, column in (columns | {"count": np.arange(n) % 12 + 1}).items()}
 
 
@@ -99,17 +101,22 @@ def fit_options():
                 (family.one_peak, family.is_scale_family, bool(family.shapes), not family.generator, family.is_count),
                 family.name,
             )
-    return options | {"family": list(kinds.values()), "truncation": [None, {"lower": "entry"}], "zero": [None, "~ 1"]}
+    return options | {
+        "family": list(kinds.values()),
+        "truncation": [None, {"lower": "entry"}],
+        "zero": [None, "~ 1"],
+        "terms": list(TERMS),
+    }
 
 
 def request_of(fit):
     """On the response that suits its family."""
     family = FAMILIES[fit["family"]]
     response = "k" if family.is_count else "z" if family.has_atom or fit["zero"] else "y"
-    text = json.dumps(fit)
+    text = json.dumps({name: value for name, value in fit.items() if name != "terms"})
     for name in ("upper", "entry") if response != "y" else ():
         text = text.replace(f': "{name}"', f': "{response}_{name}"')
-    return json.loads(text) | {"formula": f"{response} ~ x"}
+    return json.loads(text) | {"formula": f"{response} ~ {TERMS[fit['terms']]}"}
 
 
 def is_accepted(fit, analysis=None):
@@ -143,8 +150,15 @@ def pairs_of(fit):
 
 
 COLUMNS, OPTIONS = table(), fit_options()
-EVERY = [dict(zip(OPTIONS, values, strict=True)) for values in itertools.product(*OPTIONS.values())]
-EVERY = random.Random(0).sample(EVERY, SAMPLED)
+CHANCE = random.Random(0)
+# An option is often left out, or few combinations would be accepted.
+EVERY = [
+    {
+        name: None if None in values and CHANCE.random() < 0.3 else CHANCE.choice(values)
+        for name, values in OPTIONS.items()
+    }
+    for _ in range(SAMPLED)
+]
 # The three together leave the power barely identified, and its chains take a minute. Each pair of them is met.
 SLOW = {("family", '"tweedie"'), ("zero", '"~ 1"'), ("estimator", '{"method": "bayes"}')}
 POSSIBLE = [fit for fit in EVERY if is_accepted(fit) and not settings_of(fit) >= SLOW]
@@ -213,12 +227,16 @@ def test_options_that_do_not_go_together_are_refused_at_once_by_name(fits, fit):
 def test_options_that_go_together_fit_and_predict_every_quantity(plain_service, fits, fit):
     job = fitted(fits, fit)
     slope = job["result"]["coefficients"][1]
-    assert_sound(slope["estimate"], slope["lower"], slope["upper"])
-    assert slope["lower"] < slope["upper"]
+    if FitSpec(**request_of(fit)).is_lasso:
+        assert (slope["lower"], slope["upper"], slope["p_value"]) == (None, None, None)
+    else:
+        assert_sound(slope["estimate"], slope["lower"], slope["upper"])
+        assert slope["lower"] < slope["upper"]
     # With `zero`, the mean of a Tweedie above zero is a fractional power of its scale.
     assert 0 < slope["estimate"] < (1.2 if fit["zero"] and fit["family"] == "tweedie" else 0.6)
     answer = plain_service.post(
-        f"/v1/fits/{job['id']}/predict", {"rows": [{"x": 0.2, "count": 1}], "quantities": USES["quantity"]}
+        f"/v1/fits/{job['id']}/predict",
+        {"rows": [{"x": 0.2, "count": 1, "other": 0.5}], "quantities": USES["quantity"]},
     )
     for found in answer["predictions"]:
         ends = [found[end][0] for end in ("estimate", "lower", "upper")]

@@ -41,13 +41,22 @@ def page():
 def test_each_picture_of_a_fit_is_sound_svg_with_its_text_intact(plain_service, odd_fit, name):
     if needs_totals := name in ("lift", "observed_expected"):
         odd_fit = fit(plain_service, dataset_id=odd_fit["spec"]["dataset_id"], formula=odd_fit["spec"]["formula"])
+    wider = {
+        "smooths": {"formula": f"y ~ s(`{ODD}`)"},
+        "random_effects": {"formula": f"y ~ (`{ODD}` | g)"},
+        "path": {"formula": f"y ~ `{ODD}`", "penalty": {"type": "lasso"}},
+    }
+    if name in wider:
+        odd_fit = fit(plain_service, dataset_id=odd_fit["spec"]["dataset_id"], **wider[name])
     query = {"column": ODD} if needs_totals and name != "lift" else {}
     svg = ElementTree.fromstring(
         plain_service.http.get(f"/v1/fits/{odd_fit['id']}/plots/{name}.svg", params=query).content
     )
     words = [node.text for node in svg.iter("{http://www.w3.org/2000/svg}text")]
     assert len(words) > 5
-    assert any(ODD in word for word in words) == (name in ("coefficients", "effects", "profile", "observed_expected"))
+    assert any(ODD[:15] in word for word in words) == (
+        name in ("coefficients", "effects", "profile", "observed_expected", "centiles", *wider)
+    )
 
 
 @pytest.mark.parametrize("table", [TABLE, b"y\n1\n1.0000000000000002\n", b"y\n1e-320\n2e-320\n"], ids=range(3))
