@@ -1,6 +1,6 @@
 """The convergence sweep: every family, against a slow search from many random starts.
 
-python -m benchmarks.convergence [--sizes 30 300 3000] [--seed 0] [--match TEXT] [--every 1]
+python -m benchmarks.convergence [--sizes 30 300 3000] [--seed 0] [--match TEXT] [--every 1] [--terms plain]
 """
 
 import argparse
@@ -10,8 +10,10 @@ import re
 import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -25,15 +27,19 @@ from models.core.table import Table
 from models.distributions.catalogue import FAMILIES
 from models.distributions.family import ZERO
 from models.distributions.quantiles import log_quantiles
+from models.inference.fitted import Fitted
 from models.likelihood.formulas import read_formulas
+from models.likelihood.marginal import ROUGHNESS
 from models.likelihood.problem import prepare
-from models.numerics.newton import Stop
+from models.numerics.newton import ALONE, Stop
 from models.optimise.climbs import Climbs
+from models.optimise.integrated import climbed
 from models.optimise.search import find_maximum
 from models.optimise.starts import least_squares
 
 WRONG = ("weibull", "lognormal", "gamma", "loglogistic", "inverse_gaussian", "gamma_maxwell")
-RANDOM_STARTS = 40
+FORMULAS = {"plain": "y ~ x + group", "curves": "y ~ s(x) + group", "groups": "y ~ x + group + (1 | unit)"}
+RANDOM_STARTS, MARGINAL_STARTS = 40, 4
 WITH_ZERO = [
     f"{name} with zero" for name in ("poisson", "negative_binomial", "gamma", "lomax", "burr", "generalized_gamma")
 ]
@@ -46,6 +52,7 @@ class Case:
     censored: bool
     wrong: bool
     seed: int
+    terms: str = field(default="plain", repr=False)
 
     def rng(self):
         return np.random.default_rng(zlib.crc32(repr(self).encode()))
@@ -70,15 +77,19 @@ class Case:
         limits = np.maximum(limits, unit - 2) if source.has_atom else limits
         limits = limits + (np.quantile((logs - limits)[logs > ZERO], 0.6) if self.censored else np.inf)
         y, event = np.exp(np.minimum(logs, limits)), (logs <= limits).astype(float)
+        units = np.arange(self.n) // 6
+        if self.terms != "plain":
+            size = 0.4 * min(logs[logs > ZERO].std(), 2)
+            y *= np.exp(size * (np.sin(2 * x) if self.terms == "curves" else rng.normal(size=self.n)[units]))
         if self.family in WITH_ZERO or (plain.has_atom and self.wrong):
             is_zero = rng.random(self.n) < expit(rng.normal() + 0.5 * x)
             y, event = np.where(is_zero, 0, y), np.where(is_zero, 1, event)
-        return {"y": np.round(y) if plain.is_count else y, "x": x, "group": group, "event": event}
+        return {"y": np.round(y) if plain.is_count else y, "x": x, "group": group, "event": event, "unit": 1.0 * units}
 
     def problem(self):
         censoring = {"type": "right", "event": "event"} if self.censored else None
         family, zero = self.family.removesuffix(" with zero"), "~ x" if self.family in WITH_ZERO else None
-        spec = FitSpec(formula="y ~ x + group", family=family, zero=zero, censoring=censoring)
+        spec = FitSpec(formula=FORMULAS[self.terms], family=family, zero=zero, censoring=censoring)
         table = Table.of(self.data())
         return prepare(read_formulas(spec, table.names, Limits()), table, Limits())
 
@@ -114,16 +125,57 @@ def slow_search(problem, rng, found):
     return max(best, nearby), nearby
 
 
+def marginal_search(own, rng):
+    """As `slow_search`, for a fit with random effects. Its starts are few, because each climb is dear."""
+    marginal, best = own.marginal(own.unconditional), -np.inf
+    for _ in range(MARGINAL_STARTS):
+        start = own.marginal_point + rng.normal(size=len(marginal.units)) * marginal.units * 0.5
+        if top := climbed(own.unconditional, marginal, start):
+            best = max(best, top.value)
+
+    def negative(point):
+        return -np.nan_to_num(marginal(point[None] * marginal.units, ALONE).value[0], nan=-np.inf)
+
+    nearby = -minimize(negative, own.marginal_point / marginal.units, method="BFGS", options={"maxiter": 3}).fun
+    return max(best, nearby), nearby - ROUGHNESS
+
+
+def searched(case, problem):
+    """The fit's outcome and height, and what searches for a higher one. A curve keeps its smoothness."""
+    if case.terms == "plain":
+        found = find_maximum(problem.likelihood, problem.intercepts)
+        return (
+            "converged" if found.converged else "boundary",
+            found.value,
+            lambda: slow_search(problem, case.rng(), found),
+        )
+    done = fit(problem.asking(intervals="normal"))
+    own = Fitted.of(problem, done.model)
+    if case.terms == "groups":
+        return (
+            done.result.outcome,
+            done.result.loglik - problem.likelihood.jacobian[0],
+            lambda: marginal_search(own, case.rng()),
+        )
+    found = SimpleNamespace(converged=not done.model.at_boundary, coefficients=own.coefficients)
+    return (
+        done.result.outcome,
+        own.likelihood.values(own.coefficients[None])[0],
+        lambda: slow_search(own.problem, case.rng(), found),
+    )
+
+
 def run(case):
     with np.errstate(all="ignore"), threadpool_limits(1):
         problem, started = case.problem(), time.perf_counter()
         try:
-            found = find_maximum(problem.likelihood, problem.intercepts)
-            outcome, value = "converged" if found.converged else "boundary", found.value
+            outcome, value, search = searched(case, problem)
         except Refusal as refusal:
-            found, outcome, value = None, refusal.code, -np.inf
+            outcome, value = refusal.code, -np.inf
+            # A wider model that fails counts as a miss, whether or not it has a maximum.
+            search = partial(slow_search, problem, case.rng(), None) if case.terms == "plain" else lambda: (0, -np.inf)
         seconds = time.perf_counter() - started
-        best, nearby = slow_search(problem, case.rng(), found)
+        best, nearby = search()
     jacobian = problem.likelihood.jacobian[0]
     return vars(case) | {
         "outcome": outcome,
@@ -159,11 +211,14 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--match", default="", help="only families whose name matches this pattern")
     parser.add_argument("--every", type=int, default=1, help="only every so many of the cases")
+    parser.add_argument("--terms", choices=FORMULAS, default="plain")
     parser.add_argument("--log", type=Path, default=Path("convergence.jsonl"), help="a line for each fit")
     options = parser.parse_args()
     names = [name for name in (*FAMILIES, *WITH_ZERO) if re.search(options.match, name)]
     grid = itertools.product(options.sizes, (False, True), (False, True), names)
-    cases = [Case(name, n, censored, wrong, options.seed) for n, censored, wrong, name in grid][:: options.every]
+    cases = [Case(name, n, censored, wrong, options.seed, options.terms) for n, censored, wrong, name in grid][
+        :: options.every
+    ]
     lines = []
     with ProcessPoolExecutor() as pool, options.log.open("w") as log:
         for line in pool.map(run, cases):

@@ -6,12 +6,13 @@ no terms.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from models.core.arrays import Array
+from models.core.arrays import Array, Integers
 from models.core.progress import Progress
 from models.core.records import Refusal, not_applicable
 from models.estimators.estimate import Estimate
@@ -29,7 +30,7 @@ from models.likelihood.problem import Problem
 from models.numerics.design import Design
 from models.numerics.newton import Optima, Stop
 from models.optimise.descent import Descent, Net
-from models.optimise.maximum import classify
+from models.optimise.maximum import Maximum, classify
 from models.optimise.search import find_maximum
 
 _RATIO, _MOST_POINTS = 0.8, 80
@@ -53,6 +54,8 @@ def check_shrinkage(formulas: Formulas) -> None:
         raise not_applicable("A fit with smooth terms takes no `penalty`. They have their own.")
     if not formulas.scale_side.terms:
         raise not_applicable("A `penalty` acts on the formula's terms, and this formula has none.")
+    if not formulas.scale_side.intercept:
+        raise not_applicable("A `penalty` shrinks the terms towards an intercept. Keep that in the formula.")
 
 
 @dataclass(frozen=True)
@@ -66,18 +69,30 @@ class Path:
     @cached_property
     def null(self) -> Array:
         """The whitened coefficients with every slope at zero."""
-        problem, likelihood = self.problem, self.problem.likelihood
-        if not problem.scale_plan.intercept:
-            raise not_applicable("A `penalty` shrinks the terms towards an intercept. Keep that in the formula.")
-        kept = np.flatnonzero(self.net.is_penalised == 0)
+        return self._searched(np.zeros(self.problem.likelihood.width))
+
+    def _searched(self, point: Array) -> Array:
+        """In the net's coordinates: these slopes, with the intercept and the shapes that suit them best of all."""
+        problem, likelihood, kept = self.problem, self.problem.likelihood, np.flatnonzero(self.net.is_penalised == 0)
+        found = point * self.net.is_penalised
+        slopes = likelihood.scale_design.times((self.net.standard.to_whitened @ found)[None, likelihood.scale_span])[0]
         designs = problem.family.arranged(
             Design.intercept(len(likelihood)), problem.family.shapes_of(likelihood.designs)
         )
-        found = np.zeros(likelihood.width)
         found[kept] = find_maximum(
-            replace(likelihood, designs=tuple(designs)), problem.intercepts[:, kept]
+            replace(likelihood.shifted({0: slopes}), designs=tuple(designs)), problem.intercepts[:, kept]
         ).coefficients
         return found
+
+    def at_best_shapes(self, descent: Descent, strength: float) -> Descent:
+        """Shapes that were followed from the model with no terms may have stayed on a lesser top."""
+        with suppress(Refusal):
+            other = Descent(descent.likelihood, self.net, self._searched(descent.point))
+            if other.value > descent.value + _ROUGH and other.settle(
+                lambda _: strength, _FINE * self.problem.n, are_shapes_apart=False
+            ):
+                return other
+        return descent
 
     def _log_spread(self, coefficients: Array) -> float:
         """Up to a constant. With one peak it is nearly straight in the shapes."""
@@ -153,16 +168,23 @@ class Path:
             ]
             yield whole, pressure, np.nan_to_num(scores, nan=-np.inf)
 
-    def edf(self, descent: Descent, strength: float) -> tuple[float, Array]:
-        """And a whitened factor of the covariance of the coefficients that are in."""
+    def curvature(self, descent: Descent, strength: float) -> tuple[float, Integers, Array]:
+        """The edf; the coordinates that are in, and the information plus the penalty's curvature among them."""
         information = descent.refresh() if descent.information is None else descent.information
         model = self.net.quadratic(information, descent.point, strength * self.problem.n)
         kept, _, bend = model.bend(descent.point)
         total = model.curvature[np.ix_(kept, kept)] + bend
-        factor = np.linalg.inv(np.linalg.cholesky(total)).T
-        return float(np.sum(information[np.ix_(kept, kept)] @ factor * factor)), self.net.standard.to_whitened[
-            :, kept
-        ] @ factor
+        return float(np.trace(np.linalg.solve(total, information[np.ix_(kept, kept)]))), kept, total
+
+    def maximum(self, descent: Descent, strength: float) -> tuple[float, Maximum]:
+        """With its edf."""
+        (edf, kept, total), problem, point = self.curvature(descent, strength), self.problem, descent.coefficients
+        units = np.repeat(
+            np.nan_to_num(fitted_units(problem.likelihood, point), nan=1), [own.width for own in problem.plans]
+        )
+        optima = Optima(point[None], np.zeros(1), total[None], np.array([Stop.CONVERGED]), np.zeros(1, dtype=int))
+        top, back = classify(optima, 0, units[kept]), self.net.standard.to_whitened[:, kept]
+        return edf, replace(top, covariance_factor=back @ top.covariance_factor, runaway=back @ top.runaway)
 
 
 def _chosen(path: Path, folds: int, progress: Progress) -> tuple[Descent, float, list[PathPoint], list[Array]]:
@@ -171,7 +193,9 @@ def _chosen(path: Path, folds: int, progress: Progress) -> tuple[Descent, float,
     for whole, pressure, scores in path.validated(folds):
         strength = pressure * path.steepness(whole.coefficients)
         error = scores.std(ddof=1) / np.sqrt(len(scores))
-        lines.append(PathPoint(strength=strength, edf=path.edf(whole, strength)[0], log_score=scores.mean(), se=error))
+        lines.append(
+            PathPoint(strength=strength, edf=path.curvature(whole, strength)[0], log_score=scores.mean(), se=error)
+        )
         points.append(whole.point)
         best = int(np.argmax(np.array([own.log_score for own in lines])))
         progress(len(lines) / len(path.pressures))
@@ -194,8 +218,9 @@ def shrunk_fit(problem: Problem, progress: Progress) -> Estimate:
             traces[problem.labels[net.standard.places[k]][1]] = slopes[k].tolist()
     else:
         descent, strength = path.at_strength(penalty.strength), penalty.strength
+    descent = descent if problem.family.one_peak else path.at_best_shapes(descent, strength)
     information = descent.refresh(are_shapes_apart=problem.likelihood.width > problem.n / 2)
-    (edf, factor), point = path.edf(descent, strength), descent.coefficients
+    (edf, top), point = path.maximum(descent, strength), descent.coefficients
     norms, places = net.norms(descent.point)[net.groups], net.standard.places
     # The quadratic that has the penalty's slope here (Fan and Li 2001).
     rates = strength * problem.n * (1 - net.share + net.share * net.sizes[net.groups] / np.maximum(norms, 1e-300))
@@ -204,23 +229,15 @@ def shrunk_fit(problem: Problem, progress: Progress) -> Estimate:
     precisions[places] = np.minimum(rates, _STIFF * information.diagonal().max())[places] * variances
     problem = replace(problem.penalised(precisions), edf=edf)
     if net.share:
-        runaway, intervals = factor[:, :0], _no_intervals(problem, point, factor)
+        factor, intervals = top.covariance_factor, _no_intervals(problem, point, top.covariance_factor)
     else:
-        information = np.linalg.inv(factor).T @ np.linalg.inv(factor)
-        optima = Optima(point[None], np.zeros(1), information[None], np.array([Stop.CONVERGED]), np.zeros(1, dtype=int))
-        top = classify(
-            optima, 0, np.repeat(fitted_units(problem.likelihood, point), [own.width for own in problem.plans])
-        )
-        runaway, (factor, intervals) = (
-            top.runaway,
-            penalised_intervals(problem, top, Overlap.of(problem, point), factor[:, :0]),
-        )
+        factor, intervals = penalised_intervals(problem, top, Overlap.of(problem, point), top.runaway[:, :0])
     return Estimate(
         point,
         factor,
         intervals,
         len(lines),
-        runaway=runaway,
+        runaway=top.runaway,
         extras=Extras(
             penalty=UsedPenalty(type=penalty.type, strength=strength, mix=net.share, path=lines, slopes=traces)
         ),

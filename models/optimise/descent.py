@@ -95,12 +95,17 @@ class Descent:
         return float(value[0]), gradient[0] @ back
 
     def refresh(self, *, are_shapes_apart: bool = False) -> Array:
-        """The information, made positive. With the shapes apart, the slopes move as if those were known."""
+        """The information, made positive. With the shapes apart, the slopes feel them only through the intercept."""
         back = self.net.standard.to_whitened
         found: Array = back.T @ self.likelihood(self.coefficients[None]).information[0] @ back
         if are_shapes_apart:
-            between = np.outer(self.net.is_penalised, self.likelihood.is_shape)
-            found *= 1 - between - between.T
+            between, level = (
+                np.outer(self.net.is_penalised > 0, self.likelihood.is_shape),
+                found[self.likelihood.scale_span.start],
+            )
+            found = np.where(
+                between | between.T, np.outer(level, level) / level[self.likelihood.scale_span.start], found
+            )
         sizes = np.sqrt(np.abs(found.diagonal()) + _FLATTEST * np.abs(found).max())
         found += _FLATTEST * np.diag(sizes**2)
         if lapack.dpotrf(found)[1]:

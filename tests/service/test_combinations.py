@@ -159,9 +159,14 @@ EVERY = [
     }
     for _ in range(SAMPLED)
 ]
-# The three together leave the power barely identified, and its chains take a minute. Each pair of them is met.
-SLOW = {("family", '"tweedie"'), ("zero", '"~ 1"'), ("estimator", '{"method": "bayes"}')}
-POSSIBLE = [fit for fit in EVERY if is_accepted(fit) and not settings_of(fit) >= SLOW]
+
+
+def is_slow(fit):
+    """`zero` leaves Tweedie's power barely identified, and chains or folds then take a minute. Each pair is met."""
+    return fit["family"] == "tweedie" and fit["zero"] and (fit["penalty"] or fit["estimator"]["method"] == "bayes")
+
+
+POSSIBLE = [fit for fit in EVERY if is_accepted(fit) and not is_slow(fit)]
 ACCEPTED = covering(POSSIBLE, pairs_of)
 ALLOWED_PAIRS = set().union(*map(pairs_of, ACCEPTED))
 REFUSED = covering(EVERY, lambda fit: pairs_of(fit) - ALLOWED_PAIRS)

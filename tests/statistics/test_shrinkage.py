@@ -124,3 +124,10 @@ def test_a_comparison_refits_the_lasso_in_each_fold():
     candidates = [{"formula": "~ 1"}, {"penalty": {"type": "lasso", "strength": 0.05}}]
     ranking = compared(columns, formula="y ~ .", family="exponential", candidates=candidates, folds=5).ranking
     assert (ranking[0].penalty, ranking[1].loglik > ranking[0].loglik + 10) == (None, True)
+
+
+def test_a_shape_at_its_limit_is_a_boundary_under_a_penalty_too():
+    even = D | {"k": np.round(np.exp(2 + 0.3 * D["x"]))}
+    for kind in ("lasso", "ridge"):
+        own = fit_of(even, formula="k ~ x + z", family="negative_binomial", penalty={"type": kind, "strength": 0.01})
+        assert (own.result.outcome, "shape" in note(own.result.notes, "boundary").message) == ("boundary", True)
