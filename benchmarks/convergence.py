@@ -27,6 +27,7 @@ from models.core.table import Table
 from models.distributions.catalogue import FAMILIES
 from models.distributions.family import ZERO
 from models.distributions.quantiles import log_quantiles
+from models.estimators.fit import fit
 from models.inference.fitted import Fitted
 from models.likelihood.formulas import read_formulas
 from models.likelihood.marginal import ROUGHNESS
