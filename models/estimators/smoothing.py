@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _MOST_ROUNDS, _SETTLED = 40, 2e-3
 """The second is the squared move of a round, in standard errors."""
 _SLIGHT = 2e-5
 """As in a plain fit, what a long step towards a limit may still promise."""
+_MOST_SEARCHES, _HIGHER = 3, 0.01
 _WORTH_GROWING = 1.15
 """A larger basis that does not raise the edf by this factor was not what the curve lacked."""
 
@@ -53,12 +55,7 @@ class Smoothed:
 
 
 def smooth_fit(problem: Problem, progress: Progress) -> Estimate:
-    found = grown(
-        problem,
-        lambda own: smoothed(
-            own, own.likelihood, find_maximum(first_problem(own).likelihood, own.intercepts, progress)
-        ),
-    )
+    found = grown(problem, partial(_searched, progress=progress))
     doubt = found.doubt * (problem.spec.intervals != "normal")
     factor, intervals = penalised_intervals(found.problem, found.top, found.overlap, doubt)
     return Estimate(
@@ -71,6 +68,21 @@ def smooth_fit(problem: Problem, progress: Progress) -> Estimate:
         problem=found.problem,
         precisions=found.precisions,
     )
+
+
+def _searched(problem: Problem, progress: Progress) -> Smoothed:
+    """Shapes that had to imitate the curves may stay on a lesser top, so they are searched again beside the curves."""
+    found = smoothed(
+        problem, problem.likelihood, find_maximum(first_problem(problem).likelihood, problem.intercepts, progress)
+    )
+    for _ in range(0 if problem.family.one_peak else _MOST_SEARCHES):
+        other, likelihood = None, found.problem.likelihood
+        with suppress(Refusal):
+            other = find_maximum(likelihood, problem.intercepts)
+        if other is None or other.value < likelihood.values(found.top.coefficients[None])[0] + _HIGHER:
+            break
+        found = smoothed(problem, problem.likelihood, other)
+    return found
 
 
 def grown(problem: Problem, fit: Callable[[Problem], Smoothed]) -> Smoothed:

@@ -47,7 +47,9 @@ class Fitted:
             likelihood = problem.penalised(np.array(model.precisions)).likelihood
             assert likelihood.penalty is not None
             # A constraint or a lasso's corner is a force too, and with it the fit is a maximum.
-            penalty = likelihood.penalty._replace(slope=likelihood.slopes(point[None])[1][0])
+            # It spares the parameters' levels where they may lie on a ridge, along which it would grow without end.
+            is_level = problem.intercepts.any(axis=0) & (model.at_boundary or not problem.family.one_peak)
+            penalty = likelihood.penalty._replace(slope=likelihood.slopes(point[None])[1][0] * ~is_level)
             problem = replace(problem, likelihood=replace(likelihood, penalty=penalty))
         return cls(problem, model)
 

@@ -14,7 +14,8 @@ from models.numerics.arrow import Arrow, Pattern
 from models.numerics.jets import Jet, combined, variables
 
 _MOST_STEPS, _ROUNDING = 100, 1e-10
-_QUICK = 0.01
+_QUICK, _NOISE = 0.01, 1e-5
+"""A squared step below the second that has stopped shrinking is rounding error, as far out on a ridge."""
 _JUMP = 2.4
 """In errors: the best step of a random walk (Gelman, Roberts and Gilks 1996)."""
 _RUN = WIDE_BLOCK // 4
@@ -111,7 +112,7 @@ class Joint:
             ]
             steps = [own[..., 0] for own in curvature.solve([own[..., None] for own in slopes])]
             left = max(np.abs(step * slope).max() for step, slope in zip(steps, slopes, strict=True))
-            if left < tolerance**2:
+            if left < tolerance**2 or (not rough and last / 2 < left < _NOISE):
                 return Modes(self, scores, self.curvature(rows) if rough else curvature, float(heights.sum()))
             if rough and left > min(_QUICK * last, 1):
                 rough, curvature = None, self.curvature(rows)

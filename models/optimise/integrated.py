@@ -109,7 +109,7 @@ def climbed(problem: Problem, marginal: Marginal, start: Array) -> Maximum | Non
         max_iterations=_ANCHORED_STEPS, precision=_PRECISION, level=10 * RIDGE_LEVEL, roughness=ROUGHNESS / 10,
     )  # fmt: skip
     points, jacobians, _ = anchored.plain(optima.coefficients, ALONE)
-    if not optima.reached[0] or is_spiked(problem.likelihood, points[:, : problem.likelihood.width], units[0])[0]:
+    if not optima.reached[0] or _is_spiked(marginal, points[0]):
         return None
     top = classify(optima, 0, units)
     return replace(
@@ -118,6 +118,15 @@ def climbed(problem: Problem, marginal: Marginal, start: Array) -> Maximum | Non
         covariance_factor=jacobians[0] @ top.covariance_factor,
         runaway=jacobians[0] @ top.runaway,
     )
+
+
+def _is_spiked(marginal: Marginal, point: Array) -> bool:
+    try:
+        modes = marginal.modes(point)
+    except np.linalg.LinAlgError:
+        return True
+    given = marginal.likelihood.shifted(modes.joint.shifts(modes.scores))
+    return bool(is_spiked(given, point[None, : given.width], marginal.units[0])[0])
 
 
 def _again(problem: Problem, marginal: Marginal, start: Array, top: Maximum | None) -> Maximum | None:
