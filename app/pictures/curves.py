@@ -92,9 +92,8 @@ def centile_chart(fitted: Fitted, column: str | None) -> Figure:
 
 
 def caterpillars(model: Model) -> Figure:
-    if model.random is None:
-        raise not_applicable("The model has no random effects to draw.")
-    lines, start = model.random.table(model.family.parameters, model.spec.level), 0
+    lines, start = model.level_table(), 0
+    assert model.random is not None
     counts = [block.count for block in model.random.blocks for _ in block.names]
     title = f"Random effects with {model.spec.level * 100:g}% intervals{shown_of(MOST_PANELS, len(counts))}"
     figure, every = panels(title, min(len(counts), MOST_PANELS), across=2, height=4.2)

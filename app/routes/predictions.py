@@ -14,7 +14,7 @@ from app.web import examples
 from app.web.common import AS_FILES, Call, Caller, Offset, RowLimit, answer
 from app.web.predictions import NewRows, PredictBody, Predictions, PredictRequest, predictions, stored_model
 from app.web.result_tables import result_table
-from models.core.records import Number, Record, not_applicable
+from models.core.records import Number, Record
 from models.core.table import require_inputs
 from models.inference.results import Coefficient
 from models.likelihood.formulas import outcome_columns
@@ -128,9 +128,7 @@ class LevelPage(Record):
 def get_random_effects(call: Call, id: str, offset: Offset = 0, limit: RowLimit = None) -> Response:
     """Each level's effect with its interval, on the link of its parameter."""
     call.needs_delegate()
-    if (model := call.loader.stored_model(id).model).random is None:
-        raise not_applicable("The model has no random effects. Write them in its formula, as (1 | group).")
-    table = pa.table(model.random.table(model.family.parameters, model.spec.level))
+    table = pa.table(call.loader.stored_model(id).model.level_table())
     rows = page_of(len(table), offset, call.row_limit(limit))
     return call.table(table.slice(rows.start, len(rows)), total=len(table))
 

@@ -16,6 +16,7 @@ from models.inference.restricted import MOST_DF, Restricted
 from models.inference.results import Correlation, RandomEffect
 from models.inference.uncertainty import Student, tails
 from models.likelihood.groups import Grouping, factors_of
+from models.likelihood.laplace import skews
 from models.likelihood.marginal import Marginal
 from models.likelihood.modes import Modes
 from models.likelihood.problem import Problem
@@ -75,6 +76,10 @@ class Credibility:
         each = zip(*(own.joint.effects(own.scores) for own in (self._wide, *others)), strict=True)
         return [np.stack([own - wide for own in rest], axis=-1) for wide, *rest in each]
 
+    @cached_property
+    def _skews(self) -> list[Array]:
+        return self.fitted.joint.effects(skews(self.fitted, self.marginal.predictor_units)[1])
+
     def _variances(self, j: int, *, given_coefficients: bool) -> Array:
         """[level, effect, effect], whitened, at known deviations."""
         factor = self._wide.joint.factors[j]
@@ -112,6 +117,7 @@ class Credibility:
             levels=[np.array(own.levels, dtype=object)[own.codes].tolist() for own in columns],
             plans=tuple(plan for parameter, plan in grouping.terms if parameter == k),
             estimates=Packed.of(self.fitted.joint.effects(self.fitted.scores)[j] @ to_user.T),
+            skews=Packed.of(self._skews[j] @ to_user.T, "<f4"),
             errors=Packed.of(np.sqrt(total.diagonal(axis1=1, axis2=2))),
             df=max(1 / (between**2 / (grouping.count - 1) + (1 - between) ** 2 / self._within_df), 1),
             slopes=Packed.of(slopes @ problem.whitened(np.eye(self._width)[:, span])[span], "<f4"),

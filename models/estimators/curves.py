@@ -9,6 +9,7 @@ from scipy.special import chdtrc, chdtri
 
 from models.core.arrays import Array, Integers, spaced_rows
 from models.core.days import day
+from models.core.records import Note, quoted
 from models.formula.functions import evaluate
 from models.formula.plan import Curve
 from models.formula.smooths import MOST_FUNCTIONS, basis_size, roughness, smooth_columns
@@ -26,6 +27,7 @@ _ROUGHEST, _MOST_EXCESS = 0.25, 0.3
 columns that it lacks would then hold a fair part of that."""
 _PATTERN_LEVEL, _ROWS_PER_BIN = 1e-3, 4
 _CHECKED_ROWS, _READ_ROWS = 50_000, 2_000
+_CROWDED = 0.1
 _NEARLY_WHOLE = 0.05
 """A rank is rounded up, unless it is within this of the whole number below."""
 _SLIGHT_TURN = 0.02
@@ -50,7 +52,7 @@ def larger_sizes(problem: Problem, top: Maximum, edfs: Array, overlap: Overlap) 
     )
     squares /= overlap.design_effect
     for k, curve, columns in curves_of(problem):
-        size, most = basis_size(curve.variable.learned), MOST_FUNCTIONS[curve.call.function]
+        size, most = basis_size(curve.variable.learned), _largest_size(problem, curve)
         if "k" in curve.options or size >= most:
             continue
         xs, edf = [evaluate(node, table) for node in operands(curve.call)], edfs[columns].sum()
@@ -67,6 +69,22 @@ def larger_sizes(problem: Problem, top: Maximum, edfs: Array, overlap: Overlap) 
         if has_room and (_ends_in_signal(curve, squares[columns], edf) or _has_a_pattern(ranks, scores, size, edf)):
             found[problem.family.parameters[k]][label(curve.call)] = min(round(size * 2 ** (1 / len(xs))), most)
     return found
+
+
+def _largest_size(problem: Problem, curve: Curve) -> int:
+    return min(MOST_FUNCTIONS[curve.call.function], int((problem.n / _ROWS_PER_BIN) ** (1 / len(operands(curve.call)))))
+
+
+def crowding_notes(problem: Problem) -> list[Note]:
+    table, notes = problem.table.take(spaced_rows(len(problem.table), _READ_ROWS)), {}
+    for _, curve, _ in curves_of(problem):
+        for node, (low, high) in zip(operands(curve.call), curve.variable.ranges, strict=False):
+            if np.ptp(np.quantile(evaluate(node, table), [0.05, 0.95])) < _CROWDED * (high - low):
+                notes[label(node)] = (
+                    f"Nine rows in ten lie within a tenth of the range of {quoted(label(node))}, so its curve is "
+                    "too rough there or wild beyond. Look for a wrong value, or smooth its log."
+                )
+    return [Note(code="crowded_covariate", message=own) for own in notes.values()]
 
 
 def _ends_in_signal(curve: Curve, squares: Array, edf: float) -> bool:

@@ -56,8 +56,9 @@ def marginal_fit(problem: Problem, progress: Progress = unreported) -> tuple[Smo
                 replace(own, edf=len(top.coefficients)), top, np.zeros(width), Overlap(), np.zeros((width, 0))
             )
         modes, marginals[width] = marginal.modes(found.top.coefficients), marginal
+        loglik = marginal.value(found.top.coefficients) + marginal.likelihood.jacobian[0]
         shifted = found.problem.likelihood.shifted(shifts_of(own.groupings, modes.joint.effects(modes.scores)))
-        return replace(found, problem=replace(found.problem, likelihood=shifted))
+        return replace(found, problem=replace(found.problem, likelihood=shifted, marginal_loglik=loglik))
 
     found = grown(problem, once)
     return found, marginals[found.problem.likelihood.width]
@@ -73,7 +74,7 @@ def random_fit(problem: Problem, progress: Progress) -> Estimate:
 def _estimate(found: Smoothed, marginal: Marginal) -> Estimate:
     problem, top, width = found.problem, found.top, found.problem.likelihood.width
     point, entries, is_textbook = top.coefficients[:width], top.coefficients[width:], problem.spec.intervals == "normal"
-    modes, loglik = marginal.modes(top.coefficients), marginal.value(top.coefficients) + marginal.likelihood.jacobian[0]
+    modes, loglik = marginal.modes(top.coefficients), problem.loglik(point)
     dispersion, held = Overlap().dispersion, marginal
     if problem.family.without_zero.name == "poisson":  # At their modes the effects would hide some of the excess.
         drawn = marginal.likelihood.shifted(modes.joint.shifts(modes.drawn(np.random.default_rng(problem.spec.seed))))
@@ -108,8 +109,8 @@ def _estimate(found: Smoothed, marginal: Marginal) -> Estimate:
             random_effects=effects,
             smooths=smooth_summaries(problem, top, found.precisions, intervals, found.doubt * (not is_textbook)),
         ),
-        notes=_boundary_notes(marginal, entries),
-        problem=replace(problem, marginal_loglik=loglik),
+        notes=[*found.notes, *_boundary_notes(marginal, entries)],
+        problem=problem,
         precisions=found.precisions if found.precisions.any() else None,
         random=credibility.stored(loglik, entries, marginal.nodes),
     )

@@ -74,6 +74,7 @@ def _model(problem: Problem, estimate: Estimate) -> Model:
         edf=problem.edf,
         strength=estimate.extras.penalty.strength if estimate.extras.penalty else None,
         random=estimate.random,
+        dates=[name for name in problem.table.dates if name in problem.table.columns],
         precisions=[] if estimate.precisions is None else estimate.precisions.tolist(),
         extent=Extent.of(problem),
         draws=[] if estimate.draws is None else (estimate.draws @ transform.T).tolist(),

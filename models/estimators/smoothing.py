@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import chdtrc
 
 from models.core.arrays import Array
 from models.core.progress import Progress
-from models.core.records import Refusal
-from models.estimators.curves import curves_of, larger_sizes, smooth_summaries
+from models.core.records import Note, Refusal
+from models.estimators.curves import crowding_notes, curves_of, larger_sizes, smooth_summaries
 from models.estimators.estimate import Estimate
 from models.formula.smooths import rises, roughness
 from models.inference.information import events, spread_slopes
 from models.inference.overlap import Overlap
 from models.inference.penalised import penalised_intervals
-from models.inference.results import Extras
+from models.inference.results import Criteria, Extras
 from models.likelihood.marginal import ROUGHNESS
 from models.likelihood.problem import Problem, prepare
 from models.numerics.newton import ALONE, Objective, Penalised, Penalty, Remembered, maximise
@@ -32,8 +33,8 @@ _MOST_ROUNDS, _SETTLED = 40, 2e-3
 _SLIGHT = 2e-5
 """As in a plain fit, what a long step towards a limit may still promise."""
 _MOST_SEARCHES, _HIGHER = 3, 0.01
-_WORTH_GROWING = 1.15
-"""A larger basis that does not raise the edf by this factor was not what the curve lacked."""
+_CONTRADICTED = 0.01
+_MOST_FRUITLESS = 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Smoothed:
     """On each of the user's coefficients."""
     overlap: Overlap
     doubt: Array
+    notes: tuple[Note, ...] = ()
 
     @property
     def edfs(self) -> Array:
@@ -65,6 +67,7 @@ def smooth_fit(problem: Problem, progress: Progress) -> Estimate:
         found.top.iterations,
         runaway=found.top.runaway,
         extras=Extras(smooths=smooth_summaries(found.problem, found.top, found.precisions, intervals, doubt)),
+        notes=list(found.notes),
         problem=found.problem,
         precisions=found.precisions,
     )
@@ -86,21 +89,27 @@ def _searched(problem: Problem, progress: Progress) -> Smoothed:
 
 
 def grown(problem: Problem, fit: Callable[[Problem], Smoothed]) -> Smoothed:
-    found, sizes = fit(problem), dict[str, dict[str, int]]()
-    while (
-        problem.limits
-        and problem.formulas.has_smooths
-        and (larger := larger_sizes(found.problem, found.top, found.edfs, found.overlap))
-    ):
-        sizes = {name: sizes.get(name, {}) | larger.get(name, {}) for name in problem.family.parameters}
-        before = found
-        with suppress(Refusal):  # Past a limit on its size, the basis stays as it was.
-            wider = prepare(problem.formulas, problem.table, problem.limits, like=found.problem, sizes=sizes)
-            wider = replace(wider, n_dropped=problem.n_dropped, notes=problem.notes)
-            found = fit(wider)
-        if found.problem.n_parameters < _WORTH_GROWING * before.problem.n_parameters:
+    """The best of ever larger bases. One that gains nothing may still be too small to see what the rows show."""
+    best = found = fit(problem)
+    sizes, fruitless = dict[str, dict[str, int]](), 0
+    while problem.limits and problem.formulas.has_smooths and fruitless < _MOST_FRUITLESS:
+        if not (larger := larger_sizes(found.problem, found.top, found.edfs, found.overlap)):
             break
-    return found
+        sizes = {name: sizes.get(name, {}) | larger.get(name, {}) for name in problem.family.parameters}
+        try:
+            wider = prepare(problem.formulas, problem.table, problem.limits, like=found.problem, sizes=sizes)
+            found = fit(replace(wider, n_dropped=problem.n_dropped, notes=problem.notes))
+        except Refusal:  # Past a limit on its size, the basis stays as it was.
+            break
+        best, fruitless = (found, 0) if _cost(found) < _cost(best) else (best, fruitless + 1)
+    return best
+
+
+def _cost(found: Smoothed) -> float:
+    """The corrected AIC. Where one smoothness cannot suit the whole range, a larger basis only fits more noise."""
+    problem, point = found.problem, found.top.coefficients[: found.problem.likelihood.width]
+    own = Criteria.of(problem.loglik(point) / found.overlap.design_effect, problem.n_parameters, problem.n).aicc
+    return np.inf if own is None else own
 
 
 def roughness_of(problem: Problem, width: int) -> Roughness:
@@ -164,10 +173,16 @@ def smoothed(problem: Problem, objective: Objective, start: Maximum) -> Smoothed
         top = find_maximum(problem.likelihood, problem.intercepts)
     else:
         raise no_convergence(problem.family)
-    top = replace(
-        top, coefficients=_monotone(problem, penalised, top.coefficients), iterations=start.iterations + rounds
+    point = _monotone(problem, penalised, top.coefficients)
+    lost = (
+        0 if point is top.coefficients else (top.value - penalised(point[None], ALONE).value[0]) / overlap.design_effect
     )
-    found = Smoothed(problem, top, precisions, overlap, smoothness.doubt(logs))
+    message = "The data contradict `monotone`: the curve fits far better without it. Check its direction."
+    notes = [Note(code="not_monotone", message=message)] * bool(
+        chdtrc(problem.n_parameters, 2 * max(lost, 0)) < _CONTRADICTED
+    )
+    top = replace(top, coefficients=point, iterations=start.iterations + rounds)
+    found = Smoothed(problem, top, precisions, overlap, smoothness.doubt(logs), (*notes, *crowding_notes(problem)))
     return replace(found, problem=replace(problem, edf=float(found.edfs.sum()) + len(point) - width))
 
 

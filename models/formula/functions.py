@@ -96,7 +96,10 @@ def options(node: Call) -> Options:
             (*names, *["by"] * is_smooth(node)),
         )
         takes = f"{variables} and then {listing(names)}" if names else "one variable"
-        raise broken(f"In {quoted(label(node))}, {node.function}() takes {takes}.")
+        hint = " For random effects write (1 | g)." * (node.function == "s" and "bs" in given)
+        raise broken(f"In {quoted(label(node))}, {node.function}() takes {takes}.{hint}")
+    if node.function == "s" and rest and not isinstance(rest[0], Constant):
+        raise broken(f"{quoted(label(node))} has two variables. For a surface, write te(x, z).")
     return {name: _constant(value) for name, value in given.items()}
 
 

@@ -1,6 +1,6 @@
 """A right side with its levels, knots and centres fixed: the recipe for a design, as JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from models.core.arrays import Array, Integers, Mask
+from models.core.days import day
 from models.core.records import Note, Refusal, in_rows, listing, quoted, row_notes
 from models.core.specification import Limits
 from models.core.table import Categorical, Table, matching_level, matching_levels
@@ -227,13 +228,14 @@ class Plan:
             stride *= count
         return cell, places, products
 
-    def notes_beyond_range(self, table: Table) -> list[Note]:
+    def notes_beyond_range(self, table: Table, dates: Collection[str] = ()) -> list[Note]:
         notes = []
         for variable in self.variables:
             for argument, (low, high) in zip(children(node := variable.expression), variable.ranges, strict=False):
-                x = evaluate(argument, table)
+                x, is_date = evaluate(argument, table), isinstance(argument, Name) and argument.name in dates
+                start, end = (day(own) if is_date else f"{own:g}" for own in (low, high))
                 message = (
-                    f"{quoted(label(node))} was fitted from {low:g} to {high:g}. "
+                    f"{quoted(label(node))} was fitted from {start} to {end}. "
                     "Beyond that it continues as a straight line."
                 )
                 notes += row_notes("extrapolation", message, table.rows[(x < low) | (x > high)])

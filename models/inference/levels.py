@@ -1,6 +1,7 @@
 """The random effects that a model keeps: each level's, with what its intervals need, and their population."""
 
 from base64 import b64decode, b64encode
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from models.core.arrays import Array, Integers, Mask, Rows
+from models.core.days import day
 from models.core.records import Request
 from models.core.table import Table, as_categorical, matching_levels
 from models.distributions.mixed import MOST_NODES
@@ -52,6 +54,8 @@ class LevelEffects(Request):
     """For each column of the group, each level's value."""
     plans: Annotated[tuple[Plan, ...], Field(min_length=1)]
     estimates: Packed
+    skews: Packed
+    """Their posterior means, less the estimates, which are modes."""
     errors: Packed
     df: Annotated[float, Field(ge=1)]
     slopes: Packed
@@ -67,8 +71,11 @@ class LevelEffects(Request):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         count, width = self.count if self.levels else 0, len(self.names)
-        shapes = [own.shape for own in (self.estimates, self.errors, self.covariances, self.population, self.widened)]
-        expected = [(count, width)] * 2 + [(count, width, width)] + [(width, width)] * 2
+        shapes = [
+            own.shape
+            for own in (self.estimates, self.skews, self.errors, self.covariances, self.population, self.widened)
+        ]
+        expected = [(count, width)] * 3 + [(count, width, width)] + [(width, width)] * 2
         has_levels = [len(own) for own in self.levels] == [count] * len(self.group)
         if not (count and has_levels and shapes == expected):
             raise ValueError("the arrays of a random effect do not match its levels and terms")
@@ -137,13 +144,17 @@ class RandomEffects(Request):
             self.blocks, [codes[own.group] for own in self.blocks], [own.columns(table) for own in self.blocks]
         )
 
-    def table(self, parameters: tuple[str, ...], level: float) -> dict[str, NDArray[Any]]:
+    def table(self, parameters: tuple[str, ...], level: float, dates: Collection[str] = ()) -> dict[str, NDArray[Any]]:
         """A line for each effect of each level."""
         parts = []
         for block in self.blocks:
             estimates, errors = block.estimates.values.T.ravel(), block.errors.values.T.ravel()
             lower, upper = estimates + Student(df=block.df).quantiles(tails(level))[:, None] * errors
-            names = np.array([":".join(own) for own in zip(*block.levels, strict=True)], dtype=object)
+            shown = [
+                [day(float(x)) for x in own] if name in dates else own
+                for name, own in zip(block.group, block.levels, strict=True)
+            ]
+            names = np.array([":".join(own) for own in zip(*shown, strict=True)], dtype=object)
             parts.append({
                 "parameter": np.full(len(errors), parameters[block.parameter], dtype=object),
                 "group": np.full(len(errors), ":".join(block.group), dtype=object),
@@ -176,6 +187,11 @@ class RowEffects:
 
     def shift(self, parameter: int) -> Array:
         return np.asarray(sum(np.vecdot(own.estimates.values[codes], z) for own, codes, z in self.of(parameter)))
+
+    def lift(self, parameter: int) -> Array:
+        """The log of the posterior mean of the exponential of the known effects, less their `shift`."""
+        skew = sum(np.vecdot(own.skews.values[codes], z) for own, codes, z in self.of(parameter))
+        return np.asarray(skew + self.error(parameter) ** 2 / 2)
 
     def slopes(self, parameter: int) -> Array:
         """[coefficient, row]."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sized
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from models.core.arrays import Array
-from models.core.records import Request
+from models.core.records import Request, not_applicable
 from models.core.specification import FitSpec, Selected
 from models.distributions.catalogue import family_of
 from models.distributions.family import Family
@@ -61,6 +62,8 @@ class Model(Request):
     draws: list[list[float]] = Field(default_factory=list)
     """For a Bayes fit, equally weighted draws from the posterior."""
 
+    dates: list[str] = Field(default_factory=list)
+    """The columns whose numbers are days."""
     selection: Selected | None = None
 
     @model_validator(mode="after")
@@ -125,6 +128,11 @@ class Model(Request):
     def every_plan(self) -> list[Plan]:
         """With those of the random effects."""
         return [*self.plans, *(plan for block in (self.random.blocks if self.random else ()) for plan in block.plans)]
+
+    def level_table(self) -> dict[str, NDArray[Any]]:
+        if self.random is None:
+            raise not_applicable("The model has no random effects. Write them in its formula, as (1 | group).")
+        return self.random.table(self.family.parameters, self.spec.level, self.dates)
 
     @cached_property
     def group_columns(self) -> list[str]:

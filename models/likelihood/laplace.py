@@ -15,15 +15,14 @@ def laplace_value(modes: Modes) -> float:
     return modes.height - modes.curvature.log_determinant / 2
 
 
-def laplace_gradient(modes: Modes, units: Array) -> Array:
-    """In the coefficients, and then the factors' entries. `units` are the predictors'.
+def skews(modes: Modes, units: Array) -> tuple[dict[int, Array], list[Array]]:
+    """The slopes of minus half the log determinant in each row's predictors, and how they move the scores.
 
-    The determinant moves with the rows' curvatures, directly and through the modes. One solve carries the second part
-    back to the rows (Kristensen et al. 2016).
+    That move is also how far the scores' posterior means lie from their modes (Tierney and Kadane 1986).
     """
     joint, rows, every = modes.joint, modes.rows, range(len(modes.joint.predictors))
     shifts, zero = joint.shifts(modes.scores), np.zeros(len(joint.likelihood))
-    pulls = dict.fromkeys(every, zero)
+    pulls: dict[int, Array] = dict.fromkeys(every, zero)
     for m in joint.random:
         moved = joint.rows(shifts | {m: shifts[m] + _STEP * units[m]}, every).second
         for k in joint.random:
@@ -31,7 +30,17 @@ def laplace_gradient(modes: Modes, units: Array) -> Array:
             for other in (own for own in every if ordered(k, own) in moved):
                 pulls[other] = pulls[other] + half * (moved[ordered(k, other)] - rows.second[ordered(k, other)])
     sides = [(own @ factor)[..., None] for own, factor in zip(joint.by_level(pulls), joint.factors, strict=True)]
-    adjoint = [own[..., 0] for own in modes.curvature.solve(sides)]
+    return pulls, [own[..., 0] for own in modes.curvature.solve(sides)]
+
+
+def laplace_gradient(modes: Modes, units: Array) -> Array:
+    """In the coefficients, and then the factors' entries. `units` are the predictors'.
+
+    The determinant moves with the rows' curvatures, directly and through the modes. One solve carries the second part
+    back to the rows (Kristensen et al. 2016).
+    """
+    joint, rows, every = modes.joint, modes.rows, range(len(modes.joint.predictors))
+    zero, (pulls, adjoint) = np.zeros(len(joint.likelihood)), skews(modes, units)
     slopes = {k: rows.first.get(k, zero) + pulls[k] for k in every}
     for k, (m, move) in product(every, joint.shifts(adjoint).items()):
         slopes[k] += rows.second.get(ordered(k, m), zero) * move

@@ -14,7 +14,6 @@ from models.likelihood.problem import Problem
 from models.numerics.newton import ALONE, Objective, Penalised, Penalty, maximise
 from models.optimise.anchoring import RIDGE_LEVEL, Anchored, anchor
 from models.optimise.maximum import Maximum, classify
-from models.optimise.refusals import no_convergence
 from models.optimise.search import find_maximum
 from models.optimise.spikes import is_spiked
 
@@ -63,7 +62,11 @@ def marginal_maximum(problem: Problem, progress: Progress) -> tuple[Marginal, Ma
     while top and not is_counted and _add_nodes(marginal, top.coefficients):
         top = climbed(problem, marginal, top.coefficients)
     if top is None:
-        raise no_convergence(problem.family)
+        raise Refusal(
+            "no_convergence",
+            "The fit with its random effects did not converge. Where groups have one or two rows, their deviation may "
+            "not be told from the family's own spread. Try fewer effects, or a family with fewer shapes.",
+        )
     return marginal, top
 
 

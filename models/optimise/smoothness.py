@@ -17,6 +17,8 @@ from models.numerics.newton import ALONE, Evaluation, Objective
 
 _SLIGHTEST, _STIFFEST = 1e-3, 1e5
 """A column's penalty over its information. The first bounds the roughest column's, and the second the smoothest's."""
+_LOOSEST = 1e-9
+"""Below it, a column that is zero in every row would seem to run away."""
 _GRID_STEP, _ZOOMS = 0.5, 3
 """In the log weight. Each zoom is a tenth as wide."""
 _MOST_SWEEPS, _SETTLED = 20, 1e-3
@@ -106,7 +108,9 @@ class Smoothness:
     def precisions(self, log_weights: Array) -> Array:
         """For each place. Stiffer ones would change nothing, and lose digits."""
         each = np.exp(log_weights)[:, None] * self.roughness.diagonals
-        return np.asarray(np.minimum(each, 10 * _STIFFEST * self.sizes[:, None]).sum(axis=0))
+        return np.asarray(
+            np.minimum(each, 10 * _STIFFEST * self.sizes[:, None]).sum(axis=0).clip(_LOOSEST * self.sizes.min())
+        )
 
     def _slices(self, log_weights: Array) -> Iterator[tuple[int, _Slice]]:
         """Each is made when it is reached, from the weights as they are then."""

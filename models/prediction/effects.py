@@ -89,12 +89,14 @@ def averaged_effects(
             f"The {quantity.kind} of a family with zeros jumps, and has no average effect. Ask for the mean."
         )
     for name in (each.column for each in (spec.along, *spec.contrasts) if each):
+        if name in model.group_columns:
+            raise not_applicable(f"{quoted(name)} has random effects, which have a table and a plot of their own.")
         if name not in needed_columns(model, [quantity]):
             raise Refusal(
                 "unknown_column", f"The model does not use {quoted(name)}. It uses {listing(model.inputs, 20)}."
             )
     notes: dict[object, Note] = {}
-    model = extended(model, table, case_weights)
+    model = extended(model, table, case_weights, for_means=quantity.kind == "mean")
 
     def at(name: str, value: Value, most_rows: int) -> Average:
         most_rows = max(200, most_rows * block_size(model, [quantity]) // BLOCK)
@@ -104,7 +106,7 @@ def averaged_effects(
             )
         rows = spaced_rows(len(table), most_rows)
         changed = set_to(table.take(rows), name, value)
-        for note in (note for plan in model.plans for note in plan.notes_beyond_range(changed)):
+        for note in (note for plan in model.plans for note in plan.notes_beyond_range(changed, model.dates)):
             notes[note.message] = Note(code=note.code, message=note.message)
         return Average.of(model, changed, case_weights[rows], quantity)
 

@@ -8,8 +8,10 @@ from scipy.interpolate import make_interp_spline
 from scipy.special import log_expit, logit, logsumexp, ndtr, ndtri, ndtri_exp, softmax
 
 from models.core.arrays import Array, Mask
+from models.distributions.mixed import mixed, nodes_for
 from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
-from models.inference.expansion import Expansion
+from models.inference.expansion import SCORE, Expansion
+from models.inference.model import Model
 from models.inference.slices import Sliced
 from models.inference.uncertainty import PosteriorDraws, Uncertainty, Wald, tails
 from models.numerics.jets import constants
@@ -17,7 +19,7 @@ from models.numerics.roots import bracketed_roots
 from models.numerics.special import LOG_ROOT_2PI
 from models.prediction.distribution import Distribution
 from models.prediction.near_zero import hazard_at, latent_root, log_hazard_of
-from models.prediction.quantities import NewObservation, Quantile, Summary
+from models.prediction.quantities import NewObservation, Quantile, Scale, Summary
 from models.prediction.rows import RowQuantity, Rows, row_blocks
 
 _RESPONSE_SCORES = np.array([-2.3, -1.1, 0.0, 1.1, 2.3])
@@ -43,15 +45,11 @@ def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array, exact: 
         logs = np.array([_with_zeros(rows, replace(median, family=model.predictive_family), own) for own in p])
     elif isinstance(uncertainty, PosteriorDraws):
         logs = _posterior_predictive(rows, median.log_given, p)
-    elif isinstance(uncertainty, Wald) or model.residual_student.df:
-        logs = _student(
-            rows,
-            median,
-            p,
-            model.estimate + model.widening.shift if model.random and model.widening else model.estimate,
-        )
+    elif not _has_wide_errors(model) and (isinstance(uncertainty, Wald) or model.residual_student.df):
+        logs = _student(rows, median, p, model.estimate)
     else:
         centre = uncertainty.centre if isinstance(uncertainty, Expansion) else model.estimate
+        centre = centre + model.widening.shift if model.random and model.widening else centre
         logs = _student(rows, median, p, centre)
         ends = (replace(median, quantity=Quantile(kind="quantile", p=own)) for own in tails(0.95))
         is_known = np.maximum(*(_leverages(rows, end) for end in ends)) < _LOW_LEVERAGE
@@ -91,9 +89,29 @@ def _with_zeros(rows: Rows, own: RowQuantity, p: float) -> Array:
         model.errors_of(local) * np.exp(local.values - hazard + LOG_ROOT_2PI + ndtri_exp(-hazard) ** 2 / 2)
     ) ** 2
     logs = fitted.latent_quantiles(normal_log_odds(ndtri(p) * np.sqrt(1 + leverages))[None])[0]
-    if not isinstance(uncertainty, Wald) and len(some := np.flatnonzero(~(leverages < _LOW_LEVERAGE))):
+    some = np.flatnonzero(~(leverages < _LOW_LEVERAGE))
+    if len(some) and _has_wide_errors(model) and not model.at_boundary:
+        logs[some] = _over_the_scale(own.take(some), uncertainty, model.estimate, p)
+    elif len(some) and not isinstance(uncertainty, Wald):
         logs[some] = latent_root(model, own.take(some), miss)
     return np.asarray(logs)
+
+
+def _has_wide_errors(model: Model) -> bool:
+    """A forecast from a curve, or a group's effect, can be far less certain than one response is about it."""
+    return model.edf is not None and not model.spec.is_lasso
+
+
+def _over_the_scale(own: RowQuantity, uncertainty: Uncertainty, estimate: Array, p: float) -> Array:
+    """The latent quantile of the mixture over the log scale's interval, taken as normal."""
+    lower, upper = uncertainty.quantiles(replace(own, quantity=Scale(kind="scale"), log_exposure=None), tails(0.95))
+    errors, predictors = (upper - lower) / (2 * SCORE), own.rows.predictors(estimate[None])
+    spread = np.diff(
+        own.distribution(constants(predictors)).latent_quantiles(np.array([1.0, 3.0])[:, None, None]), axis=0
+    )
+    family = mixed(own.family, 0, nodes_for(np.nanmax(errors / np.fmax(spread, 0.01)), 1))
+    found = replace(own, family=family).distribution(constants([*predictors, errors[None]]))
+    return np.asarray(found.latent_quantiles(np.full((1, 1), logit(p)))[0])
 
 
 def _leverages(rows: Rows, quantile: RowQuantity) -> Array:

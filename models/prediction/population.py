@@ -27,6 +27,8 @@ from models.numerics.predictor import LinearPredictors
 class Extended(Model):
     base: Model
     mixed_by: list[Deviation]
+    is_for_means: bool
+    """A known level's scale is then its posterior mean, as credibility has it. Modes would add up to too little."""
 
     def _mixed(self, family: Family) -> Family:
         return reduce(lambda inner, own: mixed(inner, own.parameter, own.nodes), self.mixed_by, family)
@@ -40,9 +42,10 @@ class Extended(Model):
         return self._mixed(self.base.predictive_family)
 
 
-def extended(model: Model, table: Table, weights: Array | None = None) -> Model:
+def extended(model: Model, table: Table, weights: Array | None = None, *, for_means: bool = False) -> Model:
     """Any other model is left as it is. With `weights` it serves a sum over the rows, whose levels err apart."""
-    if model.random is None or model.widening is None or isinstance(model, Extended):
+    model = model.base if isinstance(model, Extended) else model
+    if model.random is None or model.widening is None:
         return model
     random, effects = model.random, model.random.on(table)
     mixed_by = random.deviations[::-1] if effects.is_new.any() else []  # The scale's last, where its mean is quick.
@@ -69,7 +72,7 @@ def extended(model: Model, table: Table, weights: Array | None = None) -> Model:
         "widening": widening,
         "residual_student": random.new if mixed_by else random.known,
     }
-    return Extended.model_construct(base=model, mixed_by=mixed_by, **fields)
+    return Extended.model_construct(base=model, mixed_by=mixed_by, is_for_means=for_means, **fields)
 
 
 def _share_of_error(effects: RowEffects, parameter: int, weights: Array) -> float:
@@ -100,6 +103,7 @@ def with_effects(model: Model, plain: LinearPredictors, effects: RowEffects) -> 
         shift, known = effects.shift(k), offsets[k]
         if isinstance(model, Extended):
             slopes = effects.slopes(k)
+            shift = shift + effects.lift(k) if model.is_for_means and not k else shift
             shift = shift - model.base.estimate[model.base.spans[k]] @ slopes
             designs[k] = _dense(np.vstack([designs[k].matrix() + slopes, effects.error(k)]))
         offsets[k] = shift if known is None else known + shift

@@ -104,6 +104,9 @@ def _with_interval(
     model = rows.model
     own = RowQuantity.of(rows, quantity)
     estimate = own.shown(own.at(constants(rows.fitted)).value)
+    if model.random and quantity.kind == "mean":
+        ((_, lifted),) = row_blocks(extended(model, rows.table, for_means=True), rows.table, len(rows.table))
+        estimate = own.shown(own.at(constants(lifted.fitted)).value)
     p = options.probabilities(vars(quantity).get("level") or options.level or model.spec.level)
     p = 1 - p if quantity.kind == "survival" else p  # It falls as its working scale rises.
     # A family's scale means nothing to another.
@@ -146,7 +149,7 @@ def _quantiles(rows: Rows, quantity: Quantity, uncertainty: Uncertainty, p: Arra
 
 
 def extrapolation_notes(model: Model, table: Table, quantities: Sequence[Quantity]) -> list[Note]:
-    notes = [note for plan in model.plans for note in plan.notes_beyond_range(table)]
+    notes = [note for plan in model.plans for note in plan.notes_beyond_range(table, model.dates)]
     notes += new_level_notes(model, table)
     if model.extent is None:
         return notes
@@ -167,13 +170,13 @@ def extrapolation_notes(model: Model, table: Table, quantities: Sequence[Quantit
 
 def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], found: Array) -> list[Note]:
     notes = []
-    for quantity, lost in zip(quantities, ~np.isfinite(found), strict=True):
+    for quantity, own, lost in zip(quantities, found, ~np.isfinite(found), strict=True):
+        is_heavy = np.zeros(len(table), dtype=bool)
         if quantity.kind in ("mean", "variance", "tail_mean"):
             message = f"The {quantity.kind} does not exist: the upper tail is too heavy. Use the median."
-            notes += row_notes("moment_does_not_exist", message, table.rows[lost[0]])
-        else:
-            message = f"The {quantity.kind} is infinite, or beyond the range of floating point."
-            notes += row_notes("not_finite", message, table.rows[lost[0]])
+            notes += row_notes("moment_does_not_exist", message, table.rows[is_heavy := np.isnan(own[0])])
+        message = f"The {quantity.kind} is infinite, or beyond the range of floating point."
+        notes += row_notes("not_finite", message, table.rows[lost[0] & ~is_heavy])
         message = f"The interval of the {quantity.kind} has an end that the data do not bound."
         if model.spec.is_lasso:
             message = f"A lasso gives the {quantity.kind} no interval. A ridge does."

@@ -10,6 +10,8 @@ from models.formula.plan import INTERCEPT
 from models.inference.model import Model
 from models.inference.results import Coefficient
 
+_RATED = ("scale", "zero", "hazard", "odds", "cure")
+
 
 class Relativity(Record):
     parameter: str
@@ -25,10 +27,10 @@ class Relativity(Record):
 
 
 def relativities(model: Model, coefficients: Sequence[Coefficient]) -> list[Relativity]:
-    """The product of a row's relativities, times the exponential of its offsets, curves and effects, is its scale."""
+    """The product of a row's relativities, times the exponential of its offsets and smooth terms, is its scale."""
     found = []
     for parameter, plan, span in zip(model.family.parameters, model.plans, model.spans, strict=True):
-        if parameter not in ("scale", "zero"):
+        if parameter not in _RATED:
             continue
         own = coefficients[span]
         found += [_line(own[0], "Base", None)] if plan.intercept else []
@@ -46,6 +48,26 @@ def relativities(model: Model, coefficients: Sequence[Coefficient]) -> list[Rela
                 levels = tuple(others)
             for k, line in enumerate(own[columns]):
                 found.append(_line(line, name, levels[k] if levels else None if line.term == name else line.term))
+    return found + _of_levels(model) if model.random else found
+
+
+def _of_levels(model: Model) -> list[Relativity]:
+    found = []
+    lines = model.level_table()
+    for k in np.flatnonzero(np.isin(lines["parameter"], _RATED)):
+        relativity, lower, upper = (np.exp(lines[name][k]) for name in ("estimate", "lower", "upper"))
+        term = lines["group"][k] if lines["term"][k] == INTERCEPT else f"{lines['term'][k]} by {lines['group'][k]}"
+        found.append(
+            Relativity(
+                parameter=lines["parameter"][k],
+                term=term,
+                level=lines["level"][k],
+                relativity=relativity,
+                lower=lower,
+                upper=upper,
+                p_value=None,
+            )
+        )
     return found
 
 

@@ -203,6 +203,6 @@ def log_means(rows: Rows, coefficients: Array) -> Array:
 
 
 def row_means(model: Model, table: Table) -> Array:
-    model = extended(model, table)
+    model = extended(model, table, for_means=True)
     parts = row_blocks(model, table, block_size(model, [_MEAN]))
     return np.asarray(np.exp(np.concatenate([log_means(rows, model.estimate) for _, rows in parts])))

@@ -73,10 +73,10 @@ def total(
 ) -> Total:
     table, units, amounts = _units(model, table, spec)
     if model.random:
-        model = extended(model, table, units * amounts * row_means(model, table))
+        model = extended(model, table, units * amounts * row_means(model, table), for_means=True)
     p, uncertainty = spec.probabilities(spec.level or model.spec.level), model.uncertainty(neighbourhood)
     rivals = model.rivals if spec.rivals else []
-    models = [model, *(extended(rival.model, table, units * amounts) for rival in rivals)]
+    models = [model, *(extended(rival.model, table, units * amounts, for_means=True) for rival in rivals)]
     estimands = [_log_total(own, table, units * amounts) for own in models]
     estimate, wanted = estimands[0].values(model.estimate[None]).item(), np.append(ndtr(SCORES), p)
     if rivals:
@@ -89,8 +89,10 @@ def total(
     if model.family.is_count:  # It is drawn as the count itself.
         amounts = amounts / np.exp(log_divisor(model.divisor, table))
     rng = np.random.default_rng(spec.seed)
-    totals = simulated_totals(model, table, units, amounts, np.maximum.accumulate(confidence), rng)
-    ends = np.quantile(np.nan_to_num(totals, nan=np.inf, posinf=np.inf), p, method="inverted_cdf")
+    ends = p * np.nan
+    if not model.spec.is_lasso:
+        totals = simulated_totals(model, table, units, amounts, np.maximum.accumulate(confidence), rng)
+        ends = np.quantile(np.nan_to_num(totals, nan=np.inf, posinf=np.inf), p, method="inverted_cdf")
     mean_ends, notes = (
         np.exp(means[len(SCORES) :]),
         extrapolation_notes(model, table, [_MEAN]) + approximation_notes(uncertainty),

@@ -305,3 +305,16 @@ def test_an_export_predicts_alike_and_a_damaged_one_is_refused():
 def test_groups_that_cannot_be_fitted_are_refused_by_name(formula, message):
     with pytest.raises(Refusal, match=message):
         fit_of(D | {"arm": np.ones(180), "arm2": np.ones(180)}, formula=formula)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_the_means_of_small_known_groups_add_up_to_their_responses(family):
+    rng, g = np.random.default_rng(0), np.arange(3000.0) // 2
+    means = 0.3 * np.exp(rng.normal(0, 0.8, 1500)).repeat(2)
+    columns = {"g": g, "y": 1.0 * rng.poisson(means) if family == "poisson" else rng.exponential(means)}
+    own = fit_of(columns, formula="y ~ (1 | g)", family=family, **DEFAULT)
+    mean, interval = predicted(own.model, columns, {"kind": "mean"}, {"kind": "interval"}).values
+    assert mean[0].sum() == pytest.approx(columns["y"].sum(), rel=0.04)
+    if family == "gamma":
+        new = rng.exponential(means, (20, 3000))
+        assert_allclose([np.mean(new < interval[1]), np.mean(new > interval[2])], 0.025, atol=0.006)

@@ -60,11 +60,12 @@ def test_the_basis_and_its_penalty_make_scipys_smoothing_spline_whose_forecast_h
     assert_allclose(columns[1:].sum(axis=1), 0, atol=1e-9)
 
 
-def test_a_basis_grows_to_waves_that_its_first_size_cannot_see_unless_k_is_given():
-    columns, x = sample(lambda x, _: np.sin(16 * np.pi * x)), np.linspace(0.05, 0.95, 50)
+@pytest.mark.parametrize("waves", [8, 25])
+def test_a_basis_grows_to_waves_that_its_first_size_cannot_see_unless_k_is_given(waves):
+    columns, x = sample(lambda x, _: np.sin(2 * waves * np.pi * x), 100 * waves), np.linspace(0.05, 0.95, 50)
     own, held = (fit_of(columns, formula=f"y ~ s(x{k})", family="gamma") for k in ("", ", k = 10"))
-    assert np.abs(log_scales(own.model, x=x)[0] - np.sin(16 * np.pi * x)).max() < 0.25
-    assert (held.result.smooths[0].k, own.result.smooths[0].k > 30) == (10, True)
+    assert np.abs(log_scales(own.model, x=x)[0] - np.sin(2 * waves * np.pi * x)).max() < 0.25
+    assert (held.result.smooths[0].k, own.result.smooths[0].k > 2 * waves) == (10, True)
 
 
 def test_a_straight_line_costs_one_degree_and_a_flat_one_is_not_significant():
@@ -194,3 +195,19 @@ def test_comparisons_selections_and_deletions_count_the_edf():
 def test_a_term_beside_its_own_curve_is_refused_by_name():
     with pytest.raises(Refusal, match=r"'s\(x\)\[1\]' is collinear .* from .*'x'"):
         fit_of(sample(lambda x, _: x), formula="y ~ x + s(x)")
+
+
+def test_a_forecast_of_counts_is_at_least_as_wide_as_its_means_interval_on_both_sides():
+    rng, x = np.random.default_rng(0), np.arange(80.0)
+    y = 1.0 * rng.negative_binomial(30, 30 / (30 + np.exp(6 + np.sin(x / 6))))
+    own = fit_of({"x": x, "y": y}, formula="y ~ s(x)", family="negative_binomial", **DEFAULT)
+    mean, new = predicted(own.model, {"x": np.array([94.0])}, {"kind": "mean"}, {"kind": "interval"}).values[..., 0]
+    assert mean[2] > 10 * mean[1]
+    assert_allclose(np.log(new[1:] / mean[1:]), 0, atol=0.15)
+
+
+def test_a_wrong_direction_and_a_crowded_covariate_are_noted():
+    columns = sample(lambda x, _: -x)
+    assert codes(fit_of(columns, formula="y ~ s(x, monotone = 'up')", family="gamma").result.notes) == ["not_monotone"]
+    own = fit_of(columns | {"x": np.append(9999, columns["x"][1:])}, formula="y ~ s(x)", family="gamma")
+    assert (own.result.outcome, codes(own.result.notes)) == ("converged", ["crowded_covariate"])
