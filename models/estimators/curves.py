@@ -61,12 +61,12 @@ def larger_sizes(problem: Problem, top: Maximum, edfs: Array, overlap: Overlap) 
         first = problem.whitened(np.eye(likelihood.width)[columns[0]])[None, likelihood.spans[k]]
         sizes = np.abs(likelihood.designs[k].times(first)[0])
         own = np.flatnonzero(sizes > 1e-9 * sizes.max())
-        scores = (slopes[k] * likelihood.observations.case_weights)[0, own] / np.sqrt(
-            overlap.design_effect / overlap.spread
-        )
+        scores = (slopes[k] * likelihood.observations.case_weights)[0, own]
         ranks = [np.unique(x[own], return_inverse=True)[1] for x in xs]
         has_room = max(rank.max() for rank in ranks) >= size
-        if has_room and (_ends_in_signal(curve, squares[columns], edf) or _has_a_pattern(ranks, scores, size, edf)):
+        if has_room and (
+            _ends_in_signal(curve, squares[columns], edf) or _has_a_pattern(ranks, scores, size, edf, overlap)
+        ):
             found[problem.family.parameters[k]][label(curve.call)] = min(round(size * 2 ** (1 / len(xs))), most)
     return found
 
@@ -92,14 +92,20 @@ def _ends_in_signal(curve: Curve, squares: Array, edf: float) -> bool:
     return bool(squares[last].sum() > max(len(last) + _MOST_EXCESS * edf, chdtri(len(last), 10 * _PATTERN_LEVEL)))
 
 
-def _has_a_pattern(ranks: Sequence[Integers], scores: Array, size: int, edf: float) -> bool:
+def _has_a_pattern(ranks: Sequence[Integers], scores: Array, size: int, edf: float, overlap: Overlap) -> bool:
     """Whether the scores add up to more than chance would in runs of the covariate that the basis cannot follow."""
     for bins in (2 * size, 8 * size):
         each = min(bins, int((len(scores) / _ROWS_PER_BIN) ** (1 / len(ranks))))
         codes = np.sum([rank * each // (rank.max() + 1) * each**k for k, rank in enumerate(ranks)], axis=0)
         sums, squares = np.bincount(codes, scores), np.bincount(codes, scores**2)
         df = np.count_nonzero(squares) - edf
-        if df > 1 and chdtrc(df, np.sum(sums[squares > 0] ** 2 / squares[squares > 0])) < _PATTERN_LEVEL:
+        if (
+            df > 1
+            and chdtrc(
+                df, np.sum(sums[squares > 0] ** 2 / squares[squares > 0]) * overlap.spread / overlap.design_effect
+            )
+            < _PATTERN_LEVEL
+        ):
             return True
     return False
 

@@ -101,14 +101,16 @@ def grown(problem: Problem, fit: Callable[[Problem], Smoothed]) -> Smoothed:
             found = fit(replace(wider, n_dropped=problem.n_dropped, notes=problem.notes))
         except Refusal:  # Past a limit on its size, the basis stays as it was.
             break
-        best, fruitless = (found, 0) if _cost(found) < _cost(best) else (best, fruitless + 1)
+        best, fruitless = (
+            (found, 0) if _cost(found, best.overlap) < _cost(best, best.overlap) else (best, fruitless + 1)
+        )
     return best
 
 
-def _cost(found: Smoothed) -> float:
+def _cost(found: Smoothed, overlap: Overlap) -> float:
     """The corrected AIC. Where one smoothness cannot suit the whole range, a larger basis only fits more noise."""
     problem, point = found.problem, found.top.coefficients[: found.problem.likelihood.width]
-    own = Criteria.of(problem.loglik(point) / found.overlap.design_effect, problem.n_parameters, problem.n).aicc
+    own = Criteria.of(problem.loglik(point) / overlap.design_effect, problem.n_parameters, problem.n).aicc
     return np.inf if own is None else own
 
 
