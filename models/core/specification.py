@@ -10,6 +10,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same seed gives the
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Positive = Annotated[float, Field(gt=0)]
 Level = Annotated[float, Field(ge=0.01, le=0.999999, description="The coverage of intervals.")]
+Knots = Annotated[int, Field(ge=0, le=20)] | Annotated[list[Positive], Field(max_length=20)]
 WeightFunction = Literal["biweight", "huber", "hampel"]
 Tuning = Annotated[
     Positive | Annotated[list[Positive], Field(min_length=3, max_length=3)] | None,
@@ -30,8 +31,10 @@ class OneSidedCensoring(Request):
     type: Literal["right", "left"]
     event: str
     """The column in which true or 1 marks an exact row."""
-    event_value: bool | float | str | None = None
-    """The value that marks an exact row, for any other coding."""
+    event_value: (
+        bool | float | str | Annotated[list[bool | float | str], Field(min_length=1, max_length=1000)] | None
+    ) = None
+    """The value that marks an exact row, for any other coding; or several such."""
 
 
 class IntervalCensoring(Request):
@@ -39,6 +42,8 @@ class IntervalCensoring(Request):
 
     type: Literal["interval"]
     upper: str
+    start_window: str | None = None
+    """A column: the clock started at some moment in a window so long, from whose opening the ends are measured."""
 
 
 class Rounding(Request):
@@ -210,6 +215,16 @@ class ModelOptions(Request):
     """A right side for any shape, such as `{"alpha": "~ region"}`."""
     zero: str | None = None
     """A right side, such as `~ 1`, for the logit of the probability of zero. The family then holds above zero."""
+    form: Literal["time", "hazards", "odds"] | None = None
+    """What the formula's terms multiply. By default the time, or for `royston_parmar` the hazard."""
+    knots: Knots | None = None
+    """For `royston_parmar`: how many inner knots (2 by default), or where they lie on y's axis."""
+    cure: str | None = None
+    """A right side, such as `~ 1`, for the logit of the share that never fails."""
+    threshold: bool = False
+    """y less a constant follows the family."""
+    background_hazard: str | None = None
+    """A column: each row's known hazard from other causes, at its own y. The family is then that of the excess."""
     fixed: dict[str, float] = Field(default_factory=dict)
     """Shapes that are known, on their natural scales, such as `{"power": 1.5}`."""
     penalty: Shrinkage | None = None
@@ -239,10 +254,26 @@ class ModelOptions(Request):
         names = [
             self.censoring.event if isinstance(self.censoring, OneSidedCensoring) else None,
             self.weights.column if self.weights else None,
+            self.background_hazard,
+            self.window_column,
             self.covariance.column if isinstance(self.covariance, ClusterCovariance) else None,
             self.covariance.time if isinstance(self.covariance, SerialCovariance) else None,
         ]
         return [name for name in names if name is not None]
+
+    @property
+    def window_column(self) -> str | None:
+        return self.censoring.start_window if isinstance(self.censoring, IntervalCensoring) else None
+
+    @property
+    def lifetime_options(self) -> list[str]:
+        """Those that are in use."""
+        used = {"form": self.form not in (None, "time"), "cure": self.cure is not None, "threshold": self.threshold}
+        used |= {
+            "background_hazard": self.background_hazard is not None,
+            "start_window": self.window_column is not None,
+        }
+        return [name for name, is_used in used.items() if is_used]
 
     @property
     def rounding(self) -> float | None:

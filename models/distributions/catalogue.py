@@ -1,13 +1,16 @@
 """The catalogue: every baseline, every generator of each that leaves it identifiable, and the families with zeros."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 
-from models.core.records import Refusal, listing, quoted
+from models.core.records import Refusal, listing, not_applicable, quoted
 from models.core.specification import FitSpec
 from models.distributions.baselines import BASELINES
 from models.distributions.counts import COUNTS
 from models.distributions.family import Family
+from models.distributions.flexible import EXTENDED_GOMPERTZ, royston_parmar
 from models.distributions.generators import GENERATORS
+from models.distributions.modifiers import cured, proportional, shifted
 from models.distributions.tweedie import TWEEDIE
 from models.distributions.zeros import with_zero
 
@@ -17,7 +20,9 @@ POSITIVE_FAMILIES = {baseline.name: baseline for baseline in BASELINES} | {
     for family in (generator.of(b) for b in BASELINES if b.name not in generator.absorbed_by)
 }
 
-FAMILIES = POSITIVE_FAMILIES | {family.name: family for family in (*COUNTS, TWEEDIE)}
+FAMILIES = POSITIVE_FAMILIES | {
+    family.name: family for family in (*COUNTS, TWEEDIE, EXTENDED_GOMPERTZ, royston_parmar((0, 1, 2, 3)))
+}
 _UNIDENTIFIABLE = {f"{g.name}_{baseline}" for g in GENERATORS for baseline in g.absorbed_by}
 
 
@@ -35,6 +40,28 @@ def family_named(name: str) -> Family:
     raise Refusal("unknown_family", f"There is no family {quoted(name)}.{hint} The family list has them all.")
 
 
-def family_of(spec: FitSpec) -> Family:
+def family_of(spec: FitSpec, knots: Sequence[float] = (), unit: float = 1) -> Family:
+    """With all that modifies it. A spline's `knots` and a threshold's `unit` come later, from the rows."""
     family = family_named(spec.family)
+    form = spec.form or ("hazards" if family.knots else "time")
+    _check_modifiers(spec, family)
+    if family.knots:
+        count = 2 if spec.knots is None else spec.knots if isinstance(spec.knots, int) else len(spec.knots)
+        family = royston_parmar(tuple(knots or range(count + 2)), of_odds=form == "odds")
+    family = family if form == "time" else proportional(family, of_odds=form == "odds")
+    family = family if spec.cure is None else cured(family)
+    family = shifted(family, unit) if spec.threshold else family
     return family if spec.zero is None else with_zero(family)
+
+
+def _check_modifiers(spec: FitSpec, family: Family) -> None:
+    name = quoted(family.name)
+    if spec.knots is not None and not family.knots:
+        raise not_applicable(f"`knots` are for `royston_parmar`, and the family is {name}.")
+    if family.knots and (spec.form == "time" or spec.threshold):
+        raise not_applicable(f"{name} takes the `form` `hazards` or `odds`, and no `threshold`.")
+    if (used := spec.lifetime_options) and (family.holds_zeros or spec.zero is not None or spec.precision_column):
+        other = name if family.holds_zeros else "`precision` weights" if spec.zero is None else "`zero`"
+        raise not_applicable(f"`{used[0]}` is for lifetimes, and does not go with {other}.")
+    if spec.zero is not None and (family.knots or family.log_never):
+        raise not_applicable(f"{name} is for lifetimes, and does not go with `zero`.")

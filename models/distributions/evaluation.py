@@ -8,12 +8,12 @@ from pydantic import Field
 from scipy.special import logit
 
 from models.core.arrays import Array, quietly
-from models.core.records import Note, Number, Record, Refusal, Request, listing, quoted
+from models.core.records import Note, Number, Record, Refusal, Request, listing, not_applicable, quoted
 from models.core.specification import Seed
 from models.distributions.counts import Counts
 from models.distributions.family import ZERO, Family, MeanFamily
 from models.distributions.moments import Expectations, log_density_at_zero, log_moments_with_zeros
-from models.distributions.quantiles import drawn_logs, log_quantiles
+from models.distributions.quantiles import drawn_logs, highest_log_odds, log_quantiles
 from models.distributions.zeros import log_mass
 from models.numerics.jets import constants
 
@@ -51,6 +51,8 @@ class Evaluated(Record):
 
 def linked_parameters(family: Family, parameters: dict[str, float]) -> list[Array]:
     """Natural values, checked and put on the scales of their links."""
+    if family.knots:
+        raise not_applicable(f"{quoted(family.name)} takes its knots from a table. Fit it, and predict from the fit.")
     if set(parameters) != set(family.parameters):
         raise Refusal(
             "unknown_parameter",
@@ -104,6 +106,8 @@ def _expectations(family: Family, predictors: list[Array]) -> tuple[Callable[[fl
             log_moments_with_zeros(family, predictors),
             lambda argument: family.log_generating_function(np.array(argument), predictors).item(),
         )
+    if highest_log_odds(family, predictors) < np.inf:
+        return lambda order: np.inf if order > 0 else np.nan, lambda argument: np.inf if argument > 0 else np.nan
     log_scale = family.scale_of(predictors).item()
     expected = Expectations(family, [shape.value for shape in family.relative_shapes(constants(predictors))])
     return (

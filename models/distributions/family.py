@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -35,6 +35,7 @@ class Link:
 
 LOG = Link("log", "above 0", np.log, np.exp, np.exp)
 IDENTITY = Link("identity", "any number", np.positive, np.positive, np.ones_like, straight_to=1.5)
+PLAIN = replace(IDENTITY, straight_to=np.inf)
 LOGIT = Link("logit", "between 0 and 1", logit, expit, lambda value: expit(value) * expit(-value))
 # Past ±20 tanh is ±1 to the last digit, and at ±400 the gap to ±1 underflows as well.
 ATANH = Link(
@@ -54,6 +55,10 @@ class Shape:
     """The spread of log y goes roughly as the shape to this power, which gives a first guess."""
     has_unit: bool = False
     """The shape has the unit of y, and the law is given it over the scale."""
+    unit: float = 1
+    """A change that matters, on its link."""
+    is_effect: bool = False
+    """Its terms act as the scale's do. It has no bearing on the spread, and lies on no ridge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +85,12 @@ class Family:
     """If its last shape is `zero`: the family that it has elsewhere. The standard law is that one's."""
     precision_power: float = 0
     """A row that is the average of w has the first shape times w to this power. 0 if there is no such law."""
+    log_never: Callable[[Sequence[Jet]], Jet] | None = None
+    """From the predictors, the log of the share that never ends, if there may be one."""
+    main: int = 0
+    """The position of the parameter that the formula models."""
+    knots: tuple[float, ...] = ()
+    """In log y, for a spline."""
 
     @property
     def holds_zeros(self) -> bool:
@@ -93,6 +104,21 @@ class Family:
     @property
     def without_zero(self) -> "Family":
         return self.positive or self
+
+    @property
+    def base(self) -> "Family":
+        """The one whose standard law it has: itself, but for what modifies it."""
+        return self.positive.base if self.positive else self
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether its standard law is its whole law."""
+        return self.base is self and not (self.holds_zeros or self.knots)
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether its quantiles can jump: at zero, between counts, or to infinity."""
+        return self.holds_zeros or self.log_never is not None
 
     @cached_property
     def in_predictors(self) -> "Family":
@@ -126,7 +152,7 @@ class Family:
     @property
     def is_scale_family(self) -> bool:
         """Whether the scale multiplies every quantile, with the shapes as they are."""
-        return not (self.holds_zeros or any(shape.has_unit for shape in self.shapes))
+        return not (self.holds_zeros or self.knots or any(shape.has_unit for shape in self.shapes))
 
     @property
     def links(self) -> tuple[Link, ...]:

@@ -29,6 +29,10 @@ class Mixed(Family):
     parameter: int
     nodes: int
 
+    @property
+    def base(self) -> Family:
+        return self if self.inner.is_standard and not self.inner.log_never else self.inner.base
+
     def law(self, log_y: Jet | Array, predictors: Sequence[Jet]) -> Law:
         return _Mixture(self, as_jet(log_y), predictors)
 
@@ -50,12 +54,17 @@ def nodes_for(deviation: float, spread: float) -> int:
 @cache
 def mixed(family: Family, parameter: int, nodes: int) -> Mixed:
     def law_at(t: Curve, *shapes: Jet) -> Law:
-        return family.law_at(t, *shapes[:-1]) if family.holds_zeros else own.law(t.at, own.arranged(Jet(0.0), shapes))
+        return own.law(t.at, own.arranged(Jet(0.0), shapes)) if own.is_standard else family.law_at(t, *shapes[:-1])
+
+    def log_never(predictors: Sequence[Jet]) -> Jet:
+        assert family.log_never is not None
+        each, mean = own.at_nodes(predictors, 1)
+        return mean(family.log_never(each))
 
     shapes = (*family.shapes, Shape(f"deviation of {family.parameters[parameter]}", IDENTITY))
     own = Mixed(
         family.name, family.cdf, law_at, shapes, is_count=family.is_count, has_atom=family.has_atom,
-        inner=family, parameter=parameter, nodes=nodes,
+        log_never=log_never if family.log_never else None, inner=family, parameter=parameter, nodes=nodes,
     )  # fmt: skip
     return own
 

@@ -9,7 +9,9 @@ from scipy.special import logsumexp
 from models.core.arrays import Array
 from models.distributions.counts import Counts
 from models.distributions.family import ZERO, Family, MeanFamily
+from models.distributions.flexible import Spline
 from models.distributions.mixed import Mixed
+from models.distributions.modifiers import Modified, Proportional, Shifted
 from models.distributions.quantiles import log_quantiles, quantiles_between, standard_quantile
 from models.distributions.zeros import log_mass
 from models.numerics.jets import Jet, constants
@@ -62,6 +64,28 @@ def tail_indices(family: Family, shapes: Sequence[Array]) -> tuple[Array, Array]
     """
     if isinstance(family, Mixed):  # A normal effect leaves a power as it is.
         return tail_indices(family.inner, shapes[:-1])
+    if isinstance(family, Modified) or family.knots or family.log_never:
+        return _modified_indices(family, shapes)
+    return _standard_indices(family, shapes)
+
+
+def _modified_indices(family: Family, shapes: Sequence[Array]) -> tuple[Array, Array]:
+    if isinstance(family, Spline):  # Past its knots it is straight.
+        lower, upper = (
+            family.slope(end, family.arranged(np.zeros(1), shapes)) for end in (family.knots[0], family.knots[-1])
+        )
+        return lower, upper if family.of_odds else upper * np.inf
+    lower, upper = (
+        tail_indices(family.inner, shapes[:-1]) if isinstance(family, Modified) else _standard_indices(family, shapes)
+    )
+    if isinstance(family, Proportional) and not family.of_odds:
+        upper = upper * np.exp(shapes[-1])
+    if family.log_never:
+        upper = np.where(family.log_never(constants(family.arranged(np.zeros(1), shapes))).value > -np.inf, 0, upper)
+    return lower * np.inf if isinstance(family, Shifted) else lower, upper
+
+
+def _standard_indices(family: Family, shapes: Sequence[Array]) -> tuple[Array, Array]:
     far = np.full(np.broadcast_shapes((1,), *(shape.shape for shape in shapes)), _FAR_T)
     lower = family.standard_law(Jet(-far), constants(shapes)).log_odds.log_slope.value
     upper = family.standard_law(Jet(far), constants(shapes)).log_odds.log_slope.value
@@ -73,6 +97,8 @@ def log_density_at_zero(family: Family, predictors: Sequence[Jet]) -> Jet:
     """The limit for y itself, which is also that of the hazard. It is finite if the cdf starts as a straight line."""
     power = tail_indices(family, [shape.value for shape in family.relative_shapes(predictors)])[0]
     log_y = family.scale_of(predictors).value - _FAR_LOG_Z
+    if isinstance(family, Shifted):
+        return family.law(log_y, predictors).log_density - log_y
     return (
         family.law(log_y, predictors).log_density
         - log_y

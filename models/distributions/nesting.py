@@ -6,6 +6,7 @@ from typing import NamedTuple
 from models.distributions.catalogue import FAMILIES
 from models.distributions.family import Family
 from models.distributions.generators import GENERATORS
+from models.distributions.modifiers import Modified, Shifted
 
 
 class Reduction(NamedTuple):
@@ -36,6 +37,7 @@ _SPECIAL_CASES = {
     "gamma_exponential": {"gamma": _RESCALED},
     "gamma_rayleigh": {"maxwell": _SAME},
     "negative_binomial": {"poisson": _SAME},
+    "extended_gompertz": {"exponential": _SAME},
     "beta_loglogistic": {"burr": Reduction({"shape": "shape", "tail": "b"})},
     "kumaraswamy_loglogistic": {"burr": Reduction({"shape": "shape", "tail": "b"})},
     "exponentiated_loglogistic": {"inverse_lomax": Reduction({"shape": "alpha"})},
@@ -62,6 +64,19 @@ def reductions(larger: Family, smaller: Family) -> Iterator[Reduction]:
     if larger.positive or smaller.positive:
         ways = reductions(larger.positive, smaller.positive) if larger.positive and smaller.positive else ()
         yield from (way._replace(shapes=way.shapes | {"zero": "zero"}) for way in ways)
+        return
+    if (
+        isinstance(larger, Modified)
+        and type(larger) is type(smaller)
+        and larger.shapes[-1].name == smaller.shapes[-1].name
+    ):
+        assert isinstance(smaller, Modified)
+        name = larger.shapes[-1].name
+        yield from (way._replace(shapes=way.shapes | {name: name}) for way in reductions(larger.inner, smaller.inner))
+        return
+    if isinstance(larger, Shifted):
+        yield from reductions(larger.inner, smaller)
+    if isinstance(larger, Modified) or isinstance(smaller, Modified):
         return
     if larger is smaller:
         yield Reduction({name: name for name in larger.shape_names})

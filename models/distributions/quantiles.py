@@ -10,6 +10,7 @@ from scipy.special import log_expit, log_ndtr, ndtri_exp
 from models.core.arrays import Array, blocks
 from models.distributions.family import ZERO, Family, MeanFamily
 from models.distributions.laws import Curve
+from models.distributions.modifiers import Modified
 from models.numerics.jets import Jet, compose, constants, variables
 from models.numerics.special import softplus
 
@@ -38,12 +39,27 @@ def normal_log_odds(score: Array) -> Array:
 
 def standard_quantile(family: Family, log_odds: Array, shapes: Sequence[Array], guess: Array | float = 0.0) -> Array:
     """The t = log(y / scale) at which the log odds of the cdf are `log_odds`. The arguments broadcast."""
+    if (base := family.base).log_never:
+        log_odds = _within_reach(base, log_odds, base.arranged(np.zeros(1), shapes[: len(base.shapes)]))
     layout = np.broadcast_shapes(np.shape(log_odds), *(np.shape(shape) for shape in shapes))
     target, t = (np.broadcast_to(part, layout).flatten() for part in (log_odds, guess))
     flat = [s.ravel() if s.size == 1 else np.broadcast_to(s, layout).ravel() for s in shapes]
     for rows in blocks(len(t)):
         t[rows] = _solve(family, target[rows], [s if s.size == 1 else s[rows] for s in flat], t[rows])
     return t.reshape(layout)
+
+
+def highest_log_odds(family: Family, predictors: Sequence[Array]) -> Array:
+    """Those of ever ending."""
+    if family.log_never is None:
+        return np.full(1, np.inf)
+    never = family.log_never(constants(predictors)).value
+    return np.asarray(np.log(-np.expm1(never)) - never)
+
+
+def _within_reach(family: Family, log_odds: Array, predictors: Sequence[Array]) -> Array:
+    """A probability that the cdf never comes to has an infinite quantile."""
+    return np.where(log_odds >= highest_log_odds(family, predictors), np.inf, log_odds)
 
 
 def _solve(family: Family, log_odds: Array, shapes: list[Array], t: Array) -> Array:
@@ -105,6 +121,16 @@ def log_quantiles(family: Family, log_odds: Array, predictors: Sequence[Array], 
     """Log quantiles. With constant shapes, many (or `tabulated`) are read from one table."""
     if family.holds_zeros:
         return _with_zeros(family, log_odds, predictors, tabulated)
+    if isinstance(family, Modified):
+        *rest, own = predictors
+        return family.from_inner(
+            log_quantiles(family.inner, family.inner_log_odds(log_odds, own), rest, tabulated=tabulated), own
+        )
+    if not family.is_standard:
+        middle = np.mean(family.knots) - family.scale_of(predictors) if family.knots else 0.0
+        return family.scale_of(predictors) + standard_quantile(
+            family.in_predictors, _within_reach(family, log_odds, predictors), predictors, middle
+        )
     shapes = [shape.value for shape in family.relative_shapes(constants(predictors))]
     if (tabulated or log_odds.size > _TABLE_NODES) and all(shape.size == 1 for shape in shapes):
         return family.scale_of(predictors) + quantile_table(family, *(shape.item() for shape in shapes))(log_odds)

@@ -35,7 +35,7 @@ def with_zero(family: Family) -> Family:
         name=family.name,
         cdf=f"zero + (1 - zero) G, where G is {family.cdf}, given that y is above 0",
         law_at=lambda t, *shapes: family.law_at(t, *shapes[:-1]),
-        shapes=(*family.shapes, Shape("zero", LOGIT)),
+        shapes=(*family.shapes, Shape("zero", LOGIT, is_effect=True)),
         scale_is=f"{family.scale_is} of its {family.name} part",
         one_peak=family.one_peak,
         baseline=family.baseline,

@@ -14,13 +14,22 @@ from models.likelihood.problem import spare_rows, too_few_rows
 def check_columns(formulas: Formulas, n_rows: int, text_columns: Mapping[str, str | None]) -> None:
     """`text_columns` gives, for each column of text, any doubt about it."""
     spec = formulas.spec
-    numeric = [formulas.response, formulas.divisor, *spec.bound_columns, spec.weights and spec.weights.column]
+    numeric = [
+        formulas.response,
+        formulas.divisor,
+        *spec.bound_columns,
+        spec.background_hazard,
+        spec.window_column,
+        spec.weights and spec.weights.column,
+    ]
     for name in (name for name in text_columns if name in numeric):
         raise Refusal(
             "not_numeric", f"The column {quoted(name)} must hold numbers. {text_columns[name] or 'It holds text.'}"
         )
     least = sum(side.intercept + len(side.terms) * (not spec.penalty) for side in formulas.sides)
-    if n_rows < least + spare_rows(formulas.family) and not (spec.weights and spec.weights.kind == "frequency"):
+    if n_rows < least - bool(formulas.family.main) + spare_rows(formulas.family) * (
+        least > 1 or not spec.censoring
+    ) and not (spec.weights and spec.weights.kind == "frequency"):
         raise too_few_rows(n_rows, least)
     check_options(formulas)
 
@@ -46,6 +55,23 @@ def check_options(formulas: Formulas) -> None:
         raise not_applicable(f"The only `rounded` unit of the count family {quoted(family.name)} is 1.")
     for name, value in spec.fixed.items():
         linked(family, name, value)
+    used = (
+        spec.lifetime_options
+        + ["royston_parmar"] * bool(family.knots)
+        + ["extended_gompertz"] * bool(family.base.log_never)
+    )
+    if used and not spec.estimator.maximises_likelihood:
+        raise not_applicable(f"The `{spec.estimator.method}` estimator does not take `{used[0]}`. Use `mle`.")
+    if used and (spec.covariance_type == "expected" or spec.penalty):
+        raise not_applicable(f"`{used[0]}` takes no {'`penalty`' if spec.penalty else '`expected` covariance'}.")
+    if spec.background_hazard and not (spec.censoring is None or spec.censoring.type == "right"):
+        raise not_applicable(
+            f"`background_hazard` needs exact or right-censored rows, and not `{spec.censoring.type}` ones."
+        )
+    if spec.background_hazard and spec.truncation and spec.truncation.upper:
+        raise not_applicable("`background_hazard` takes `truncation` from below alone.")
+    if spec.cure is not None and (spec.censoring is None or spec.censoring.type in ("left", "rounded")):
+        raise not_applicable("A `cure` shows only in rows that have not failed. Say in `censoring` which they are.")
     if formulas.shrunk_by and not spec.estimator.maximises_likelihood:
         raise not_applicable(f"The `{spec.estimator.method}` estimator does not take {formulas.shrunk_by}. Use `mle`.")
     if formulas.shrunk_by and spec.covariance_type == "expected":

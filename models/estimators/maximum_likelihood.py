@@ -3,14 +3,21 @@
 from models.core.arrays import Array
 from models.core.progress import Progress
 from models.estimators.estimate import Estimate
+from models.estimators.spacings import by_spacings, takes_spacings
 from models.inference.covariance import expected_factor, sandwich_factor
 from models.inference.intervals import likelihood_intervals
 from models.likelihood.problem import Problem
 from models.optimise.search import find_maximum
+from models.optimise.staged import NoInnerMaximum
 
 
 def maximum_likelihood(problem: Problem, progress: Progress) -> Estimate:
-    top = find_maximum(problem.likelihood, problem.intercepts, progress)
+    try:
+        top = find_maximum(problem.likelihood, problem.intercepts, progress)
+    except NoInnerMaximum:
+        if not takes_spacings(problem):
+            raise
+        return by_spacings(problem)
     factor, kind = top.covariance_factor, problem.spec.covariance_type
     if kind == "expected" and top.converged:
         factor = expected_factor(problem.likelihood, top.coefficients)

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from models.core.arrays import Array
 from models.core.records import Note, Number, Refusal, listing
+from models.distributions.family import Family
 from models.estimators.estimate import Estimate
+from models.estimators.lifetimes import lifetime_notes
 from models.inference.estimands import LinearForms
 from models.inference.extent import Extent
 from models.inference.model import Model
@@ -74,6 +76,7 @@ def _model(problem: Problem, estimate: Estimate) -> Model:
         edf=problem.edf,
         strength=estimate.extras.penalty.strength if estimate.extras.penalty else None,
         random=estimate.random,
+        knots=list(problem.family.knots),
         dates=[name for name in problem.table.dates if name in problem.table.columns],
         precisions=[] if estimate.precisions is None else estimate.precisions.tolist(),
         extent=Extent.of(problem),
@@ -103,10 +106,13 @@ def _result(problem: Problem, estimate: Estimate, model: Model, covariance: list
         p_values = np.where(holds_zero, np.maximum(p_values, size), np.minimum(p_values, size))
     coefficients = coefficient_table(model.labels, model.estimate, se, p_values, *ends)
     notes = problem.notes + estimate.notes + estimate.intervals.notes
+    notes += lifetime_notes(problem, estimate.coefficients)
     notes += serial_correlation_notes(problem, estimate.coefficients)
     if model.at_boundary:
         is_open = runs_away & ~np.isfinite(ends).all(axis=0)
-        notes.append(_boundary_note(list(compress(coefficients, is_open if is_open.any() else runs_away))))
+        notes.append(
+            _boundary_note(list(compress(coefficients, is_open if is_open.any() else runs_away)), problem.family)
+        )
     return FitResult(
         **dict(estimate.extras),
         outcome="boundary" if any(note.code == "boundary" for note in notes) else "converged",
@@ -159,13 +165,15 @@ def _term_tests(model: Model, wald: Wald, uncertainty: Uncertainty, estimate: Es
     return tests
 
 
-def _boundary_note(runs_away: list[Coefficient]) -> Note:
+def _boundary_note(runs_away: list[Coefficient], family: Family) -> Note:
     names = listing((f"{c.parameter}: {c.term}" for c in runs_away), most=len(runs_away))
     advice = (
         "A simpler family probably fits as well."
-        if any(c.parameter != "scale" for c in runs_away)
+        if any(c.parameter not in ("scale", "hazard", "odds") for c in runs_away)
         else "A level or a range of a covariate may have no events."
     )
+    if family.name == "gompertz":
+        advice += " This family's hazard cannot fall, and that of `extended_gompertz` can."
     return Note(
         code="boundary",
         message=f"The likelihood is highest at a limit, where these coefficients run away: {names}. Their "

@@ -19,10 +19,11 @@ from models.estimators.weighting import Weighting
 from models.inference.covariance import sandwich_factor
 from models.inference.intervals import textbook_intervals, widened_intervals
 from models.likelihood.formulas import Formulas
-from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem
 from models.likelihood.residuals import Residuals
+from models.likelihood.rows import row_logliks
 from models.numerics.jets import variables
 
 _REACH = 6.5

@@ -47,22 +47,22 @@ class Stepwise:
     failed: dict[str, None] = field(default_factory=dict)
 
     def labels(self, terms: Terms) -> list[str]:
-        side = self.full.scale_side
+        side = self.full.main_side
         return [side.term_label(term) for term in side.terms if term in terms]
 
     def formula(self, terms: Terms) -> str:
-        side = self.full.scale_side
+        side = self.full.main_side
         return f"{label(self.full.left, backticks=True)} ~ {side.text(t for t in side.terms if t in terms)}"
 
     def problem(self, terms: Terms) -> Problem:
         """Always on the rows that are complete for the full model."""
         spec = self.full.spec.model_copy(update={"formula": self.formula(terms), "complete_in": self.full.required})
-        side = replace(self.full.scale_side, terms=tuple(t for t in self.full.scale_side.terms if t in terms))
+        side = replace(self.full.main_side, terms=tuple(t for t in self.full.main_side.terms if t in terms))
         return prepare(
             replace(
                 self.full,
                 spec=spec,
-                sides=tuple(self.full.family.arranged(side, self.full.family.shapes_of(self.full.sides))),
+                sides=tuple(side if k == self.full.family.main else own for k, own in enumerate(self.full.sides)),
             ),
             self.table,
             self.limits,
@@ -73,7 +73,7 @@ class Stepwise:
         """What log-likelihoods are divided by: for overdispersed Poisson counts, as in QAIC (Lebreton et al. 1992)."""
         if self.full.family.without_zero.name == "poisson" and self.full.spec.intervals != "normal":
             with suppress(Refusal):
-                found = dispersion_of(*self._fitted(Terms(self.full.scale_side.terms)))
+                found = dispersion_of(*self._fitted(Terms(self.full.main_side.terms)))
                 return max(found.ratio, 1) if found.matters else 1
         return 1
 
@@ -100,12 +100,14 @@ class Stepwise:
         if terms not in self.tests:
             done = fit(self.problem(terms))
             plan, coefficients = (
-                done.model.scale_plan,
-                done.result.coefficients[done.model.family.scale_of(done.model.spans)],
+                done.model.plans[main := done.model.family.main],
+                done.result.coefficients[done.model.spans[main]],
             )
             self.tests[terms] = {term: coefficients[span.start].p_value for term, span in plan.spans.items()}
-            self.tests[terms] |= {t.term: t.p_value for t in done.result.term_tests if t.parameter == "scale"}
-        own = self.tests[terms][self.full.scale_side.term_label(term)]
+            self.tests[terms] |= {
+                t.term: t.p_value for t in done.result.term_tests if t.parameter == done.model.family.parameters[main]
+            }
+        own = self.tests[terms][self.full.main_side.term_label(term)]
         if own is not None and not np.isnan(own):
             return own
         (high, more, _), (low, fewer, _) = self._height(terms), self._height(terms - {term})
@@ -113,7 +115,7 @@ class Stepwise:
 
     def moves(self, terms: Terms) -> Iterator[Term]:
         """Terms that may go out or come in. An interaction is in only with all that it contains."""
-        side = self.full.scale_side
+        side = self.full.main_side
         for term in side.terms:
             if term in terms:
                 is_needed = side.term_label(term) in self.rule.keep or any(term < other for other in terms)
@@ -141,7 +143,7 @@ class Stepwise:
         return None if best is None else (best, values[best])
 
     def run(self, progress: Progress = unreported) -> tuple[Terms, list[Step]]:
-        side = self.full.scale_side
+        side = self.full.main_side
         terms = Terms(side.terms)
         if self.rule.direction == "forward":
             kept = [term for term in side.terms if side.term_label(term) in self.rule.keep] or side.terms[
@@ -173,8 +175,12 @@ def reselect(fitted: Fitted, weights: Array, chosen: list[list[str]]) -> Array:
     assert model.selection is not None
     spec = model.spec.model_copy(update={"formula": model.selection.formula})
     full = _with_bases_fixed(read_formulas(spec, problem.table.names, Limits()), problem)
-    plan, references = model.scale_plan, _references(problem)
-    term_of = {("scale", name): term for term, span in plan.spans.items() for name in plan.names[span]}
+    plan, references = model.plans[model.family.main], _references(problem)
+    term_of = {
+        (model.family.parameters[model.family.main], name): term
+        for term, span in plan.spans.items()
+        for name in plan.names[span]
+    }
     found = np.full((len(weights), len(model.coefficients)), np.nan)
     for coefficients, counts in zip(found, weights, strict=True):
         search = Stepwise(full, model.selection.rule, _resampled(problem, counts), Limits())

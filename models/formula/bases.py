@@ -87,7 +87,7 @@ def _polynomial(x: Array, learned: Learned) -> Array:
     return np.stack(columns[2:])
 
 
-def _quantiles(x: Array, weights: Array | None, p: Array) -> Array:
+def repeated_quantiles(x: Array, weights: Array | None, p: Array) -> Array:
     """R's default quantiles, of the sample in which each value is repeated by its weight."""
     if weights is None:
         return np.quantile(x, p)
@@ -111,7 +111,7 @@ def _learn_knots(x: Array, weights: Array | None, options: Options, least_df: in
     else:
         count = whole_number(options, "df", least_df, least_df, MAX_SPLINE_COLUMNS) - least_df
         p = np.arange(1, count + 1) / (count + 1)
-        knots = _quantiles(x[inside], None if weights is None else weights[inside], p).tolist()
+        knots = repeated_quantiles(x[inside], None if weights is None else weights[inside], p).tolist()
     if (np.diff([ends[0], *knots, ends[1]]) <= 0).any():
         raise ValueError("the knots are not distinct and inside the range. Lower df, or give knots = c(...)")
     return {"knots": knots, "range": ends}

@@ -7,9 +7,10 @@ import numpy as np
 from models.core.arrays import BLOCK, Array, Integers, Rows, blocks
 from models.core.records import Refusal
 from models.core.specification import SerialCovariance
-from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.likelihood import Likelihood
 from models.likelihood.outcomes import uncensored_outcomes
 from models.likelihood.problem import Problem
+from models.likelihood.rows import row_logliks
 from models.numerics.design import sums_by_code
 from models.numerics.jets import variables
 

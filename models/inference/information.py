@@ -39,7 +39,11 @@ def fitted_units(likelihood: Likelihood, coefficients: Array) -> Array:
     low, high = standard_quantile(
         family, normal_log_odds(np.array([-1.0, 1.0])), [np.array(np.median(s.value)) for s in shapes]
     )
-    return np.array(family.arranged(float(np.nan_to_num((high - low) / 2, nan=1)), [1.0] * len(shapes)))
+    return np.array(
+        family.arranged(
+            float(np.nan_to_num((high - low) / 2, nan=1, posinf=1)), (shape.unit for shape in family.shapes)
+        )
+    )
 
 
 def level_forms(likelihood: Likelihood) -> Array:
@@ -53,9 +57,9 @@ def level_forms(likelihood: Likelihood) -> Array:
 def spread_slopes(problem: Problem, point: Array) -> Array:
     """Of the log spread of log y, along the shapes' levels. Zero for a family whose shapes may lie on a ridge."""
     likelihood, family = problem.likelihood, problem.family
-    if not (family.one_peak and family.without_zero.shapes):
+    if not (family.one_peak and family.base.shapes) or family.knots:
         return np.zeros(len(point))
-    shapes = slice(1, len(family.without_zero.parameters))
+    shapes = slice(1, len(family.base.parameters))
     here, *moved = (
         np.log(family.scale_of(fitted_units(likelihood, point + _SHAPE_STEP * own).tolist()))
         for own in (0, *problem.intercepts[shapes])

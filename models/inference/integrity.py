@@ -7,6 +7,7 @@ import numpy as np
 from models.core.arrays import quietly
 from models.core.records import Refusal
 from models.core.specification import Limits
+from models.distributions.catalogue import family_of
 from models.formula.bases import BASES, MAX_DEGREE, MAX_SPLINE_COLUMNS
 from models.formula.functions import FACTORS, MADE_FACTORS, check, is_smooth
 from models.formula.plan import Plan, Variable
@@ -31,6 +32,8 @@ def check_model(model: Model, result: FitResult, limits: Limits) -> None:
 
 
 def _check_alone(model: Model, limits: Limits) -> None:
+    knots = len(family_of(model.spec).knots)
+    _require(len(set(model.knots)) == knots and model.knots == sorted(set(model.knots)), "its knots must rise")
     _require(len(model.plans) == len(model.family.parameters), "it needs a plan for each of its family's parameters")
     _require(
         0 < len(model.coefficients) <= limits.max_coefficients,

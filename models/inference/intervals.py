@@ -27,6 +27,7 @@ _SIGNED_ROOT = (
     "The modified signed root r* of the likelihood ratio, in Skovgaard's form. Where many events lie behind an "
     "estimate, its second-order expansion."
 )
+_PLAIN_ROOT = "The signed root of the likelihood ratio, read as least squares on as many rows would read it."
 _LEAST_SQUARES = "Those of least squares on log y. What depends on sigma has the modified signed root r*."
 _PLENTIFUL = "The estimate and its standard error (Wald's), since with this much information r* gives the same."
 _ROWS = "Leave-one-out (HC3) scores, against Student's t on Bell and McCaffrey's degrees of freedom."
@@ -92,7 +93,7 @@ def _default_intervals(problem: Problem, top: Maximum, reported_factor: Array, h
         return textbook_intervals(problem, top.coefficients, reported_factor, top.runaway, _PLENTIFUL)
     own = textbook_intervals(problem, top.coefficients, top.covariance_factor, top.runaway)
     if expansion is not None:
-        method = _SIGNED_ROOT + _BOUNDARY * (not top.converged)
+        method = (_SIGNED_ROOT if near.is_regular else _PLAIN_ROOT) + _BOUNDARY * (not top.converged)
         own = Intervals(method, expansion, expansion.wald.covariance_factor, expansion.profiled)
     if is_own and held_shape is None:
         if df := least_squares_df(problem):

@@ -14,9 +14,10 @@ from scipy.special import ndtr, softmax
 from models.core.arrays import Array, Integers, spaced_rows
 from models.distributions.quantiles import log_quantiles, normal_log_odds
 from models.inference.expansion import SCORE
-from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
 from models.likelihood.residuals import expected_quantile_residuals
+from models.likelihood.rows import row_logliks
 from models.numerics.design import sums_by_code
 from models.numerics.jets import variables
 from models.numerics.roots import bracketed_roots

@@ -62,6 +62,8 @@ class Model(Request):
     draws: list[list[float]] = Field(default_factory=list)
     """For a Bayes fit, equally weighted draws from the posterior."""
 
+    knots: list[float] = Field(default_factory=list, max_length=22)
+    """Of `royston_parmar`, in log y."""
     dates: list[str] = Field(default_factory=list)
     """The columns whose numbers are days."""
     selection: Selected | None = None
@@ -93,7 +95,7 @@ class Model(Request):
 
     @cached_property
     def family(self) -> Family:
-        return family_of(self.spec)
+        return family_of(self.spec, self.knots)
 
     @cached_property
     def divisor(self) -> str | float:

@@ -9,6 +9,7 @@ from scipy.linalg import qr
 from scipy.special import chdtrc, fdtrc, ndtri, ndtri_exp, stdtr
 
 from models.core.arrays import Array, Integers, Mask
+from models.distributions.catalogue import FAMILIES
 from models.inference.estimands import Differentiable, LinearForms
 from models.inference.information import Matched, fitted_units, weighted_sample
 from models.inference.profile import Correction, Ends, Profiler, Walks, first_steps
@@ -131,7 +132,14 @@ class Neighbourhood:
         is_split = subjects is not self.problem.likelihood
         return ScoreCovariances(weighted_sample(subjects, self.fits[0]) if is_split else self.sample, self.fits)
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether r* exists. It needs the other outcomes that each row might have had, on a range that is known."""
+        return not (self.problem.likelihood.observations.hides_more or self.problem.spec.threshold)
+
     def _corrected(self, points: Array, members: Integers, scores: Array, gradients: Array, held: Array) -> Array:
+        if not self.is_regular:
+            return scores * np.nan
         modified = self._modified(points, members, scores, gradients, held)
         if least_squares_df(self.problem) is None:
             return modified
@@ -293,7 +301,7 @@ class Neighbourhood:
             return float(fdtrc(len(forms), df, np.expm1(ratio / self.problem.n) * df / len(forms)))
         if stops[0] > Stop.LEVELLED:
             return np.nan
-        if stops[0] == Stop.CONVERGED:
+        if stops[0] == Stop.CONVERGED and self.is_regular:
             ratio = modified_ratio(both, self._covariances, points[0], factor @ basis[:, len(forms) :], self.free)
         return float(chdtrc(len(forms), ratio))
 
@@ -302,6 +310,11 @@ def least_squares_df(problem: Problem) -> int | None:
     """The residuals' degrees of freedom, if the fit is least squares on log y, whose intervals are exact."""
     family, observations = problem.family, problem.likelihood.observations
     is_plain = observations.upper is None and observations.floor is None and not problem.spec.has_sampling_weights
-    if family.name == "lognormal" and is_plain and family.shapes_of(problem.plans)[0].is_constant:
+    if (
+        family is FAMILIES["lognormal"]
+        and is_plain
+        and not observations.hides_more
+        and family.shapes_of(problem.plans)[0].is_constant
+    ):
         return problem.n - problem.scale_plan.width
     return None

@@ -6,8 +6,9 @@ Both rest on covariances, under the fit, of the score at the fit with the score 
 import numpy as np
 
 from models.core.arrays import Array, Integers, Mask, blocks
-from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.likelihood import Likelihood
 from models.likelihood.outcomes import possible_outcomes
+from models.likelihood.rows import row_logliks
 from models.numerics.jets import variables
 from models.numerics.newton import Evaluation
 

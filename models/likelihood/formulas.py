@@ -40,6 +40,11 @@ class Formulas:
         return self.family.scale_of(self.sides)
 
     @property
+    def main_side(self) -> RightSide:
+        """The formula's own."""
+        return self.sides[self.family.main]
+
+    @property
     def has_smooths(self) -> bool:
         return any(side.has_smooths for side in self.sides)
 
@@ -71,13 +76,13 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
     left, right = _sides(spec)
     response, divisor = _response(left)
     for shape in (*spec.shape_formulas, *spec.fixed):
-        if shape not in (own := family.without_zero.shape_names):
+        if shape not in (own := family.base.shape_names):
             has = f"Its shapes are {listing(own)}" if own else "It has none"
             raise Refusal("unknown_parameter", f"{quoted(family.name)} has no shape {quoted(shape)}. {has}.")
     if both := set(spec.shape_formulas) & set(spec.fixed):
         raise not_applicable(f"The shape {quoted(min(both))} is `fixed`, so it cannot have a formula too.")
-    texts = {"zero": spec.zero} | spec.shape_formulas | dict.fromkeys(spec.fixed, "~ 0")
-    nodes = family.arranged(right, (_shape_side(texts.get(name)) for name in family.shape_names))
+    texts = {"zero": spec.zero, "cure": spec.cure} | spec.shape_formulas | dict.fromkeys(spec.fixed, "~ 0")
+    nodes = [right if k == family.main else _shape_side(texts.get(name)) for k, name in enumerate(family.parameters)]
     nodes = nodes if "pi" in names else list(map(with_pi, nodes))
     taken = {*columns_in(left), *spec.role_columns, *spec.bound_columns}
     taken |= {name for node in nodes for offset in offsets_in(node) for name in columns_in(offset)}
@@ -90,6 +95,8 @@ def read_formulas(spec: FitSpec, names: Sequence[str], limits: Limits) -> Formul
     require_columns([*formulas.columns, *mentioned], dict.fromkeys(names))
     if any(response in side.columns for side in sides):
         raise broken(f"The response {quoted(response)} is on the right side too. Take it out there.")
+    if family.main and not formulas.main_side.intercept:
+        raise broken("Under this `form` the intercept is the baseline's scale. Keep it in the formula.")
     if not (formulas.scale_side.intercept or formulas.scale_side.terms):
         raise broken("The formula has no coefficient for the scale. Keep the intercept, or add a term.")
     return formulas
@@ -126,7 +133,7 @@ def outcome_columns(spec: ModelOptions) -> list[str]:
     """The columns that say what each row's response was."""
     match spec.censoring:
         case IntervalCensoring(upper=column) | OneSidedCensoring(event=column):
-            return [*columns_in(_sides(spec)[0]), column]
+            return [*columns_in(_sides(spec)[0]), column, *filter(None, [spec.background_hazard, spec.window_column])]
     return list(columns_in(_sides(spec)[0]))
 
 
@@ -171,7 +178,7 @@ def _shape_side(text: str | None) -> Expression:
 
 def own_formulas(spec: FitSpec) -> Formulas:
     """Those of a fit that was accepted, for asking what kinds of term it has when its table is not at hand."""
-    texts = [spec.formula, *spec.shape_formulas.values(), spec.zero or "1"]
+    texts = [spec.formula, *spec.shape_formulas.values(), spec.zero or "1", spec.cure or "1"]
     nodes = [node for text in texts for node in parse(text if "~" in text else f"~{text}") if node]
     names = [name for node in nodes for name in columns_in(node)]
     return read_formulas(

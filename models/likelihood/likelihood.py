@@ -1,78 +1,22 @@
 """The one likelihood: any family, any kind of row, many fits at once, in blocks that fit the cache."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from models.core.arrays import BLOCK, WIDE_BLOCK, Array, Integers, Mask, Rows, blocks, in_parallel
-from models.distributions.counts import Counts
 from models.distributions.family import Family
-from models.distributions.zeros import log_mass
 from models.likelihood.observations import Observations
+from models.likelihood.rows import row_logliks, weighted_rows
 from models.numerics.design import Design
-from models.numerics.jets import Jet, constants, piecewise, variables, where
+from models.numerics.jets import Jet, constants, variables
 from models.numerics.newton import Evaluation, Penalty
 from models.numerics.predictor import LinearPredictors
-from models.numerics.special import log1mexp
 
 _FEW_MEMBERS = 8
 """Up to this many, a long table is shared among threads. More make better use of rows that are in the cache."""
-_NO_TAIL = 45
-"""In log odds: what lies beyond is lost in rounding."""
-
-
-def log_probability(family: Family, lower: Array, upper: Array, predictors: Sequence[Jet]) -> Jet:
-    """The log probability between two log values, or the log density of log y if they are equal."""
-
-    def between(lower: Jet, upper: Jet, *predictors: Jet) -> Jet:
-        # F(b) - F(a) = F(b) S(a) (1 - odds(a) / odds(b)), which cancels in neither tail.
-        low, high = family.law(lower, predictors), family.law(upper, predictors)
-        start, end = low.log_odds.at, high.log_odds.at
-        # An end so far out that its odds have overflowed is an open one.
-        return where(
-            ~(end.value < np.maximum(start.value, 0) + _NO_TAIL),
-            lambda: low.log_survival,
-            lambda: where(
-                ~(start.value > np.minimum(end.value, 0) - _NO_TAIL),
-                lambda: high.log_cdf,
-                lambda: high.log_cdf + low.log_survival + log1mexp(start - end),
-            ),
-        )
-
-    exact, has_lower, has_upper = lower == upper, lower > -np.inf, upper < np.inf
-    cases: list[tuple[Mask, Callable[..., Jet]]] = [
-        (exact, lambda lower, _, *rest: family.law(lower, rest).log_density),
-        (has_lower & ~has_upper, lambda lower, _, *rest: family.law(lower, rest).log_survival),
-        (~has_lower & has_upper, lambda _, upper, *rest: family.law(upper, rest).log_cdf),
-        (has_lower & has_upper & ~exact, between),
-    ]
-    return piecewise(cases, Jet(lower), Jet(upper), *predictors)
-
-
-def row_logliks(family: Family, observations: Observations, predictors: Sequence[Jet]) -> Jet:
-    """Each row's log-likelihood, unweighted and without the constant -log y of an exact row."""
-    if observations.upper is None:
-        rows = family.law(observations.lower, predictors).log_density
-    elif family.is_count:
-        rows = _of_counts(family, observations, predictors)
-    else:
-        rows = log_probability(family, observations.lower, observations.upper, predictors)
-    if observations.floor is None or observations.ceiling is None:
-        return rows
-    return rows - log_probability(family, observations.floor, observations.ceiling, predictors)
-
-
-def _of_counts(family: Family, observations: Observations, predictors: Sequence[Jet]) -> Jet:
-    if observations.counts.are_known:
-        return log_mass(family, observations.counts, predictors)
-    is_censored = np.isnan(observations.counts.values)
-    cases: list[tuple[Mask, Callable[..., Jet]]] = [
-        (~is_censored, lambda counts, _, __, *rest: log_mass(family, Counts(counts.value), rest)),
-        (is_censored, lambda _, lower, upper, *rest: log_probability(family, lower.value, upper.value, rest)),
-    ]
-    return piecewise(cases, *constants([observations.counts.values, *observations.ends]), *predictors)
 
 
 @dataclass(frozen=True)
@@ -102,12 +46,15 @@ class Likelihood(LinearPredictors):
 
     @property
     def is_shape(self) -> Mask:
-        """For each coefficient, whether it belongs to a shape. Those of `zero` act as the scale's do."""
-        found = np.ones(self.width, dtype=bool)
-        found[self.scale_span] = False
-        if self.family.positive:
-            found[self.spans[-1]] = False
-        return found
+        """For each coefficient, whether it belongs to a shape that is no effect."""
+        kinds = self.family.arranged(False, (not shape.is_effect for shape in self.family.shapes))
+        return np.repeat(kinds, [design.width for design in self.designs])
+
+    @property
+    def shape_units(self) -> Array:
+        """For each coefficient, a change that matters; 1 for the scale's."""
+        units = self.family.arranged(1.0, (shape.unit for shape in self.family.shapes))
+        return np.repeat(units, [design.width for design in self.designs])
 
     @cached_property
     def size(self) -> float:
@@ -233,13 +180,3 @@ class Likelihood(LinearPredictors):
     def scores(self, coefficients: Array) -> Array:
         """Each row's unweighted score, as [coefficient, row]."""
         return self.by_coefficient(self.rows(coefficients[None]).first)
-
-
-def weighted_rows(rows: Jet, weights: Array | None) -> Jet:
-    """A row of weight zero adds nothing, even if its log-likelihood is not finite."""
-    if weights is None:
-        return rows
-    product = rows * weights
-    if np.isfinite(product.value.sum()):
-        return product
-    return product.map(lambda part: np.where(weights == 0, 0, part))

@@ -9,7 +9,8 @@ import numpy as np
 
 from models.core.arrays import WIDE_BLOCK, Array, blocks, in_parallel
 from models.likelihood.groups import Grouping, shifts_of
-from models.likelihood.likelihood import Likelihood, row_logliks, weighted_rows
+from models.likelihood.likelihood import Likelihood
+from models.likelihood.rows import row_logliks, weighted_rows
 from models.numerics.arrow import Arrow, Pattern
 from models.numerics.jets import Jet, combined, variables
 

@@ -32,12 +32,16 @@ class Observations:
     ceiling: Array | None = None
     """The limits of truncation. Both are None if there is none."""
     weights: Array | None = None
+    background: Array | None = None
+    """The hazard of log y from other causes, at an exact row's value."""
+    window: Array | None = None
+    """The length of the window in which the clock started. It alone is not a log."""
 
     def __len__(self) -> int:
         return int(self.lower.shape[1])
 
     def map(self, change: Callable[[Array], Array]) -> "Observations":
-        others = (self.upper, self.floor, self.ceiling, self.weights)
+        others = (self.upper, self.floor, self.ceiling, self.weights, self.background, self.window)
         return Observations(change(self.lower), *(part if part is None else change(part) for part in others))
 
     def take(self, rows: Rows) -> "Observations":
@@ -50,6 +54,11 @@ class Observations:
     def size(self) -> int:
         """The number of members."""
         return max(len(part) for part in (self.lower, self.upper, self.weights) if part is not None)
+
+    @property
+    def hides_more(self) -> bool:
+        """Whether a row leaves more unknown than its value: its cause, or its start."""
+        return self.background is not None or self.window is not None
 
     @cached_property
     def ends(self) -> tuple[Array, Array]:
@@ -84,6 +93,9 @@ class Observations:
     @cached_property
     def typical(self) -> Array:
         """A log value that stands for each row in starts and pictures; NaN if nothing is known."""
+        if self.window is not None:
+            values = np.exp(replace(self, window=None).typical)
+            return np.asarray(np.log(np.maximum(values - self.window / 2, values / 4)))
         if self.upper is None:
             return self.lower
         low, high = self.lower, self.upper
@@ -156,12 +168,17 @@ def read_observations(
     if spec.case_weight_column:
         weights = table.numbers(spec.case_weight_column)[None]
         weights = weights / weights.mean() if spec.has_sampling_weights else weights
+    background, window = (_amounts(table, name) for name in (spec.background_hazard, spec.window_column))
+    background, window = (
+        None if background is None else np.log(background * lower),
+        None if window is None else window / divisor,
+    )
     if upper is not None and not family.is_count and (lower == upper).all():
         upper = None
     upper, floor, ceiling = (None if part is None else logs(part) for part in (upper, floor, ceiling))
     if family.has_atom:
         upper = np.maximum(logs(lower) if upper is None else upper, ZERO)
-    return Observations(logs(lower), upper, floor, ceiling, weights)
+    return Observations(logs(lower), upper, floor, ceiling, weights, background, window)
 
 
 def _ends(spec: ModelOptions, response: str, values: Array, table: Table) -> tuple[Array, Array | None]:
@@ -233,6 +250,13 @@ def _opened(cells: Censored, lower: Array, upper: Array | None, unit: float | No
     return np.select(sides, [0, limits], lower), np.select(sides, [limits, np.inf], lower if upper is None else upper)
 
 
+def _amounts(table: Table, column: str | None) -> Array | None:
+    if column is None:
+        return None
+    _refuse((values := table.numbers(column)) < 0, table, "invalid_value", f"{quoted(column)} is negative in {{rows}}.")
+    return values[None]
+
+
 def _limit(table: Table, column: str | None, open_end: float) -> Array:
     if column is None:
         return np.full(len(table), float(open_end))
@@ -242,6 +266,9 @@ def _limit(table: Table, column: str | None, open_end: float) -> Array:
 
 
 def events_of(censoring: OneSidedCensoring, table: Table) -> Mask:
+    if isinstance(censoring.event_value, list):
+        each = [events_of(censoring.model_copy(update={"event_value": own}), table) for own in censoring.event_value]
+        return np.asarray(np.any(each, axis=0))
     column = table[censoring.event]
     if censoring.event_value is None and isinstance(column, np.ndarray) and ((column == 0) | (column == 1)).all():
         return np.equal(column, 1)

@@ -13,8 +13,8 @@ from models.distributions.counts import Counts
 from models.distributions.family import ZERO, Family
 from models.distributions.quantiles import log_odds_at, normal_log_odds, quantiles_between
 from models.distributions.zeros import log_mass
-from models.likelihood.likelihood import row_logliks
 from models.likelihood.observations import Observations
+from models.likelihood.rows import row_logliks
 from models.numerics.jets import constants
 from models.numerics.kaplan_meier import kaplan_meier
 from models.numerics.weighted import weighted_median
@@ -53,11 +53,17 @@ def censoring_limits(
     return np.where(censored, values, beyond)
 
 
+def last_seen(observations: Observations) -> float:
+    """In log y, the end of follow-up."""
+    ends = np.concatenate(observations.ends, axis=None)
+    return float(ends[np.isfinite(ends)].max())
+
+
 def possible_outcomes(family: Family, observations: Observations, predictors: Sequence[Array]) -> list[Outcomes]:
     """A response within the row's limits of censoring, recorded as the row was, or one beyond either limit."""
     floor, ceiling = observations.floor, observations.ceiling
     scores, weights = normal_log_odds(_SCORES)[:, None, None], _WEIGHTS[:, None, None]
-    if observations.upper is None:
+    if observations.upper is None and not family.log_never:
         logs = quantiles_between(family, scores, predictors, floor, ceiling)
         return [Outcomes(Observations(logs, None, floor, ceiling), weights)]
 
@@ -72,6 +78,8 @@ def possible_outcomes(family: Family, observations: Observations, predictors: Se
         np.full((1, 1), end) if limit is None else limit for end, limit in ((-np.inf, floor), (np.inf, ceiling))
     )
     scheme = _Scheme.of(family, observations, predictors, least, most)
+    if family.log_never:  # What never ends is censored at last.
+        scheme = replace(scheme, high=np.minimum(scheme.high, last_seen(observations)))
     if family.has_atom:
         scheme = replace(scheme, low=np.maximum(scheme.low, ZERO))
 

@@ -23,6 +23,7 @@ from models.formula.syntax import Name, columns_in, label
 from models.likelihood.formulas import Formulas, require_own_values
 from models.likelihood.groups import Grouping, read_groupings
 from models.likelihood.known import log_divisor, offsets_of
+from models.likelihood.learned import family_on
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations, read_observations
 from models.likelihood.series import Series, series_of
@@ -66,6 +67,10 @@ class Problem:
         return self.family.scale_of(self.plans)
 
     @property
+    def main_plan(self) -> Plan:
+        return self.plans[self.family.main]
+
+    @property
     def n(self) -> int:
         return round(self.likelihood.observations.total)
 
@@ -76,7 +81,9 @@ class Problem:
     @property
     def residual_df(self) -> float:
         """The rows, less what was spent on the scale."""
-        return self.n - max(self.n_parameters - self.likelihood.width + self.scale_plan.width, 1)
+        return self.n - max(
+            self.n_parameters - self.likelihood.width + self.main_plan.width + bool(self.family.main), 1
+        )
 
     @property
     def has_frequencies(self) -> bool:
@@ -159,21 +166,23 @@ def prepare(
         raise too_few_rows(0, 1, n_dropped)
     used, observations, more_notes = informative_rows(formulas, used)
     notes += more_notes
-    if formulas.family.holds_zeros and (observations.ends[1] <= formulas.family.log_zero).all():
-        raise Refusal(
-            "all_censored", f"{quoted(formulas.response)} is 0 in every row, so the data put no bound on its scale."
-        )
-    _require_a_bound(observations, spec, used)
+    _require_a_bound(observations, formulas, used)
+    if formulas.family.knots or spec.threshold:
+        formulas = replace(formulas, family=family_on(spec, observations))
     room, family = limits if plans is None else None, formulas.family
     if plans is None:
         frequencies = used.numbers(spec.weights.column) if spec.weights and spec.weights.kind == "frequency" else None
         sides = zip(family.parameters, formulas.sides, strict=True)
         plans = [make_plan(side, used, frequencies, limits, (sizes or {}).get(name)) for name, side in sides]
+        if family.main:  # Its factors are coded as beside an intercept, which is the baseline's.
+            plans[family.main] = replace(plans[family.main], intercept=False)
     held, width = [plan.is_rough for plan in plans], sum(plan.width for plan in plans)
     if spec.penalty:
         scale = family.scale_of(plans)
         held = family.arranged(np.arange(scale.width) >= scale.intercept, family.shapes_of(held))
-    if (count := round(observations.total)) < (free := width - sum(map(np.count_nonzero, held))) + spare_rows(family):
+    if (count := round(observations.total)) < (free := width - sum(map(np.count_nonzero, held))) + spare_rows(
+        family
+    ) * (free > 1 or bool(observations.closed.any())):
         raise too_few_rows(count, free, n_dropped)
     if width > limits.max_coefficients:
         raise Refusal(
@@ -191,6 +200,11 @@ def prepare(
         designs, offsets_of(spec, formulas.family, formulas.divisor, plans, used), formulas.family, observations
     )
     transform, intercepts = _side_by_side(whitened, likelihood)
+    if family.main:
+        intercepts[family.main] = 0
+        if plans[family.main].width:  # A term that is constant would repeat the baseline.
+            own = replace(plans[family.main], intercept=True)
+            whiten(own.columns(used, may_bin=True), own.names, np.append(False, held[family.main]))
     notes += _coded_integers(plans, used) + _exposure_notes(formulas)
     return Problem(
         formulas,
@@ -230,7 +244,18 @@ def _marked_rows(response: str, table: Table) -> list[Note]:
     return row_notes("censored_cells", message, table.rows[~cells.marked("")])
 
 
-def _require_a_bound(observations: Observations, spec: FitSpec, table: Table) -> None:
+def _require_a_bound(observations: Observations, formulas: Formulas, table: Table) -> None:
+    """With no shape to fit and no term, rows that are all on one side still give a bound."""
+    spec = formulas.spec
+    is_lone = sum(side.intercept + len(side.terms) + len(side.random) for side in formulas.sides) == 1
+    # A value that marks no row is more likely a slip than a test that nothing failed.
+    is_named = isinstance(spec.censoring, OneSidedCensoring) and spec.censoring.event_value is not None
+    if is_lone and spec.estimator.maximises_likelihood and not (is_named and not spec.fixed):
+        return
+    if formulas.family.holds_zeros and (observations.ends[1] <= formulas.family.log_zero).all():
+        raise Refusal(
+            "all_censored", f"{quoted(formulas.response)} is 0 in every row, so the data put no bound on its scale."
+        )
     if observations.upper is not None and (observations.open_above.all() or observations.open_below.all()):
         cause = ""
         if isinstance(spec.censoring, OneSidedCensoring):

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from models.core.arrays import Array, Integers, in_parallel
-from models.likelihood.likelihood import row_logliks, weighted_rows
 from models.likelihood.modes import Modes, ordered
+from models.likelihood.rows import row_logliks, weighted_rows
 from models.numerics.jets import constants, variables
 from models.numerics.newton import Evaluation
 

@@ -17,8 +17,10 @@ from models.distributions.quantiles import (
     normal_score,
     quantiles_between,
 )
-from models.likelihood.likelihood import Likelihood, row_logliks
+from models.likelihood.hidden import completed_rows
+from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
+from models.likelihood.rows import row_logliks
 from models.numerics.jets import Jet, constants
 from models.numerics.newton import Evaluation, maximise
 from models.numerics.special import log1mexp, log_softplus
@@ -46,7 +48,8 @@ class Residuals:
 
     @classmethod
     def of(cls, likelihood: Likelihood, coefficients: Array, rng: np.random.Generator) -> "Residuals":
-        return cls(likelihood.family, likelihood.observations, likelihood.predictors(coefficients), rng)
+        family, predictors = likelihood.family, likelihood.predictors(coefficients)
+        return cls(family, completed_rows(family, likelihood.observations, predictors, rng), predictors, rng)
 
     @cached_property
     def ends(self) -> tuple[Array, Array]:

@@ -52,7 +52,7 @@ _OVERFLOWED = 700
 def free_shapes(family: Family) -> list[int]:
     """All but the one that governs the spread, and `zero`."""
     spread = next((k for k, shape in enumerate(family.shapes) if shape.spread_power), None)
-    return [k for k in range(len(family.without_zero.shapes)) if k != spread]
+    return [k for k in range(len(family.base.shapes)) if k != spread]
 
 
 def shape_grid(family: Family, rows: int) -> Array:

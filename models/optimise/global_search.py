@@ -56,9 +56,9 @@ _SCATTER_BELOW_ROWS = 200
 _RESERVES, _STARTS_FOR_RESERVES = 6, 20
 """Tops that a subsample merges can be distinct in all the rows. So if there are many starts, a few varied
 survivors of the first round are held back, and join again on the next stage."""
-_NEARLY_AS_HIGH = 3.4
+NEARLY_AS_HIGH = 3.4
 """A top lower than the best by more than this is outside its 99% intervals."""
-_DISTINCT_TOPS, _MOST_OTHER_TOPS = 0.01, 4
+DISTINCT_TOPS, _MOST_OTHER_TOPS = 0.01, 4
 """Climbs along one ridge level off within the first of each other. Each other top costs every interval a walk."""
 
 
@@ -152,7 +152,7 @@ def _other_tops(rounds: list[Ends], best_height: float) -> Array:
     heights, points = np.concatenate([each.heights for each in rounds]), np.concatenate([each.plain for each in rounds])
     kept, last = [], best_height
     for member in np.argsort(-heights).tolist():
-        if best_height - _NEARLY_AS_HIGH < heights[member] < last - _DISTINCT_TOPS:
+        if best_height - NEARLY_AS_HIGH < heights[member] < last - DISTINCT_TOPS:
             kept.append(member)
             last = heights[member]
     return points[kept[:_MOST_OTHER_TOPS]]

@@ -6,6 +6,8 @@ import numpy as np
 
 from models.core.arrays import Array
 from models.core.progress import Progress, unreported
+from models.distributions.flexible import Spline
+from models.distributions.modifiers import Modified
 from models.likelihood.likelihood import Likelihood
 from models.numerics.newton import Penalty
 from models.optimise.anchoring import anchor
@@ -13,6 +15,7 @@ from models.optimise.climbs import Climbs
 from models.optimise.global_search import global_search, highest
 from models.optimise.maximum import Maximum
 from models.optimise.single_climb import single_climb
+from models.optimise.staged import staged_search
 from models.optimise.starts import least_squares_and_units, mean_shape_offsets, zero_log_odds
 
 _JOINT_STEPS = 60
@@ -20,6 +23,8 @@ _JOINT_STEPS = 60
 
 def find_maximum(likelihood: Likelihood, intercepts: Array, progress: Progress = unreported) -> Maximum:
     """`intercepts` is [parameter, coefficient]: the coefficients that add 1 to each parameter's predictor."""
+    if isinstance(likelihood.family, Modified | Spline):
+        return staged_search(likelihood, intercepts, find_maximum)
     if likelihood.family.one_peak:
         found = single_climb(likelihood, intercepts, progress)
         if found is not None:

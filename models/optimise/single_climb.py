@@ -34,11 +34,11 @@ _NEGLIGIBLE_GAIN = 3e-11
 
 def single_climb(likelihood: Likelihood, intercepts: Array, progress: Progress) -> Maximum | None:
     """None if the climb fails or a shape runs away, which are cases for the global search."""
-    pilot = _pilot(likelihood)
+    pilot = pilot_of(likelihood)
     regression, units = least_squares_and_units(pilot, likelihood)
     start = matched_start(likelihood, intercepts, regression)
     if pilot is not likelihood:
-        start = _start_from_pilot(likelihood, pilot, start, units)
+        start = start_from_pilot(likelihood, pilot, start, units)
     progress(0.3)
     # The limits of a mean family are other families, and its way there is straight.
     has_limits = isinstance(likelihood.family.without_zero, MeanFamily)
@@ -54,7 +54,7 @@ def single_climb(likelihood: Likelihood, intercepts: Array, progress: Progress) 
     return found
 
 
-def _pilot(likelihood: Likelihood) -> Likelihood:
+def pilot_of(likelihood: Likelihood) -> Likelihood:
     """A subsample, or the likelihood itself if it has too few rows to spare."""
     rows = len(likelihood) // _PILOT_THINNING
     if rows < subsample_size(likelihood, PILOT_ROWS):
@@ -63,7 +63,7 @@ def _pilot(likelihood: Likelihood) -> Likelihood:
     return replace(pilot, penalty=Penalty(own.centre, own.precision / _PILOT_THINNING)) if own else pilot
 
 
-def _start_from_pilot(likelihood: Likelihood, pilot: Likelihood, start: Array, units: Array) -> Array:
+def start_from_pilot(likelihood: Likelihood, pilot: Likelihood, start: Array, units: Array) -> Array:
     """A better `start`, which is [1, coefficient]."""
     penalised = Penalised(pilot, Penalty(start[0], np.diag(_PILOT_RIDGE / units**2)))
     rough = maximise(penalised, start, units, max_iterations=_PILOT_STEPS, precision=_PILOT_PRECISION)

@@ -19,6 +19,8 @@ def is_spiked(likelihood: Likelihood, points: Array, spread: float) -> Mask:
     """For each of `points`, which are [member, coefficient]. `spread` is that of the residuals of log y."""
     found = np.zeros(len(points), dtype=bool)
     family = likelihood.family.without_zero
+    if likelihood.observations.window is not None:
+        return found
     for _, block in likelihood.parts if not family.holds_zeros else ():
         exact = block.take(np.flatnonzero(block.observations.exact[0]))
         if not len(exact):

@@ -88,7 +88,8 @@ def _for_a_mean(likelihood: Likelihood, family: MeanFamily) -> LeastSquares:
     lower, upper = np.exp(observations.ends)
     y, shares = np.where(np.isinf(upper), lower, (lower + upper) / 2 * (lower > 0)), observations.case_weights
     shares = shares / shares.sum(axis=1, keepdims=True)
-    total = np.maximum(np.vecdot(shares, y), 1e-300)[:, None]
+    total = np.vecdot(shares, y)[:, None]
+    total = np.where(total > 0, total, 0.5 / observations.total)
     logs = np.log(y * np.exp(-offset) + _LIFT * total / np.vecdot(shares, np.exp(offset) + 0 * y)[:, None])
     gram = design.gram(shares) + _ridge(likelihood, logs)
     coefficients, constant = (
@@ -163,8 +164,10 @@ def least_squares_and_units(pilot: Likelihood, likelihood: Likelihood) -> tuple[
 
     That size is the residual spread for the scale's coefficients, and 1 for the shapes'.
     """
-    regression, units = least_squares(pilot), np.ones(likelihood.width)
-    if not likelihood.family.without_zero.shapes or regression.shapes is not None:
+    regression, units = least_squares(pilot), likelihood.shape_units
+    if not likelihood.is_shape.any() and not likelihood.observations.closed.any():
+        return regression, units
+    if not likelihood.family.base.shapes or regression.shapes is not None:
         return regression, units
     rounding = _ROUNDING * (1 + np.abs(regression.coefficients).max())
     if not regression.spread[0] > rounding:

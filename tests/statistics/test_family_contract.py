@@ -45,6 +45,7 @@ def test_the_quantile_inverts_the_cdf_far_into_both_tails(family):
 
 def test_a_shape_that_has_overflowed_has_no_quantile_and_costs_few_steps():
     family, shapes = Mock(wraps=FAMILIES["beta_gamma"]), [np.zeros(2), np.array([0.0, 800]), np.array([0.0, 800])]
+    family.base = FAMILIES["beta_gamma"]
     with np.errstate(all="ignore"):
         found = standard_quantile(family, np.zeros(2), shapes, guess=0.5)
     assert found == pytest.approx([np.log(np.log(2)), np.nan], nan_ok=True)

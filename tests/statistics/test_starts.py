@@ -14,7 +14,7 @@ from models.distributions.quantiles import standard_quantile
 from models.likelihood.likelihood import Likelihood
 from models.numerics.newton import maximise
 from models.optimise.climbs import Climbs, shape_grid
-from models.optimise.single_climb import _cheap_steps, _pilot, single_climb
+from models.optimise.single_climb import _cheap_steps, pilot_of, single_climb
 from models.optimise.starts import least_squares, least_squares_and_units, matched_start, with_spread
 from tests.statistics import oracles
 from tests.statistics.entry_points import FREQUENCY, rows_of
@@ -137,7 +137,7 @@ def long_table():
 @pytest.mark.parametrize(("rows", "kept"), [(31_999, 31_999), (32_000, 2000), (48_000, 3000)])
 def test_a_pilot_is_a_sixteenth_of_the_rows_if_that_is_enough(long_table, rows, kept):
     likelihood = problem_of(rows_of(long_table, slice(rows)), formula="y ~ x0", family="weibull").likelihood
-    assert len(_pilot(likelihood)) == kept
+    assert len(pilot_of(likelihood)) == kept
 
 
 @pytest.mark.parametrize("power", [1, 0.01, 20])

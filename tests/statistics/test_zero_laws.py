@@ -10,8 +10,8 @@ from models.distributions.catalogue import FAMILIES
 from models.distributions.evaluation import EvaluationSpec, evaluate
 from models.distributions.quantiles import drawn_logs, log_odds_at, log_quantiles
 from models.distributions.zeros import with_zero
-from models.likelihood.likelihood import row_logliks
 from models.likelihood.observations import Observations
+from models.likelihood.rows import row_logliks
 from models.numerics.jets import variables
 
 WITH_ZEROS = [family for family in FAMILIES.values() if family.holds_zeros]
