@@ -84,6 +84,10 @@ def model_names(models: Sequence[Mapping[str, Any]]) -> list[str]:
             for own in models
         ],
         [f"zero ~ {own['zero'].split('~')[-1].strip()}" if own.get("zero") else "" for own in models],
+        [own.get("form") or "" for own in models],
+        ["" if own.get("knots") is None else f"knots {own['knots']}" for own in models],
+        [f"cure ~ {own['cure'].split('~')[-1].strip()}" if own.get("cure") else "" for own in models],
+        ["threshold" * bool(own.get("threshold")) for own in models],
         [own["penalty"]["type"] if own.get("penalty") else "" for own in models],
         [own["estimator"]["method"] for own in models],
     ]

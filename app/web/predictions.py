@@ -24,6 +24,7 @@ from models.core.table import Table
 from models.prediction.predict import is_instant, predict
 from models.prediction.quantities import (
     AtPoint,
+    Cure,
     FromColumn,
     IntervalOptions,
     Layer,
@@ -81,7 +82,7 @@ class AtPoints(AtPoint):
 
 
 Asked = Annotated[
-    Scale | Summary | Quantiles | AtPoints | TailMeans | Layer | NewObservation, Field(discriminator="kind")
+    Scale | Cure | Summary | Quantiles | AtPoints | TailMeans | Layer | NewObservation, Field(discriminator="kind")
 ]
 """A list for `p` or `at` stands for one quantity at each value."""
 

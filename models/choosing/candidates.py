@@ -13,6 +13,7 @@ from models.core.specification import (
     FitSpec,
     InformationCriterion,
     IntervalCensoring,
+    Knots,
     Limits,
     MarkedCensoring,
     ModelOptions,
@@ -30,7 +31,7 @@ DEFAULT_FAMILIES = (
     *("exponential", "weibull", "gamma", "lognormal", "loglogistic", "gompertz", "generalized_gamma", "burr"),
     *("inverse_exponential", "inverse_weibull", "inverse_gamma", "inverse_gaussian", "inverse_lomax"),
     *("birnbaum_saunders", "lomax", "maxwell", "gamma_maxwell", "odd_loglogistic_maxwell"),
-    *("exponentiated_weibull", "maxwell_weibull"),
+    *("exponentiated_weibull", "maxwell_weibull", "extended_gompertz"),
 )
 
 
@@ -57,6 +58,10 @@ class Candidate(Request):
     """A right side such as `~ x1 + x2`, or a whole formula with the same response."""
     shape_formulas: dict[str, str] | None = None
     zero: str | None = None
+    form: Literal["time", "hazards", "odds"] | None = None
+    knots: Knots | None = None
+    cure: str | None = None
+    threshold: bool | None = None
     penalty: Shrinkage | None = None
     estimator: Estimator | None = None
 
@@ -100,10 +105,15 @@ def response_kind(spec: ModelOptions, table: Table) -> Response:
 
 def _defaults(spec: ComparisonSpec, response: Response, names: Sequence[str], limits: Limits) -> list[Candidate]:
     if response == "positive":
-        return [Candidate(family=name) for name in DEFAULT_FAMILIES]
+        is_plain = (
+            spec.estimator.maximises_likelihood
+            and not (spec.penalty or spec.zero)
+            and spec.covariance_type != "expected"
+        )
+        return [Candidate(family=name) for name in DEFAULT_FAMILIES if is_plain or not family_named(name).log_never]
     side = read_formulas(
         FitSpec(formula=spec.formula, family=_COUNTS[0], **spec.model_dump(include=_ROLES)), names, limits
-    ).scale_side
+    ).main_side
     divisor, terms = response_of(spec)[1], f"~ {replace(side, offsets=()).text(side.terms)}"
     with_zero = [Candidate(family=name, zero=spec.zero or terms) for name in _ABOVE_ZERO]
     # For a rare event, the odds of a zero go as 1 over the exposure, and the size of one that comes does not grow.
@@ -144,6 +154,8 @@ def read_candidates(
         own: dict[str, Any] = {"family": family.name, "shape_formulas": shapes, "fixed": fixed} | {
             name: value for name, value in candidate if value is not None
         }
+        if not family.knots and candidate.knots is None and len(listed) > 1:
+            own["knots"] = None
         if has_counts and not family.is_count:
             own["censoring"] = _as_counts(spec, family.name)
         if candidate.formula is not None and left is not None:

@@ -13,7 +13,7 @@ from models.choosing.validation import cross_validate
 from models.core.arrays import Array, quietly
 from models.core.progress import Progress
 from models.core.records import Failure, Note, Number, Record, Refusal, not_applicable
-from models.core.specification import Estimator, Limits, Shrinkage
+from models.core.specification import Estimator, Knots, Limits, Shrinkage
 from models.core.table import Table
 from models.diagnostics.goodness_of_fit import own_distances
 from models.estimators.fit import fit
@@ -27,15 +27,24 @@ from models.likelihood.problem import Problem, prepare, usable_rows
 _DEFAULT_FOLDS = 5
 
 
-class Ranked(Record):
-    rank: int = 0
-    fit_id: str
+class About(Record):
+    """What tells a candidate from the others."""
+
     family: str
     formula: str
     shape_formulas: dict[str, str] = Field(default_factory=dict)
     zero: str | None = None
+    form: str | None = None
+    knots: Knots | None = None
+    cure: str | None = None
+    threshold: bool = False
     penalty: Shrinkage | None = None
     estimator: Estimator
+
+
+class Ranked(About):
+    rank: int = 0
+    fit_id: str
     outcome: str
     n_parameters: int
     edf: Number = None
@@ -57,13 +66,7 @@ class Ranked(Record):
     theil: Number
 
 
-class Failed(Record):
-    family: str
-    formula: str
-    shape_formulas: dict[str, str] = Field(default_factory=dict)
-    zero: str | None = None
-    penalty: Shrinkage | None = None
-    estimator: Estimator
+class Failed(About):
     error: Failure
 
 
@@ -105,10 +108,7 @@ def try_candidates(
     """`candidates` are keyed by the ids that their fits will have."""
     tried, problem = list[Tried](), None
     for fit_id, formulas in candidates.items():
-        about = {
-            name: getattr(formulas.spec, name)
-            for name in ("family", "formula", "shape_formulas", "zero", "penalty", "estimator")
-        }
+        about = {name: getattr(formulas.spec, name) for name in About.model_fields}
         try:
             problem = prepare(formulas, table, limits, like=problem)
             own = fit(problem)

@@ -46,7 +46,7 @@ def mended(
 
 def level_changes(fitted: Fitted, column: str | None) -> Iterator[Change]:
     formulas = fitted.problem.formulas
-    side, left = formulas.scale_side, label(formulas.left, backticks=True)
+    side, left = formulas.main_side, label(formulas.left, backticks=True)
     if column is None:
         mains = [side.term_label(term, backticks=True) for term in side.terms if len(term) == 1]
         pairs = [f"{one}:{other}" for k, one in enumerate(mains[:6]) for other in mains[:k]]
@@ -61,7 +61,7 @@ def level_changes(fitted: Fitted, column: str | None) -> Iterator[Change]:
 
 
 def spread_changes(fitted: Fitted, column: str | None) -> Iterator[Change]:
-    family, spec, side = fitted.problem.family, fitted.problem.spec, fitted.problem.formulas.scale_side
+    family, spec, side = fitted.problem.family, fitted.problem.spec, fitted.problem.formulas.main_side
     terms = [
         side.term_label(term, backticks=True)
         for term in side.terms
@@ -69,10 +69,10 @@ def spread_changes(fitted: Fitted, column: str | None) -> Iterator[Change]:
     ]
     name = label(Name(column or ""), backticks=True)
     for added in [" + ".join(terms) or name, *[f"ns({name}, 3)"] * bool(column)]:
-        for shape in (name for name in family.without_zero.shape_names if name not in spec.fixed):
+        for shape in (name for name in family.base.shape_names if name not in spec.fixed):
             before = spec.shape_formulas.get(shape, "").strip().removeprefix("~").strip()
             yield {"shape_formulas": spec.shape_formulas | {shape: f"~ {before} + {added}" if before else f"~ {added}"}}
-        if not family.without_zero.shapes:
+        if not family.base.shapes:
             yield {
                 "family": "negative_binomial" if family.is_count else "weibull",
                 "shape_formulas": {"shape": f"~ {added}"},
@@ -99,10 +99,12 @@ def _other_families(fitted: Fitted) -> list[Fitted]:
     family, spec = fitted.problem.family, fitted.problem.spec
     names = [own.name for own in COUNTS] if family.is_count else FAMILIES_TRIED
     # Tweedie's zeros follow its mean, so its rivals' follow the same terms.
-    side = replace(fitted.problem.formulas.scale_side, offsets=())
+    side = replace(fitted.problem.formulas.main_side, offsets=())
     zero = spec.zero or (f"~ {side.text(side.terms)}" if family.has_atom else None)
     changes: Iterator[Change] = (
-        {"family": name, "shape_formulas": {}, "fixed": {}, "zero": zero} for name in names if name != family.name
+        {"family": name, "shape_formulas": {}, "fixed": {}, "zero": zero, "knots": None}
+        for name in names
+        if name != family.name
     )
     return _ranked(fitted, changes)
 

@@ -32,7 +32,7 @@ class SelectionResult(Record):
 
 
 def check_rule(formulas: Formulas, rule: SelectionRule) -> None:
-    side = formulas.scale_side
+    side = formulas.main_side
     labels = [side.term_label(term) for term in side.terms]
     if unknown := [term for term in rule.keep if term not in labels]:
         raise Refusal(
@@ -54,7 +54,7 @@ def select(
 ) -> tuple[SelectionResult, Fit]:
     """`ids` are those of the selection, and of the fit that it chooses."""
     check_rule(formulas, rule)
-    search, every = Stepwise(formulas, rule, table, limits), Terms(formulas.scale_side.terms)
+    search, every = Stepwise(formulas, rule, table, limits), Terms(formulas.main_side.terms)
     terms, steps = search.run(progress)
     chosen = fit(search.problem(terms))
     warning = Note(

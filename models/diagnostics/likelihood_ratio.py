@@ -83,6 +83,7 @@ def _corrected_p_value(larger: Fitted, smaller: Fitted) -> float:
     model, problem = larger.model, larger.problem
     is_widened = (model.widening is not None and problem.series is not None) or model.held_shape is not None
     is_regular = not (smaller.model.at_boundary and smaller.neighbourhood.is_at_a_limit)
+    is_regular &= not (problem.family.log_never or problem.spec.threshold or problem.likelihood.observations.hides_more)
     if not (model.profiled or is_widened) or not is_regular or len(problem.table) > _MOST_CORRECTED_ROWS:
         return np.nan
     if (forms := _constraints(larger, smaller)) is None:

@@ -66,7 +66,7 @@ class Totals(NamedTuple):
 
 def level_pattern(fitted: Fitted) -> Pattern | None:
     """The clearest. None if the design leaves nothing to test."""
-    residuals, design = _residuals(fitted), fitted.likelihood.scale_design
+    residuals, design = _residuals(fitted), _main_design(fitted)
     return _clearest(
         {name: _test(fitted.problem, residuals, design, probes) for name, probes in _probes(fitted, degree=3)}
     )
@@ -74,11 +74,11 @@ def level_pattern(fitted: Fitted) -> Pattern | None:
 
 def spread_pattern(fitted: Fitted) -> Pattern | None:
     residuals, likelihood, found = _residuals(fitted), fitted.likelihood, {}
-    shapes = likelihood.family.shapes_of(likelihood.designs)
+    shapes = likelihood.family.shapes_of(likelihood.designs)[: len(likelihood.family.base.shapes)]
     design = max([Design.intercept(len(likelihood)), *shapes], key=lambda own: own.width)
     for name, probes in _probes(fitted, degree=2):
         # A bend in the level would pass for one in the spread.
-        bends, left = _beyond(likelihood.scale_design, probes), _left_by(likelihood.scale_design, residuals[None])[0]
+        bends, left = _beyond(_main_design(fitted), probes), _left_by(_main_design(fitted), residuals[None])[0]
         found[name] = _test(fitted.problem, np.sqrt(np.abs(left - bends @ left @ bends)), design, probes)
     return _clearest(found)
 
@@ -86,7 +86,7 @@ def spread_pattern(fitted: Fitted) -> Pattern | None:
 def totals(fitted: Fitted) -> Totals | None:
     """None if some response is open above, or if rows are truncated."""
     model, observations = fitted.model, fitted.likelihood.observations
-    if observations.floor is not None or observations.open_above.any():
+    if observations.floor is not None or observations.open_above.any() or observations.hides_more:
         return None
     means, y, weights = row_means(model, fitted.problem.table), observed_values(fitted), amounts(fitted.problem)
     if not np.isfinite(means).all():
@@ -112,6 +112,11 @@ def observed_values(fitted: Fitted) -> Array:
     return np.asarray(values)
 
 
+def _main_design(fitted: Fitted) -> Design:
+    own = fitted.likelihood.designs[fitted.problem.family.main]
+    return own if own.width else fitted.likelihood.scale_design
+
+
 def _residuals(fitted: Fitted) -> Array:
     own = residual_columns(fitted.problem, fitted.coefficients, ("quantile",))["quantile"]
     return np.clip(np.nan_to_num(own), -_WILDEST, _WILDEST)
@@ -125,7 +130,7 @@ def _probes(fitted: Fitted, degree: int) -> Iterator[tuple[str | None, Array]]:
         name: as_categorical(table[name]) if name in coded else table[name] for name in model.inputs[:_MOST_COLUMNS]
     }
     if len(columns) > 1:
-        columns[None] = model.family.scale_of(fitted.likelihood.predictors(fitted.coefficients[None]))[0]
+        columns[None] = fitted.likelihood.predictors(fitted.coefficients[None])[model.family.main][0]
     for name, column in columns.items():
         values = column.codes if isinstance(column, Categorical) else column
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)

@@ -14,7 +14,7 @@ from models.inference.uncertainty import Uncertainty, tails
 from models.numerics.design import sums_by_code
 from models.numerics.jets import Jet, constants, variables
 from models.numerics.newton import Evaluation
-from models.prediction.quantities import Quantity, natural, natural_jet
+from models.prediction.quantities import FALLING, Quantity, natural, natural_jet
 from models.prediction.rows import RowQuantity, block_size, needed_columns, row_blocks
 
 
@@ -83,7 +83,7 @@ class Combined:
         if kind is not None:
             jet, ends = natural_jet(kind, variables([value])[0]), natural(kind, ends)
             value, se = jet.value, se * np.abs(jet.first[0])
-        lower, upper = ends[::-1] if kind == "survival" else ends
+        lower, upper = ends[::-1] if kind in FALLING else ends
         return Estimated(estimate=value.item(), se=se.item(), lower=lower, upper=upper)
 
 

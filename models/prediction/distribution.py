@@ -13,15 +13,24 @@ from models.core.lazy import lazy
 from models.distributions.counts import Counts
 from models.distributions.family import ZERO, Family
 from models.distributions.moments import log_density_at_zero
-from models.distributions.quantiles import log_quantiles, standard_quantile, with_derivatives
+from models.distributions.quantiles import (
+    highest_log_odds,
+    log_odds_at,
+    log_odds_between,
+    log_quantiles,
+    standard_quantile,
+    with_derivatives,
+)
 from models.distributions.zeros import log_mass
 from models.numerics.jets import Jet, compose, constants, piecewise, variables, where
 from models.numerics.special import exp, log, log1mexp, logaddexp
 from models.prediction.expectations import log_excess_mean, log_variance
-from models.prediction.quantities import AtPoint, Layer, Quantile, Quantity, Scale, Summary, TailMean
+from models.prediction.quantities import AtPoint, Cure, Layer, Quantile, Quantity, Scale, Summary, TailMean
 
 _ON_THE_GRID = 1e-9
 """In steps. A value this near a recorded one is that one."""
+_NEAR_THE_TOP = 25
+"""In log odds. Nearer to the share that ever ends, rounding would pass it."""
 _NOTHING = Jet(np.full((1, 1), -np.inf))
 
 
@@ -79,6 +88,19 @@ class Distribution:
             self.family, values.target_log_odds(log_odds).value, [own.value for own in self.predictors]
         )
 
+    def finite_quantiles(self, log_odds: Array) -> Array:
+        """The same among the rows that ever end."""
+        if self.family.log_never is None:
+            return self.latent_quantiles(log_odds)
+        values = [own.value for own in self.predictors]
+        start = np.full(1, -np.inf) if self.log_cut is None else log_odds_at(self.family, self.log_cut, values)
+        top = highest_log_odds(self.family, values)
+        return log_quantiles(
+            self.family,
+            log_odds_between(np.where(np.isinf(top), log_odds, np.minimum(log_odds, _NEAR_THE_TOP)), start, top),
+            values,
+        )
+
     def log_survival(self, log_y: Array) -> Jet:
         def beyond(log_y: Jet, *predictors: Jet) -> Jet:
             return self.family.law(log_y, predictors).log_survival
@@ -94,23 +116,19 @@ class Distribution:
 
     def log_quantile(self, p: float) -> Jet:
         log_odds = math.log(p) - math.log1p(-p)
-        if (
-            self.log_given is None
-            and not self.family.holds_zeros
-            and all(shape.value.size == 1 for shape in self.shapes)
-        ):
+        if self.log_given is None and self.family.is_standard and all(shape.value.size == 1 for shape in self.shapes):
             shared = _constant_quantile(self.family, log_odds, *(s.value.item() for s in self.shapes))
             return self.log_scale + (compose(shared, self.shapes) if self.log_scale.first else shared.value)
         target = self.target_log_odds(np.full((1, 1), log_odds))
         t = log_quantiles(self.family, target.value, [p.value for p in self.predictors]) - self.log_scale.value
         if not self.log_scale.first:
             return self.log_scale + t
-        if not self.family.holds_zeros:
+        if self.family.is_standard:
             return self.log_scale + with_derivatives(self.family, t, target, self.shapes)
         return where(
-            t + self.log_scale.value > ZERO / 2,
+            np.abs(t + self.log_scale.value) < -ZERO / 2,
             lambda: self.log_scale + with_derivatives(self.family.in_predictors, t, target, self.predictors),
-            lambda: _NOTHING,
+            lambda: Jet(t * np.inf),
         )
 
     def working(self, quantity: Quantity, log_at: Array | None, log_start: Array | None = None) -> Jet:
@@ -118,6 +136,9 @@ class Distribution:
         match quantity:
             case Scale():
                 return self.log_scale
+            case Cure():  # As a survival probability is worked.
+                never = self.family.log_never(self.predictors) if self.family.log_never else _NOTHING
+                return where(never.value > -np.inf, lambda: log(self.log_passed - never), lambda: -_NOTHING)
             case Summary(kind="variance"):
                 return log_variance(self)
             case Summary(kind="mean") | AtPoint(kind="restricted_mean"):

@@ -9,9 +9,10 @@ from models.core.arrays import Array
 from models.distributions.counts import Counts
 from models.distributions.family import ZERO, MeanFamily
 from models.distributions.mixed import Mixed
+from models.distributions.modifiers import Shifted
 from models.distributions.moments import panel_nodes, tail_indices
 from models.distributions.zeros import WithZero, log_mass
-from models.likelihood.likelihood import log_probability
+from models.likelihood.rows import log_probability
 from models.numerics.jets import Jet, combined, where
 from models.numerics.special import exp, expm1, log, log1mexp, log_sum
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from models.prediction.distribution import Distribution
 
 _LOWEST_LOG_ODDS = 32
+_DEEPEST = -30
+"""In log y from the median. Below a negative threshold, quantiles have no log."""
 _FEW_CELLS, _MANY_CELLS, _LARGE = 16, 128, 100
 """Recorded values that are summed one by one, from the lowest that has any probability. Beyond them the sum is the
 integral, to about 1e-5. Few serve where the median is `_LARGE` steps or more."""
@@ -64,6 +67,9 @@ def _shortcut(fitted: "Distribution", order: int) -> Jet | None:
         if order == 1:
             return share + mean
         return share + 2 * mean + log(exp(log_variance(positive) - 2 * mean) - expm1(share))
+    if isinstance(family, Shifted):
+        beyond = replace(fitted, family=family.inner, predictors=fitted.predictors[:-1])
+        return log(exp(log_excess_mean(beyond, None)) + fitted.predictors[-1]) if order == 1 else log_variance(beyond)
     if isinstance(family, Mixed):
         *own, deviation = fitted.predictors
         plain = family.inner.without_zero
@@ -76,13 +82,13 @@ def _shortcut(fitted: "Distribution", order: int) -> Jet | None:
             return (
                 log_excess_mean(replace(fitted, family=family.inner, predictors=own), None) + deviation * deviation / 2
             )
-        if family.holds_zeros:
+        if not family.is_scale_family or not family.is_standard:
             return None
     if order == 1 and family.scale_is == "the mean":
         return scale
     if isinstance(family, MeanFamily):
         return family.log_variance(fitted.predictors)
-    if not (scale.first or scale.value.any()):
+    if not (scale.first or scale.value.any()) or family.knots:
         return None
     standard = replace(fitted, predictors=family.arranged(Jet(np.zeros((1, 1))), fitted.shapes))
     return order * scale + (log_excess_mean(standard, None) if order == 1 else log_variance(standard))
@@ -127,7 +133,7 @@ def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Je
         start = fitted.boundary(cells[1][-1])
     elif start is None and fitted.family.has_atom:
         start = np.full((1, 1), ZERO)
-    edges = np.fmax.accumulate(replace(fitted, log_given=start, log_step=None).latent_quantiles(log_odds))
+    edges = np.fmax.accumulate(replace(fitted, log_given=start, log_step=None).finite_quantiles(log_odds))
     end = (
         np.full((1, 1), np.inf)
         if log_at is None
@@ -135,7 +141,11 @@ def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Je
         if start is None or not cells
         else np.maximum(log_at, start)
     )
-    edges = np.minimum(edges, end)
+    edges = (
+        np.clip(edges, edges[len(edges) // 2] + _DEEPEST, end)
+        if isinstance(fitted.family, Shifted)
+        else np.minimum(edges, end)
+    )
     log_y, weight = (
         np.moveaxis(part, -1, 0).reshape(-1, *edges.shape[1:]) for part in panel_nodes(edges[:-1], edges[1:])
     )

@@ -1,11 +1,13 @@
-"""Quantiles of a family with zeros. They jump there, so their intervals are found by inverting those of the cdf."""
+"""Quantiles that can jump, at zero or to infinity. Their intervals are found by inverting those of the cdf."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from models.core.arrays import Array
+from models.distributions.quantiles import highest_log_odds
 from models.inference.model import Model
 from models.inference.uncertainty import PosteriorDraws, Uncertainty
 from models.numerics.jets import constants
@@ -37,10 +39,10 @@ def latent_root(model: Model, own: RowQuantity, miss: Miss) -> Array:
     start = np.full((1, 1), own.family.log_zero) if fitted.log_cut is None else fitted.log_cut
     found = np.broadcast_to(start[0] if own.log_given is not None else -np.inf, own.rows.count).copy()
     first = np.broadcast_to(start[0] + 1e-9, own.rows.count)
-    if len(some := np.flatnonzero(~(miss(hazard_at(own, first)) >= 0))):
+    if len(some := np.flatnonzero(~(miss(hazard_at(own, first)) >= 0) | (not own.family.holds_zeros))):
         own, start = own.take(some), first[None, some]
         above = Distribution(own.family, constants(own.rows.predictors(model.estimate[None])), start)
-        low, high = np.fmax(above.latent_quantiles(_BRACKET)[:, 0], start) + np.array([[0], [_BEYOND]])
+        low, high = np.fmax(above.finite_quantiles(_BRACKET)[:, 0], start) + np.array([[0], [_BEYOND]])
         below, beyond = (miss(hazard_at(own, end)) for end in (low, high))
         found[some] = np.where(below >= 0, low, np.inf)
         if len(inside := np.flatnonzero((below < 0) & (beyond > 0))):
@@ -63,6 +65,11 @@ def quantile_ends(model: Model, own: RowQuantity, uncertainty: Uncertainty, conf
     at_zero = hazard_at(own, np.full(1, own.family.log_zero)).values(model.estimate[None])[0]
     # Zero has a fair share of the probability below the quantile, and under half of the rest lies below it.
     is_near, found = -np.expm1(-np.exp(at_zero)) > max(p / 4, 2 * p - 1), np.empty((len(confidences), own.rows.count))
+    is_near |= (
+        p > expit(highest_log_odds(own.family, own.rows.predictors(model.estimate[None])))[0] / 2
+        if own.family.log_never
+        else False
+    )
     if not is_near.all():
         found[:, ~is_near] = uncertainty.quantiles(own.take(np.flatnonzero(~is_near)), confidences)
     if is_near.any():

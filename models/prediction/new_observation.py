@@ -41,7 +41,7 @@ def predictive_quantiles(rows: Rows, quantity: NewObservation, p: Array, exact: 
     model, median = rows.model, RowQuantity.of(rows, Summary(kind="median", given=quantity.given))
     # The averaging forgives the expansion its errors, so only a row with one end needs the `exact` uncertainty.
     uncertainty = model.stored_uncertainty
-    if model.family.holds_zeros:
+    if model.family.has_steps:
         logs = np.array([_with_zeros(rows, replace(median, family=model.predictive_family), own) for own in p])
     elif isinstance(uncertainty, PosteriorDraws):
         logs = _posterior_predictive(rows, median.log_given, p)
@@ -89,10 +89,11 @@ def _with_zeros(rows: Rows, own: RowQuantity, p: float) -> Array:
         model.errors_of(local) * np.exp(local.values - hazard + LOG_ROOT_2PI + ndtri_exp(-hazard) ** 2 / 2)
     ) ** 2
     logs = fitted.latent_quantiles(normal_log_odds(ndtri(p) * np.sqrt(1 + leverages))[None])[0]
+    logs = np.where(np.isposinf(plain[0]), np.inf, logs)
     some = np.flatnonzero(~(leverages < _LOW_LEVERAGE))
-    if len(some) and _has_wide_errors(model) and not model.at_boundary:
+    if len(some) and _has_wide_errors(model) and model.family.holds_zeros and not model.at_boundary:
         logs[some] = _over_the_scale(own.take(some), uncertainty, model.estimate, p)
-    elif len(some) and not isinstance(uncertainty, Wald):
+    elif len(some) and (_has_wide_errors(model) or not isinstance(uncertainty, Wald)):
         logs[some] = latent_root(model, own.take(some), miss)
     return np.asarray(logs)
 

@@ -9,6 +9,7 @@ import numpy as np
 from models.core.arrays import BLOCK, Array, quietly
 from models.core.records import Note, listing, row_notes
 from models.core.table import Table, require_columns
+from models.distributions.flexible import Spline
 from models.inference.model import Model
 from models.inference.neighbourhood import Neighbourhood
 from models.inference.signed_roots import approximation_notes
@@ -17,7 +18,7 @@ from models.numerics.jets import constants
 from models.prediction.near_zero import quantile_ends
 from models.prediction.new_observation import predictive_quantiles
 from models.prediction.population import extended, new_level_notes, populations
-from models.prediction.quantities import IntervalOptions, NewObservation, Quantity, log_point
+from models.prediction.quantities import FALLING, IntervalOptions, NewObservation, Quantity, log_point
 from models.prediction.rivals import averaged_quantiles
 from models.prediction.rows import QUANTILES, RowQuantity, Rows, block_size, needed_columns, row_blocks
 
@@ -40,7 +41,10 @@ def is_instant(model: Model, rows: int, quantities: Sequence[Quantity]) -> bool:
         and block_size(model, quantities) == BLOCK
         and len(model.coefficients) <= 100
         and not (model.may_need_rows or model.rivals or model.random)
-        and (not model.family.holds_zeros or all(own.kind in ("scale", "mean") for own in quantities))
+        and (
+            (model.family.is_standard and not model.family.has_steps)
+            or all(own.kind in ("scale", "mean") for own in quantities)
+        )
     )
 
 
@@ -94,6 +98,8 @@ def _predicted(
             own[0], own[1:] = _with_interval(rows, quantity, uncertainty, options)
             if quantity.kind in ("restricted_mean", "layer"):
                 own[1:] = np.minimum(own[1:], _greatest_mean(RowQuantity.of(rows, quantity)))
+        if isinstance(base := model.family.base, Spline):
+            found[..., span] = np.where(base.rises(rows.fitted)[0], found[..., span], np.nan)
     return found
 
 
@@ -108,7 +114,7 @@ def _with_interval(
         ((_, lifted),) = row_blocks(extended(model, rows.table, for_means=True), rows.table, len(rows.table))
         estimate = own.shown(own.at(constants(lifted.fitted)).value)
     p = options.probabilities(vars(quantity).get("level") or options.level or model.spec.level)
-    p = 1 - p if quantity.kind == "survival" else p  # It falls as its working scale rises.
+    p = 1 - p if quantity.kind in FALLING else p  # It falls as its working scale rises.
     # A family's scale means nothing to another.
     if not (model.rivals and options.rivals) or quantity.kind == "scale":
         return estimate, own.shown(_quantiles(rows, quantity, uncertainty, p))
@@ -143,7 +149,7 @@ def _quantiles(rows: Rows, quantity: Quantity, uncertainty: Uncertainty, p: Arra
     if isinstance(quantity, NewObservation):
         return predictive_quantiles(rows, quantity, p, uncertainty)
     own = RowQuantity.of(rows, quantity)
-    if rows.model.family.holds_zeros and quantity.kind in QUANTILES:
+    if rows.model.family.has_steps and quantity.kind in QUANTILES:
         return quantile_ends(rows.model, own, uncertainty, p)
     return uncertainty.quantiles(own, p)
 
@@ -170,12 +176,26 @@ def extrapolation_notes(model: Model, table: Table, quantities: Sequence[Quantit
 
 def _null_notes(model: Model, table: Table, quantities: Sequence[Quantity], found: Array) -> list[Note]:
     notes = []
+    if isinstance(base := model.family.base, Spline) and len(table):
+        falls = np.concatenate(
+            [~base.rises(rows.fitted)[0] & np.ones(rows.count, bool) for _, rows in row_blocks(model, table)]
+        )
+        message = "For these rows the spline falls somewhere, so it is no distribution, and their predictions are null."
+        notes, table, found = (
+            row_notes("not_monotone", message, table.rows[falls]),
+            table.take(np.flatnonzero(~falls)),
+            found[..., ~falls],
+        )
     for quantity, own, lost in zip(quantities, found, ~np.isfinite(found), strict=True):
         is_heavy = np.zeros(len(table), dtype=bool)
         if quantity.kind in ("mean", "variance", "tail_mean"):
             message = f"The {quantity.kind} does not exist: the upper tail is too heavy. Use the median."
+            if model.family.log_never:
+                message = f"The {quantity.kind} does not exist, since a share never fails. Use `restricted_mean`."
             notes += row_notes("moment_does_not_exist", message, table.rows[is_heavy := np.isnan(own[0])])
         message = f"The {quantity.kind} is infinite, or beyond the range of floating point."
+        if model.family.log_never and quantity.kind in QUANTILES:
+            message = f"The {quantity.kind} does not exist: fewer than that ever fail."
         notes += row_notes("not_finite", message, table.rows[lost[0] & ~is_heavy])
         message = f"The interval of the {quantity.kind} has an end that the data do not bound."
         if model.spec.is_lasso:

@@ -13,6 +13,9 @@ from models.inference.uncertainty import tails
 from models.numerics.jets import Jet
 from models.numerics.special import exp, expm1, log, log1mexp
 
+FALLING = ("survival", "cure")
+"""These fall as their working scale rises."""
+
 
 class FromColumn(Request):
     column: str
@@ -33,6 +36,12 @@ class _OnAxis(_Conditional):
 
 class Scale(Request):
     kind: Literal["scale"]
+
+
+class Cure(_Conditional):
+    """The share that never fails."""
+
+    kind: Literal["cure"]
 
 
 class Summary(_OnAxis):
@@ -83,7 +92,7 @@ class NewObservation(_OnAxis):
 
 
 Quantity = Annotated[
-    Scale | Summary | Quantile | AtPoint | TailMean | Layer | NewObservation, Field(discriminator="kind")
+    Scale | Cure | Summary | Quantile | AtPoint | TailMean | Layer | NewObservation, Field(discriminator="kind")
 ]
 
 
@@ -123,9 +132,9 @@ def natural(kind: str, working: Array) -> Array:
 def natural_jet(kind: str, working: Jet) -> Jet:
     """Probabilities are worked on log(-log S), and everything else on logs."""
     value = exp(working)
-    return exp(-value) if kind == "survival" else -expm1(-value) if kind == "cdf" else value
+    return exp(-value) if kind in FALLING else -expm1(-value) if kind == "cdf" else value
 
 
 def working_jet(kind: str, value: Jet) -> Jet:
     """The inverse of `natural_jet`."""
-    return log(-log(value) if kind == "survival" else -log1mexp(log(value)) if kind == "cdf" else value)
+    return log(-log(value) if kind in FALLING else -log1mexp(log(value)) if kind == "cdf" else value)

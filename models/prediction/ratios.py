@@ -10,6 +10,7 @@ from models.core.arrays import Array, quietly, spaced_rows
 from models.core.days import day
 from models.core.records import Number, Record, Refusal
 from models.core.table import TRUTH, Categorical, Table, level_name
+from models.distributions.modifiers import Modified
 from models.formula.plan import Plan, Variable
 from models.formula.syntax import Call, Expression, Name, children, columns_in, label, parse
 from models.inference.estimands import LinearForms
@@ -21,6 +22,13 @@ from models.numerics.special import LOG_2
 from models.prediction.settings import default_values, set_to
 
 _LOG_BASES = {"log": np.e, "log2": 2, "log10": 10}
+_SUBJECTS = {
+    "zero": "the odds that {} is 0 are",
+    "hazard": "the hazard is",
+    "odds": "the odds of having failed by any time are",
+    "cure": "the odds of never failing are",
+}
+_VARYING = " It is in a shape formula too, so the ratio changes with time: ask for hazards at the times that matter."
 _AVERAGED_ROWS = 5_000
 """Enough to give an average within a small part of its interval."""
 _STEP_ROUNDING = 0.2
@@ -29,7 +37,7 @@ _STEP_ROUNDING = 0.2
 
 class Ratio(Record):
     parameter: str = "scale"
-    """Or `zero`, whose ratios are of the odds of a zero."""
+    """Or `hazard`; or `odds`, `cure` or `zero`, whose ratios are of odds."""
     term: str
     """A coefficient's term. For a column that enters several terms, a basis or an offset, the column itself."""
     ratio: Number
@@ -59,8 +67,10 @@ class _Part(NamedTuple):
     def subject(self) -> str:
         """With its verb."""
         family, response = self.model.family, label(parse(self.model.spec.formula)[0] or Name("the response"))
-        if self.name == "zero":
-            return f"the odds that {response} is 0 are"
+        if subject := _SUBJECTS.get(self.name):
+            return subject.format(response)
+        if isinstance(family, Modified):
+            return f"the scale of {response}{' among those who are not cured' * bool(self.model.spec.cure)} is"
         plain, plans = family.without_zero, family.shapes_of(self.model.plans)
         if plain.is_scale_family and not any(own.inputs for own in plans[: len(plain.shapes)]):
             return f"{response}, where it is not 0, is" if family.positive else f"{response} is"
@@ -83,7 +93,7 @@ def ratios(
     neighbourhood: Callable[[], Neighbourhood] | None = None,
 ) -> list[Ratio]:
     """With the fit's rows, a covariate is read in a step of its own size, such as 0.01 or 1,000."""
-    parameters = ["scale", *["zero"] * bool(model.family.positive)]
+    parameters = [name for name in model.family.parameters if name == "scale" or name in _SUBJECTS]
     return [
         ratio for name in parameters for ratio in _of_parameter(_Part(model, name), coefficients, table, neighbourhood)
     ]
@@ -121,6 +131,11 @@ def _of_parameter(
             found |= {column: [] for column in columns}
     for column in [name for name in dict.fromkeys([*found, *offsets]) if not found.get(name)]:
         found[column] = _averaged(part, table, column, neighbourhood)
+    varying = {name for plan in part.model.plans[1 : part.model.family.main] for name in plan.inputs}
+    reads_of = dict(zip(plan.spans, reads, strict=True))
+    for key, lines in found.items():
+        if part.name in ("hazard", "odds") and varying.intersection(reads_of.get(key, [key])):
+            found[key] = [own.model_copy(update={"reading": own.reading + _VARYING}) for own in lines]
     return [ratio.model_copy(update={"parameter": part.name}) for each in found.values() for ratio in each]
 
 

@@ -1,7 +1,6 @@
 """How well a model predicts rows whose responses are known."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from models.inference.measures import Accuracy, accuracy
 from models.inference.model import Model
 from models.likelihood.formulas import Formulas, read_formulas
 from models.likelihood.known import log_divisor
+from models.likelihood.observations import Observations
 from models.likelihood.problem import informative_rows, usable_rows
 from models.likelihood.residuals import Residuals
 from models.prediction.population import extended
@@ -48,6 +48,7 @@ def scoring_formulas(model: Model, names: Collection[str]) -> Formulas:
         "formula": f"{label(left, backticks=True)} ~ 1",
         "shape_formulas": {},
         "zero": spec.zero and "~ 1",
+        "cure": spec.cure and "~ 1",
         "covariance": None,
         "penalty": None,
         "complete_in": model.inputs + [name for name in model.group_columns if name in names],
@@ -73,7 +74,9 @@ def score(model: Model, formulas: Formulas, table: Table) -> Score:
     model = extended(model, table)
     for span, rows in row_blocks(model, table, 1024 if model.random is None else block_size(model, []) // 8 + 1):
         own, y = observations.take(span), observed[None, span]
-        at_y = Residuals(model.family, replace(own, lower=np.log(y), upper=None), rows.fitted, np.random.default_rng(0))
+        at_y = Residuals(
+            model.family, Observations(np.log(y), None, own.floor, own.ceiling), rows.fitted, np.random.default_rng(0)
+        )
         logs[span], ranked[span] = log_scores(model.family, own, rows.fitted), crps(model.family, own, rows.fitted, y)
         # In probabilities, so that a truncated row is judged within its limits.
         lower, upper = log_odds_at(model.family, ends[:, span], rows.fitted)

@@ -11,9 +11,9 @@ from models.distributions.family import ZERO, Family
 from models.distributions.moments import tail_indices
 from models.distributions.quantiles import log_odds_between, quantiles_between
 from models.inference.model import Model
-from models.likelihood.likelihood import row_logliks
 from models.likelihood.observations import Observations
 from models.likelihood.residuals import Residuals
+from models.likelihood.rows import row_logliks
 from models.numerics.jets import constants
 
 _STEP = 0.2
@@ -36,6 +36,8 @@ def log_scores(family: Family, observations: Observations, predictors: Sequence[
 
 def recorded(observations: Observations, model: Model) -> Array:
     """The values to score: exact or rounded. Any other row is NaN, since a model must not fill in its own target."""
+    if observations.hides_more:
+        return observations.lower * np.nan
     if model.family.is_count or not isinstance(model.spec.censoring, Rounding):
         return observations.recorded(model.family)
     lower, upper = np.exp(observations.ends)
