@@ -18,6 +18,7 @@ from models.diagnostics.analysis import (
     Resampled,
     failure_notes,
     independence_notes,
+    require_known_starts,
     require_true_likelihood,
 )
 from models.diagnostics.drawing import Simulator
@@ -74,6 +75,9 @@ class Bootstrap(Analysis):
             raise not_applicable("A bootstrap would repeat the bias of a `penalty`, and its intervals would miss.")
         if self.resample == "parametric":
             require_true_likelihood(spec, "A parametric bootstrap")
+            require_known_starts(spec)
+            if spec.background_hazard:
+                raise not_applicable("A `background_hazard` is known only at each row's own y. Resample `cases`.")
             if not spec.estimator.is_consistent:
                 raise not_applicable(
                     f"A `{spec.estimator.method}` fit is biased, so data drawn from it say nothing of its spread. "

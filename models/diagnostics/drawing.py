@@ -13,7 +13,7 @@ from models.distributions.family import ZERO, Family
 from models.distributions.quantiles import drawn_logs, quantiles_between
 from models.inference.fitted import Fitted
 from models.likelihood.observations import Observations
-from models.likelihood.outcomes import censoring_limits
+from models.likelihood.outcomes import censoring_limits, last_seen
 from models.likelihood.problem import divisor
 from models.likelihood.residuals import Residuals
 from models.optimise.refits import batches
@@ -37,6 +37,42 @@ class _Censor:
         return self.sign * censoring_limits(values, is_censored, own.case_weights[0], entry, shares)
 
 
+@dataclass(frozen=True)
+class _Inspections:
+    """Rows that were looked at once each, or on a schedule that they all share until they leave."""
+
+    observations: Observations
+    schedule: Array | None
+    """Its log times. None for one look each."""
+
+    @classmethod
+    def of(cls, observations: Observations) -> "_Inspections | None":
+        """None unless the rows show when each was, or would have been, looked at."""
+        if not observations.closed.any():
+            return cls(observations, None)
+        ends = np.concatenate(observations.ends, axis=None)
+        times = np.unique(ends[np.isfinite(ends)])
+        first, last = (times.searchsorted(end[~observations.open_above], side="right") for end in observations.ends)
+        return cls(observations, times) if (last - first == 1).all() else None
+
+    def record(self, logs: Array, rng: np.random.Generator) -> Observations:
+        own = self.observations
+        (lower, upper), has_left = own.ends, own.open_above
+        if self.schedule is None:
+            last, before, after = np.where(has_left, lower, upper), -np.inf, np.where(has_left, lower, upper)
+        else:
+            seen, entry = np.where(has_left, lower, np.nextafter(upper, -np.inf))[0], own.floor
+            limits = censoring_limits(
+                seen, has_left[0], own.case_weights[0], entry if entry is None else entry[0], rng.random(logs.shape)
+            )
+            times, cells = np.concatenate([[-np.inf], self.schedule, [np.inf]]), self.schedule.searchsorted(logs)
+            last, before, after = np.minimum(limits, self.schedule[-1]), times[cells], times[cells + 1]  # type: ignore[assignment]
+        lower, upper = np.where(logs > last, last, before), np.where(logs > last, np.inf, after)
+        if own.floor is not None and own.ceiling is not None:
+            lower, upper = np.maximum(lower, own.floor), np.minimum(upper, own.ceiling)
+        return replace(own, lower=lower, upper=upper)
+
+
 class Simulator:
     def __init__(self, fitted: Fitted, family: Family | None = None) -> None:
         """`family` is that of the draws, if it is not the fit's."""
@@ -46,20 +82,22 @@ class Simulator:
         observations = self.observations
         self.floor = -np.inf if observations.floor is None else observations.floor
         self.ceiling = np.inf if observations.ceiling is None else observations.ceiling
-        self.censor = None
+        self.censor, self.inspections = None, None
         family, values = fitted.problem.family, observations.recorded(fitted.problem.family)[0]
         self.is_rounded = isinstance(fitted.model.spec.censoring, Rounding) and not family.is_count
-        if self.is_rounded or not np.isnan(values).any():
+        if self.is_rounded or not (np.isnan(values).any() or family.log_never):
             return
         logs = np.where(observations.exact[0], observations.lower[0], np.maximum(np.log(values), ZERO))
-        if (~np.isnan(values) | (observations.upper == self.ceiling)).all():
+        if np.isnan(values).all() and not family.holds_zeros and (inspections := _Inspections.of(observations)):
+            self.inspections = inspections
+        elif (~np.isnan(values) | (observations.ends[1] == self.ceiling)).all():
             self.censor = _Censor(1, observations, logs)
         elif (~np.isnan(values) | (observations.lower == self.floor)).all():
             self.censor = _Censor(-1, observations, logs)
         else:
             raise not_applicable(
-                "Rows that are censored in intervals, or on both sides, do not show what limits the others had, so "
-                "nothing like them can be simulated. "
+                "These intervals show neither one inspection each nor a common schedule, so nothing like them can "
+                "be simulated. "
                 "A bootstrap of `cases`, the profile and the influence analysis do apply."
             )
 
@@ -78,10 +116,17 @@ class Simulator:
             return replace(
                 observations, lower=lower, upper=np.minimum(np.log((rounded + unit / 2) / per), self.ceiling)
             )
+        if self.inspections:
+            return self.inspections.record(logs, rng)
         drawn = observations.recording(family, logs)
         if self.censor is None:
             return drawn
         limits, (lower, upper) = self.censor.limits(rng, count), drawn.ends
+        if family.log_never and self.censor.sign < 0:
+            lower = np.minimum(lower, last_seen(observations))
+            upper = np.where(logs > lower, np.inf, upper)
+        elif family.log_never:  # What never ends is censored at last.
+            limits = np.minimum(limits, last_seen(observations))
         if self.censor.sign > 0:
             return replace(
                 drawn, lower=np.where(logs > limits, limits, lower), upper=np.where(logs > limits, self.ceiling, upper)

@@ -9,7 +9,15 @@ from models.core.arrays import Integers
 from models.core.progress import Progress
 from models.core.records import not_applicable
 from models.core.specification import FitSpec, Level, Seed
-from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, independence_notes
+from models.diagnostics.analysis import (
+    Analysis,
+    Answer,
+    Replicates,
+    Resampled,
+    failure_notes,
+    independence_notes,
+    require_known_starts,
+)
 from models.diagnostics.drawing import refitted_residuals
 from models.distributions.catalogue import family_of
 from models.inference.fitted import Fitted
@@ -45,6 +53,7 @@ class Envelope(Analysis):
 
     def check(self, spec: FitSpec) -> None:
         super().check(spec)
+        require_known_starts(spec)
         if spec.censoring and self.residual in ("response", "unit_deviance"):
             raise not_applicable(f"A censored row has no {self.residual} residual. Use `quantile` or `deviance`.")
         if self.residual == "unit_deviance" and family_of(spec).holds_zeros and (spec.zero or spec.truncation):

@@ -8,8 +8,16 @@ from scipy import special
 from models.core.arrays import Array
 from models.core.progress import Progress
 from models.core.records import Number
-from models.core.specification import Seed
-from models.diagnostics.analysis import Analysis, Answer, Replicates, Resampled, failure_notes, independence_notes
+from models.core.specification import FitSpec, Seed
+from models.diagnostics.analysis import (
+    Analysis,
+    Answer,
+    Replicates,
+    Resampled,
+    failure_notes,
+    independence_notes,
+    require_known_starts,
+)
 from models.diagnostics.drawing import refitted_residuals
 from models.inference.fitted import MOST_REPEATED_ROWS, Fitted
 from models.inference.measures import residual_columns
@@ -61,6 +69,10 @@ class GoodnessOfFit(Analysis):
     kind: Literal["goodness_of_fit"]
     replicates: Replicates = 999
     seed: Seed = 0
+
+    def check(self, spec: FitSpec) -> None:
+        super().check(spec)
+        require_known_starts(spec)
 
     def run(self, fitted: Fitted, progress: Progress) -> Answer:
         from scipy.stats import kstwo  # Slow to import, and needed nowhere else.

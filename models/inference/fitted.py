@@ -13,6 +13,7 @@ from models.inference.information import fitted_units
 from models.inference.model import Model
 from models.inference.neighbourhood import Neighbourhood
 from models.likelihood.groups import shifts_of
+from models.likelihood.hidden import completed_rows
 from models.likelihood.known import offsets_of
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.marginal import Marginal
@@ -114,23 +115,26 @@ class Fitted:
         return units
 
     def completed(self, seed: int) -> "Fitted":
-        """A plain fit, in which a draw of the random effects from their posterior is known.
+        """A plain fit, in which a draw is known of the random effects, and of each row's hidden cause or start.
 
         If the model is right, the responses and that draw are a sample from it, so every test of a plain fit holds
         (Waagepetersen 2006). At their modes the effects would leave the residuals too small.
         """
-        if self.model.random is None:
+        problem, rng = self.problem, np.random.default_rng([seed, 3])
+        if self.model.random is None and not self.likelihood.observations.hides_more:
             return self
-        problem = self.unconditional
-        modes = self.marginal(problem).modes(self.marginal_point)
-        effects = modes.joint.effects(modes.drawn(np.random.default_rng([seed, 3])))
-        problem = replace(problem, likelihood=problem.likelihood.shifted(shifts_of(problem.groupings, effects)))
-        refits = replace(self.refitter, likelihood=problem.likelihood).refit(problem.likelihood)
+        if self.model.random is not None:
+            problem = self.unconditional
+            modes = self.marginal(problem).modes(self.marginal_point)
+            effects = modes.joint.effects(modes.drawn(rng))
+            problem = replace(problem, likelihood=problem.likelihood.shifted(shifts_of(problem.groupings, effects)))
+        own = problem.likelihood
+        own = own.given(completed_rows(own.family, own.observations, own.predictors(self.coefficients[None]), rng))
+        refits = replace(self.refitter, likelihood=own).refit(own)
         point = refits.coefficients[0] if refits.reached[0] else self.coefficients
         changes: dict[str, Any] = {"coefficients": (problem.transform @ point).tolist(), "random": None}
-        return Fitted(
-            problem, Model.model_construct(**{name: getattr(self.model, name) for name in Model.model_fields} | changes)
-        )
+        fields = {name: getattr(self.model, name) for name in Model.model_fields}
+        return Fitted(replace(problem, likelihood=own), Model.model_construct(**fields | changes))
 
     def repeated(self) -> "Fitted":
         """With each row as often as its frequency says, so that every copy can be drawn anew."""

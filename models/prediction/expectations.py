@@ -31,6 +31,8 @@ def log_excess_mean(fitted: "Distribution", log_at: Array | None) -> Jet:
     """log E[min(y, at) - given]. NaN where it is infinite."""
     if log_at is None and (known := _shortcut(fitted, 1)):
         return known
+    if isinstance(fitted.family, Shifted) and fitted.log_step is None:
+        return _area_under_survival(fitted, log_at)
     log_masses, log_excess, log_end = _nodes(fitted, 1, log_at)
     terms = log_masses + log_excess
     if log_at is None:
@@ -119,21 +121,45 @@ def recorded_cells(fitted: "Distribution") -> tuple[Jet, Array]:
     return log_probability(fitted.family, lower, upper, fitted.predictors), np.log(steps) + fitted.log_step
 
 
+def _area_under_survival(fitted: "Distribution", log_at: Array | None) -> Jet:
+    """At a threshold the density's derivatives may have no integral, and those of survival do."""
+    log_y, log_weights, first = _panels(
+        fitted, 1, log_at, fitted.log_cut, np.full((1, 1), np.inf) if log_at is None else log_at
+    )
+    before = np.log(np.maximum(np.exp(first) - (0 if fitted.log_given is None else np.exp(fitted.log_given)), 0))
+    terms = fitted.family.law(log_y, fitted.predictors).log_survival - fitted.log_passed + (log_y + log_weights)
+    return log_sum(terms, Jet(before)) + (_nan_unless_finite(fitted, 1) if log_at is None else 0)
+
+
+def _panels(
+    fitted: "Distribution", order: int, log_at: Array | None, start: Array | None, end: Array
+) -> tuple[Array, Array, Array]:
+    """Nodes in log y and their log weights, in panels between quantiles, and the log y at which they begin."""
+    decay = 1 - order / _tail_index(fitted)
+    farthest = 64 if log_at is not None else max(1024, 60 / decay[decay > 0].min(initial=1))
+    rising = 2.0 ** np.arange(np.ceil(np.log2(farthest)) + 1)
+    log_odds = np.concatenate([-rising[rising <= _LOWEST_LOG_ODDS][::-1], [0], rising])[:, None, None]
+    edges = np.fmax.accumulate(replace(fitted, log_given=start, log_step=None).finite_quantiles(log_odds))
+    if isinstance(fitted.family, Shifted):  # Survival may stay up beyond the last quantile.
+        last = np.where(np.isfinite(end), np.maximum(end, edges[-1]), edges[-1])
+        edges = np.maximum(np.concatenate([edges, np.linspace(edges[-1], last, 4)]), edges[len(edges) // 2] + _DEEPEST)
+    edges = np.minimum(edges, end)
+    log_y, weight = (
+        np.moveaxis(part, -1, 0).reshape(-1, *edges.shape[1:]) for part in panel_nodes(edges[:-1], edges[1:])
+    )
+    return log_y, np.log(weight), edges[0]
+
+
 def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Jet, Array, Array]:
     """Log masses and log(min(y, at) - given) at nodes along a new first axis, and the log y at which they end.
 
     They lie in panels between quantiles, after any recorded values that are taken one by one.
     """
-    decay = 1 - order / _tail_index(fitted)
-    farthest = 64 if log_at is not None else max(1024, 60 / decay[decay > 0].min(initial=1))
-    rising = 2.0 ** np.arange(np.ceil(np.log2(farthest)) + 1)
-    log_odds = np.concatenate([-rising[rising <= _LOWEST_LOG_ODDS][::-1], [0], rising])[:, None, None]
     cells, start = None if fitted.log_step is None else recorded_cells(fitted), fitted.log_cut
     if cells:
         start = fitted.boundary(cells[1][-1])
     elif start is None and fitted.family.has_atom:
         start = np.full((1, 1), ZERO)
-    edges = np.fmax.accumulate(replace(fitted, log_given=start, log_step=None).finite_quantiles(log_odds))
     end = (
         np.full((1, 1), np.inf)
         if log_at is None
@@ -141,15 +167,8 @@ def _nodes(fitted: "Distribution", order: int, log_at: Array | None) -> tuple[Je
         if start is None or not cells
         else np.maximum(log_at, start)
     )
-    edges = (
-        np.clip(edges, edges[len(edges) // 2] + _DEEPEST, end)
-        if isinstance(fitted.family, Shifted)
-        else np.minimum(edges, end)
-    )
-    log_y, weight = (
-        np.moveaxis(part, -1, 0).reshape(-1, *edges.shape[1:]) for part in panel_nodes(edges[:-1], edges[1:])
-    )
-    log_masses = fitted.family.law(log_y, fitted.predictors).log_density + np.log(weight)
+    log_y, log_weights, _ = _panels(fitted, order, log_at, start, end)
+    log_masses = fitted.family.law(log_y, fitted.predictors).log_density + log_weights
     if cells:
         layout = np.broadcast_shapes(log_masses.value.shape[1:], cells[0].value.shape[1:])
 
