@@ -77,7 +77,8 @@ class _Restriction:
         among, moves = np.ix_(self.others, self.others), (self.follow * self.steps).T
 
         def at(move: Array | float) -> Array:
-            return np.asarray(self.marginal.information(here + move)[among] + self.objective.penalty.precision[among])
+            own = self.marginal.information(here + move)  # A spread that runs away has the penalty's alone.
+            return np.asarray((np.pad(own, (0, len(here) - len(own))) + self.objective.penalty.precision)[among])
 
         def height(matrices: Array) -> Array:
             return np.asarray(-np.log(np.linalg.cholesky(matrices).diagonal(axis1=-1, axis2=-2)).sum(axis=-1))
