@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+import pyarrow as pa
+from fastapi import APIRouter, Query, Response
 
 from app.kinds.fitting import FitKind, FitRequest
 from app.storage import fits, jobs
@@ -12,10 +13,13 @@ from app.web.job_collections import add_collection
 from app.web.job_schemas import FitJob, job_responses
 from app.web.needs import residual_job
 from app.web.submission import result_rows, submit
-from models.core.records import Number, Record
+from models.core.records import Note, Number, Record, Refusal
+from models.core.specification import Seed
 from models.diagnostics.residual_report import ResidualReport
+from models.inference.draws import drawn_columns
 
 router = APIRouter(prefix="/v1/fits", tags=["Fits"])
+_MOST_DRAWN = 10_000_000
 
 
 class ResidualColumns(Record):
@@ -72,6 +76,25 @@ def get_covariance(call: Call, id: str) -> Response:
             len(result["coefficients"]), -1
         )
     return answer({"covariance": matrix})
+
+
+class Draws(Record):
+    columns: dict[str, list[float]]
+    """Each coefficient, as `parameter: term`, on the scale of its link."""
+    notes: list[Note]
+
+
+@router.get("/{id}/draws", response_model=Draws, responses=AS_FILES)
+def get_draws(
+    call: Call, id: str, count: Annotated[int, Query(ge=1, le=1_000_000)] = 1000, seed: Annotated[Seed, Query()] = 0
+) -> Response:
+    """Seeded draws of the coefficients, for a sensitivity analysis elsewhere."""
+    call.needs_delegate(count)
+    model = call.loader.stored_model(id).model
+    if count * len(model.coefficients) > _MOST_DRAWN:
+        raise Refusal("too_large", f"`count` times the coefficients may come to at most {_MOST_DRAWN:,}.")
+    columns, notes = drawn_columns(model, count, seed)
+    return call.table(pa.table(columns), notes=notes)
 
 
 @router.get("/{id}/residuals", response_model=ResidualPage, responses=AS_FILES, tags=["Diagnostics"])

@@ -88,7 +88,7 @@ class TotalRequest(NewRows, TotalSpec):
 async def predict_total(
     call: Call, id: str, request: Annotated[TotalRequest, examples.body(rows={"rows": examples.NEW_ROWS})]
 ) -> Response:
-    """The sum of the rows' responses, such as a portfolio's loss, with an interval for what it will turn out to be."""
+    """The sum of the rows' responses, or how many of them fail, with an interval for what it will turn out to be."""
     call.needs_delegate()
     stored = await stored_model(call, id)
     table = request.table(call, stored, total_columns(stored.model, request, request.column_names(call)))

@@ -10,10 +10,9 @@ from models.core.arrays import Array, Integers
 from models.core.table import Table
 from models.distributions.family import MeanFamily
 from models.distributions.quantiles import drawn_logs, log_quantiles, normal_log_odds
-from models.inference.expansion import Expansion
+from models.inference.draws import coefficient_draws
 from models.inference.model import Model
 from models.inference.penalised import root_of
-from models.inference.widening import Widened
 from models.numerics.jets import constants
 from models.prediction.distribution import Distribution
 from models.prediction.population import Extended
@@ -59,7 +58,7 @@ def simulated_totals(
     )
     values = _QUICK_VALUES if is_quick else _SLOW_VALUES
     picks, shares = _sample(model, table, units, amounts, values // (_DRAWS * _FEWEST_TOTALS))
-    count, draws = min(values // (_DRAWS * len(picks)), _MOST_TOTALS), _coefficient_draws(model, rng)
+    count, draws = min(values // (_DRAWS * len(picks)), _MOST_TOTALS), coefficient_draws(model, _DRAWS, rng)
     parts = [rows for _, rows in row_blocks(model, table.take(picks), block_size(model, [_MEAN]))]
     means = np.exp([np.concatenate([log_means(rows, draw) for rows in parts]) for draw in draws]) * amounts[picks]
     # Each draw stands for its slice of the confidence distribution, in the order of their means.
@@ -105,17 +104,6 @@ def _sample(model: Model, table: Table, units: Array, amounts: Array, most: int)
     places = np.append(np.arange(alone), alone + share * (np.arange(most - alone) + 0.5))
     return order[np.cumsum(units[order]).searchsorted(places, side="right")], np.where(
         np.arange(most) < alone, 1, share
-    )
-
-
-def _coefficient_draws(model: Model, rng: np.random.Generator) -> Array:
-    if model.draws:
-        return np.asarray(rng.choice(model.posterior, _DRAWS))
-    uncertainty, centre = model.stored_uncertainty, model.estimate + (model.widening.shift if model.widening else 0)
-    factor = uncertainty.robust.covariance_factor if isinstance(uncertainty, Widened) else model.covariance_factor
-    moves = rng.normal(size=(_DRAWS // 2, factor.shape[1])) @ factor.T
-    return np.asarray(
-        (uncertainty.centre if isinstance(uncertainty, Expansion) else centre) + np.vstack([moves, -moves])
     )
 
 

@@ -6,28 +6,32 @@ coefficients, so that the shapes' uncertainty counts too.
 
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 from scipy.special import ndtr
 
 from models.core.arrays import Array, quietly
-from models.core.records import Note, Number, Record, Refusal, in_rows
+from models.core.records import Note, Number, Record, Refusal, in_rows, listing, not_applicable
 from models.core.specification import Seed, Weights
 from models.core.table import Table, require_columns
 from models.inference.model import Model
 from models.inference.neighbourhood import Neighbourhood
 from models.inference.signed_roots import approximation_notes
 from models.likelihood.known import log_divisor
-from models.numerics.special import log
 from models.prediction.averages import Average, Combined
 from models.prediction.drawn_totals import simulated_totals
+from models.prediction.failures import failure_quantiles
 from models.prediction.population import extended
 from models.prediction.predict import extrapolation_notes
-from models.prediction.quantities import IntervalOptions, Summary
+from models.prediction.quantities import AtPoint, IntervalOptions, Point, Quantity, Summary, natural, working_jet
 from models.prediction.rivals import SCORES, averaged_quantiles
 from models.prediction.rows import (
+    RowQuantity,
+    block_size,
     needed_columns,
+    row_blocks,
     row_means,
 )
 
@@ -38,14 +42,32 @@ _MEAN = Summary(kind="mean")
 
 
 class TotalSpec(IntervalOptions):
-    kind: Literal["sum"] = "sum"
+    kind: Literal["sum", "count"] = "sum"
+    """The sum of the rows' responses, or how many of them are at most `at`."""
+    at: Point | None = None
+    given: Point | None = None
+    remaining: bool = False
+    """For a count: each unit has passed `given`, and with `remaining`, `at` is measured from there."""
     weights: str | Weights | None = None
     """A column that says how many units each row stands for."""
     seed: Seed = 0
 
+    @model_validator(mode="after")
+    def _has_its_period(self) -> Self:
+        if self.kind == "count" and self.at is None:
+            raise ValueError("a `count` needs `at`, the end of its period")
+        if self.kind == "sum" and (self.at is not None or self.given is not None or self.remaining):
+            raise ValueError('`at`, `given` and `remaining` go with "kind": "count"')
+        return self
+
     @property
     def weight_column(self) -> str | None:
         return self.weights.column if isinstance(self.weights, Weights) else self.weights
+
+    @property
+    def quantity(self) -> Quantity:
+        """What each unit is expected to add."""
+        return _MEAN if self.at is None else AtPoint(kind="cdf", at=self.at, given=self.given, remaining=self.remaining)
 
 
 class Total(Record):
@@ -62,8 +84,8 @@ class Total(Record):
 
 
 def total_columns(model: Model, spec: TotalSpec, available: Collection[str]) -> list[str]:
-    needed = needed_columns(model, [Summary(kind="variance")], available)
-    named = [own for own in (model.divisor, spec.weight_column) if isinstance(own, str)]
+    needed = needed_columns(model, [Summary(kind="variance"), spec.quantity], available)
+    named = [own for own in (spec.kind == "sum" and model.divisor, spec.weight_column) if isinstance(own, str)]
     return list(dict.fromkeys([*needed, *named]))
 
 
@@ -72,31 +94,42 @@ def total(
     model: Model, table: Table, spec: TotalSpec, neighbourhood: Callable[[], Neighbourhood] | None = None
 ) -> Total:
     table, units, amounts = _units(model, table, spec)
+    quantity, weights, is_sum = spec.quantity, units * amounts, spec.kind == "sum"
     if model.random:
-        model = extended(model, table, units * amounts * row_means(model, table), for_means=True)
+        model = extended(model, table, weights * (row_means(model, table) if is_sum else 1), for_means=is_sum)
     p, uncertainty = spec.probabilities(spec.level or model.spec.level), model.uncertainty(neighbourhood)
     rivals = model.rivals if spec.rivals else []
-    models = [model, *(extended(rival.model, table, units * amounts, for_means=True) for rival in rivals)]
-    estimands = [_log_total(own, table, units * amounts) for own in models]
-    estimate, wanted = estimands[0].values(model.estimate[None]).item(), np.append(ndtr(SCORES), p)
+    models = [model, *(extended(rival.model, table, weights, for_means=is_sum) for rival in rivals)]
+    estimands = [
+        Combined([Average.of(own, table, weights, quantity)], partial(working_jet, quantity.kind)) for own in models
+    ]
+    working, wanted = estimands[0].values(model.estimate[None]).item(), np.append(ndtr(SCORES), p)
     if rivals:
         each = [partial(own.stored_uncertainty.quantiles, total) for own, total in zip(models, estimands, strict=True)]
         means = averaged_quantiles(each, np.array([1, *(rival.weight for rival in rivals)]), wanted)[:, 0]
     else:
         means = uncertainty.quantiles(estimands[0], wanted)[:, 0]
-    gaps = np.where((SCORES == 0) & np.isinf(means[: len(SCORES)]), 0, means[: len(SCORES)] - estimate)
-    confidence = np.nan_to_num(gaps, nan=0).clip(-_UNBOUNDED, _UNBOUNDED) + estimate
-    if model.family.is_count:  # It is drawn as the count itself.
-        amounts = amounts / np.exp(log_divisor(model.divisor, table))
-    rng = np.random.default_rng(spec.seed)
-    ends = p * np.nan
-    if not model.spec.is_lasso:
-        totals = simulated_totals(model, table, units, amounts, np.maximum.accumulate(confidence), rng)
-        ends = np.quantile(np.nan_to_num(totals, nan=np.inf, posinf=np.inf), p, method="inverted_cdf")
-    mean_ends, notes = (
-        np.exp(means[len(SCORES) :]),
-        extrapolation_notes(model, table, [_MEAN]) + approximation_notes(uncertainty),
+    gaps = np.where((SCORES == 0) & np.isinf(means[: len(SCORES)]), 0, means[: len(SCORES)] - working)
+    confidence = np.maximum.accumulate(np.nan_to_num(gaps, nan=0).clip(-_UNBOUNDED, _UNBOUNDED) + working)
+    estimate, mean_ends = (
+        weights.sum() * natural(quantity.kind, own) for own in (np.array(working), means[len(SCORES) :])
     )
+    if is_sum and model.family.log_never and not np.isfinite(estimate):
+        raise not_applicable('A share never fails, so the rows have no sum. Ask for "kind": "count".')
+    if model.spec.is_lasso:
+        ends = p * np.nan
+    elif is_sum:
+        if model.family.is_count:  # It is drawn as the count itself.
+            amounts = amounts / np.exp(log_divisor(model.divisor, table))
+        totals = simulated_totals(
+            model, table, units, amounts, confidence + np.log(weights.sum()), np.random.default_rng(spec.seed)
+        )
+        ends = np.quantile(np.nan_to_num(totals, nan=np.inf, posinf=np.inf), p, method="inverted_cdf")
+    else:
+        parts = (RowQuantity.of(rows, quantity) for _, rows in row_blocks(model, table, block_size(model, [quantity])))
+        log_hazards = np.concatenate([own.values(model.estimate[None])[0] for own in parts])
+        ends = failure_quantiles(log_hazards, units, confidence, p)
+    notes = extrapolation_notes(model, table, [quantity]) + approximation_notes(uncertainty)
     if np.isfinite(estimate):
         ends = np.where(np.isfinite(mean_ends), ends, mean_ends)
     else:
@@ -116,7 +149,7 @@ def total(
         f"mean_{name}": end for name, end in zip(names, mean_ends.tolist(), strict=True)
     }
     every = {name: found.get(name) for name in ("lower", "upper", "mean_lower", "mean_upper")}
-    return Total(n=round(units.sum()), estimate=np.exp(estimate), **every, notes=notes)
+    return Total(n=round(units.sum()), estimate=estimate.item(), **every, notes=notes)
 
 
 def _units(model: Model, table: Table, spec: TotalSpec) -> tuple[Table, Array, Array]:
@@ -128,7 +161,7 @@ def _units(model: Model, table: Table, spec: TotalSpec) -> tuple[Table, Array, A
             f"A total cannot leave rows out, and a value is missing in {in_rows(table.rows[incomplete])}.",
         )
     units = table.numbers(spec.weight_column) if spec.weight_column else np.ones(len(table))
-    is_amount = _is_amount(model, spec.weight_column)
+    is_amount = spec.kind == "sum" and _is_amount(model, spec.weight_column)
     if (wrong := (units < 0) | ((units % 1 != 0) & (not is_amount)) | (units > _MOST_UNITS)).any():
         raise Refusal(
             "invalid_weight",
@@ -137,6 +170,9 @@ def _units(model: Model, table: Table, spec: TotalSpec) -> tuple[Table, Array, A
     if not units.any():
         raise Refusal("too_few_rows", "There are no rows to add up.")
     table, units = table.take(np.flatnonzero(units)), units[units > 0]
+    if spec.kind == "count":
+        _require_independent(model, table, units)
+        return table, units, np.ones(len(table))
     amounts = table.numbers(model.divisor) if isinstance(model.divisor, str) else np.ones(len(table))
     if is_amount:
         return table, np.ones(len(table)), amounts if spec.weight_column == model.divisor else amounts * units
@@ -148,5 +184,17 @@ def _is_amount(model: Model, weight_column: str | None) -> bool:
     return weight_column is not None and weight_column in (model.spec.precision_column, model.divisor)
 
 
-def _log_total(model: Model, table: Table, weights: Array) -> Combined:
-    return Combined([Average.of(model, table, weights, _MEAN)], lambda mean: log(mean) + np.log(weights.sum()))
+def _require_independent(model: Model, table: Table, units: Array) -> None:
+    if model.widening and model.widening.correlations:
+        raise not_applicable("The rows of a series are correlated, and a `count` needs independent units.")
+    if model.random is None:
+        return
+    effects = model.random.on(table)
+    for block, codes in zip(effects.blocks, effects.codes, strict=True):
+        if set(block.group) <= set(table.columns):
+            is_new = (codes < 0) & ~table.incomplete(block.group)
+            if np.bincount(table.distinct(block.group)[1], units * is_new).max() > 1:
+                raise not_applicable(
+                    f"Units that share a new level of {listing(block.group)} share its random effect, and a `count` "
+                    "needs independent ones. Count one unit for each level, or fit with that level's rows."
+                )
