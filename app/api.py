@@ -20,6 +20,7 @@ from app.routes import (
     operations,
     pictures,
     predictions,
+    risks,
     serving,
 )
 from app.web import errors, examples
@@ -50,7 +51,7 @@ _TAGS = {
     "Jobs": "Everything that is queued.",
     "Operations": "For load balancers and Prometheus.",
 }
-_ROUTERS = (predictions, serving, fits, analyses, choosing, pictures, datasets, families, jobs, operations)
+_ROUTERS = (predictions, risks, serving, fits, analyses, choosing, pictures, datasets, families, jobs, operations)
 
 
 class _Api(FastAPI):

@@ -21,7 +21,8 @@ from models.core.arrays import Integers, blocks
 from models.core.records import Note, Number, Record, Refusal
 from models.core.specification import Probability
 from models.core.table import Table
-from models.prediction.predict import is_instant, predict
+from models.prediction.competing import Risk
+from models.prediction.predict import Predicted, is_instant, predict
 from models.prediction.quantities import (
     AtPoint,
     Cure,
@@ -63,6 +64,12 @@ class NewRows(JsonTable):
             check_size(self.count, len(names), call.node.settings)
             return self.read_as(names, stored.column_types)
         return call.loader.table_like(call.loader.dataset(self.dataset_id), names, stored.column_types)
+
+    def page(self, call: Caller, table: Table, quantities: int, offset: int, limit: int | None) -> Table:
+        rows = page_of(len(table), offset, limit if self.dataset_id is None else call.row_limit(limit))
+        if len(rows) * 3 * quantities > (most := call.node.settings.max_cells):
+            raise too_large("cells in a table", most, "max_cells")
+        return table if len(rows) == len(table) else table.take(slice(rows.start, rows.stop))
 
 
 _MOST_QUANTITIES, _MOST_VALUES = 200, 2_000
@@ -108,6 +115,7 @@ class Prediction(Record):
     """One quantity as it was asked for, with a value and an interval for each row."""
 
     kind: str
+    cause: str | None = None
     p: float | None = None
     at: Point | None = None
     start: Point | None = Field(default=None, alias="from")
@@ -158,12 +166,16 @@ async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset
             stored.model, quantities, request.column_names(call) if stored.model.has_optional_inputs else ()
         ),
     )
-    rows = page_of(len(table), offset, limit if request.dataset_id is None else call.row_limit(limit))
-    page = table if len(rows) == len(table) else table.take(slice(rows.start, rows.stop))
-    if len(page) * 3 * len(quantities) > (limit_on_cells := call.node.settings.max_cells):
-        raise too_large("cells in a table", limit_on_cells, "max_cells")
+    page = request.page(call, table, len(quantities), offset, limit)
     neighbourhood = call.loader.neighbourhood(fit_id) if stored.model.may_need_rows else None
-    found = predict(stored.model, page, quantities, request, neighbourhood)
+    return answer_with(
+        call, page, len(table), quantities, predict(stored.model, page, quantities, request, neighbourhood)
+    )
+
+
+def answer_with(
+    call: Caller, page: Table, total: int, quantities: Sequence[Quantity | Risk], found: Predicted
+) -> Response:
     if call.table_format:
         spans = blocks(len(page), CELLS_AT_ONCE // (3 * len(quantities)))
         return call.file(_as_table(page.rows[span], quantities, found.values[..., span]) for span in spans)
@@ -171,10 +183,10 @@ async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset
         quantity.model_dump(exclude_defaults=True) | dict(zip(_ENDS, values, strict=True))
         for quantity, values in zip(quantities, found.values, strict=True)
     ]
-    return answer({"n": len(page), "total": len(table), "predictions": entries, "notes": found.notes})
+    return answer({"n": len(page), "total": total, "predictions": entries, "notes": found.notes})
 
 
-def _as_table(rows: Integers, quantities: Sequence[Quantity], values: Any) -> pa.Table:
+def _as_table(rows: Integers, quantities: Sequence[Quantity | Risk], values: Any) -> pa.Table:
     columns: dict[str, Any] = {"row": rows}
     for quantity, (estimate, lower, upper) in zip(
         quantities, np.where(np.isfinite(values), values, np.nan), strict=True
@@ -184,11 +196,12 @@ def _as_table(rows: Integers, quantities: Sequence[Quantity], values: Any) -> pa
     return pa.table(columns)
 
 
-def column_name(quantity: Quantity) -> str:
+def column_name(quantity: Quantity | Risk) -> str:
     """Such as `quantile_0.9` or `survival_at_5_given_age`."""
     words: list[str] = [quantity.kind]
     for field, value in quantity:
         if field != "kind" and value is not None and value is not False:
-            words += [] if field in ("p", "level", "start") else [field]
-            words += [] if value is True else [value.column if isinstance(value, FromColumn) else f"{value:.12g}"]
+            words += [] if field in ("p", "level", "start", "cause") else [field]
+            value = value.column if isinstance(value, FromColumn) else value
+            words += [] if value is True else [value if isinstance(value, str) else f"{value:.12g}"]
     return "_".join(words)

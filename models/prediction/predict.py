@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from models.core.arrays import BLOCK, Array, quietly
+from models.core.arrays import BLOCK, Array, Integers, quietly
 from models.core.records import Note, listing, row_notes
 from models.core.table import Table, require_columns
 from models.distributions.flexible import Spline
@@ -62,10 +62,7 @@ def predict(
     incomplete = table.incomplete(name for name in needed if name not in model.group_columns)
     complete = table.take(np.flatnonzero(~incomplete)) if incomplete.any() else table
     found, uncertainty = np.full((len(quantities), 3, len(complete)), np.nan), model.uncertainty(neighbourhood)
-    wanted = {"both": slice(3), "lower": slice(2), "upper": slice(0, 3, 2)}[options.side]
-    notes = row_notes(
-        "missing_value", "These rows have a missing value, so their predictions are null.", table.rows[incomplete]
-    )
+    wanted, notes = options.wanted, missing_notes(table.rows[incomplete])
     if len(complete):
         for places, some, own in populations(model, complete):
             exact = uncertainty if own is model else own.uncertainty()
@@ -86,6 +83,10 @@ def predict(
     values = np.full((len(quantities), 3, len(table)), np.nan)
     values[..., ~incomplete] = found
     return Predicted(values, notes)
+
+
+def missing_notes(rows: Integers) -> list[Note]:
+    return row_notes("missing_value", "These rows have a missing value, so their predictions are null.", rows)
 
 
 def _predicted(

@@ -104,6 +104,11 @@ class IntervalOptions(Request):
     rivals: bool = True
     """For the fit that a comparison recommends: whether its intervals allow for the close rivals."""
 
+    @property
+    def wanted(self) -> slice:
+        """Of the estimate, the lower end and the upper."""
+        return {"both": slice(3), "lower": slice(2), "upper": slice(0, 3, 2)}[self.side]
+
     def probabilities(self, level: float) -> Array:
         """At the ends that are wanted."""
         return tails(level) if self.side == "both" else np.array([1 - level if self.side == "lower" else level])
