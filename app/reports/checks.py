@@ -8,7 +8,7 @@ import numpy as np
 from app.figures import p_figure
 from models.choosing import remedies
 from models.core.specification import FitSpec
-from models.diagnostics.patterns import CHECKED_ROWS, Pattern, level_pattern, spread_pattern, totals
+from models.diagnostics.patterns import CHECK_LEVEL, CHECKED_ROWS, Pattern, level_pattern, spread_pattern, totals
 from models.distributions.family import Family
 from models.inference.fitted import Fitted
 from models.inference.information import events
@@ -49,6 +49,8 @@ def checks(fit: Result, fitted: Fitted, results: Mapping[str, Result], skipped: 
         yield Check("look", "Convergence", next(note["message"] for note in fit["notes"] if note["code"] == "boundary"))
     sample = fitted.thinned(CHECKED_ROWS)
     of_terms = [_level(sample), _spread(sample)] if fitted.model.inputs else []
+    if fitted.problem.family.main and of_terms:
+        of_terms.append(_proportionality(fitted.problem.family, results, skipped))
     has_sound_terms = all(check.verdict != "look" for check in of_terms)
     of_residuals = [*of_terms, _distribution(sample, fit["n"], results, skipped, has_sound_terms)]
     count, n = events(fitted.likelihood.observations), fitted.problem.n
@@ -110,6 +112,19 @@ def _spread(sample: Fitted) -> Check:
     rival = remedies.mended(sample, spread_pattern, remedies.spread_changes)
     words = f"The residuals' spread changes with {_along(pattern)}. Give a shape its own formula."
     return Check("look", title, words, _shape_formulas(rival) if rival else "", pattern.column)
+
+
+def _proportionality(family: Family, results: Mapping[str, Result], skipped: Mapping[str, str]) -> Check:
+    title, ratio = "Proportionality", f"{family.parameters[family.main]} ratio"
+    if "proportionality" not in results:
+        return Check("skipped", title, _cause(skipped["proportionality"]))
+    if not (terms := results["proportionality"]["terms"]):
+        return Check("skipped", title, "No term is taken to be proportional.")
+    worst = min(terms, key=lambda own: own["p_value"])
+    if (p := min(worst["p_value"] * len(terms), 1)) >= CHECK_LEVEL:
+        return Check("pass", title, f"No term's {ratio} clearly changes with time ({_p(p)}).")
+    words = f"The {ratio} of {worst['term']} changes with time ({_p(p)})."
+    return Check("look", title, f"{words} Use royston_parmar, and put that term in the shape formula of gamma1.")
 
 
 def _shape_formulas(spec: FitSpec) -> str:

@@ -38,7 +38,7 @@ async def create_analysis(
     wait: Wait = 0,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """Queue an analysis: influence, envelope, goodness of fit, profile, bootstrap or sensitivity."""
+    """Queue an analysis: influence, envelope, goodness of fit, profile, bootstrap, sensitivity or proportionality."""
     return await submit(call, AnalysisKind(analysis, call.loader, id), wait, idempotency_key)
 
 

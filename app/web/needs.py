@@ -18,6 +18,7 @@ from models.diagnostics.envelope import Envelope
 from models.diagnostics.goodness_of_fit import GoodnessOfFit
 from models.diagnostics.influence import Influence
 from models.diagnostics.profile import Profile
+from models.diagnostics.proportionality import Proportionality
 from models.distributions.catalogue import family_of
 from models.estimators.catalogue import fit_effort
 from models.likelihood.residuals import ResidualKind
@@ -49,6 +50,7 @@ def _analyses(loader: Loader, fit_id: str, residual: ResidualKind) -> dict[str, 
         "goodness_of_fit": GoodnessOfFit(kind="goodness_of_fit", replicates=replicates),
         "influence": Influence(kind="influence"),
         "profile": Profile(kind="profile"),
+        "proportionality": Proportionality(kind="proportionality"),
     }
 
 

@@ -79,7 +79,8 @@ def require_plain_maximum(spec: FitSpec, what: str) -> None:
 def require_known_starts(spec: FitSpec) -> None:
     if spec.window_column:
         raise not_applicable(
-            "Rows with a `start_window` do not show how others would have been recorded, so nothing like them can be simulated. A bootstrap of `cases`, the profile and the influence analysis do apply."
+            "Rows with a `start_window` do not show how others would have been recorded, so nothing like them can be "
+            "simulated. A bootstrap of `cases`, the profile and the influence analysis do apply."
         )
 
 
