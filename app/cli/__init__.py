@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import keys, modelling, service
+from app.cli import keys, modelling, service, using
 
 cli = typer.Typer(
     help="Regression for positive, skewed outcomes.",
@@ -11,5 +11,6 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 cli.add_typer(modelling.commands)
+cli.add_typer(using.commands)
 cli.add_typer(service.commands)
 cli.add_typer(keys.commands, name="keys")

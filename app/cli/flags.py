@@ -13,7 +13,8 @@ _FLAGS = {
     "folds": "--folds",
     "quantities": "--quantity",
     "side": "--side",
-}
+    "fits": "--cause",
+} | {name: f"--{name}" for name in ("form", "cure", "threshold", "fixed", "given", "remaining")}
 _PHRASES = {
     '"censoring": {"type": "rounded", "unit": 1}': "--rounded 1",
     '"zero": "~ 1"': "--zero '~ 1'",
@@ -27,7 +28,7 @@ def in_flags(message: str, path: str = "", code: str = "") -> str:
     """`path` is that of the request, and `code` that of its error."""
     if path == "/v1/datasets":
         return message + "\nGive a reading option as --read NAME=VALUE." * ("option" in message)
-    flags = _FLAGS | ({"level": "--level"} if path.endswith("/predict") else {})
+    flags = _FLAGS | ({"level": "--level"} if path.endswith(("/predict", "/total", "-risks")) else {})
     for phrase, flag in _PHRASES.items():
         message = message.replace(phrase, flag)
     message = _FIELD_WITH_JSON.sub(r"--set \1='\2'", message)

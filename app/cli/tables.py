@@ -13,6 +13,7 @@ from app.cli.setup import printable
 from app.figures import figure, model_names, p_figure, parameter_lines
 
 _MOST_ROWS = 50
+_ENDS = ("estimate", "lower", "upper")
 
 
 def say(words: str, style: str = "") -> None:
@@ -30,7 +31,7 @@ def _table(heads: Sequence[str], lines: Iterable[Sequence[str]], words: Sequence
     (console if console.is_terminal else Console(width=200)).print(table)
 
 
-def show_fit(job: dict[str, Any], links: Mapping[str, str], readings: Sequence[str]) -> None:
+def show_fit(job: dict[str, Any], effects: Mapping[str, Any]) -> None:
     spec, result = job["spec"], job["result"]
     criteria = result["criteria"] or result["plug_in_criteria"]
     say(f"{spec['formula']}  ({spec['family']}, {spec['estimator']['method']})", "bold")
@@ -45,14 +46,29 @@ def show_fit(job: dict[str, Any], links: Mapping[str, str], readings: Sequence[s
             *(figure(line[name]) for name in ("estimate", "se", "lower", "upper")),
             p_figure(line["p_value"]),
         ]
-        for line in parameter_lines(job, links)
+        for line in parameter_lines(job, result["links"])
     )
     _table(["parameter", "term", "estimate", "se", "lower", "upper", "p"], lines, words=(0, 1))
-    readings = [*(own["reading"] for own in result.get("smooths") or ()), *readings]
+    readings = [own["reading"] for own in (*result["smooths"], *effects["ratios"])]
     for reading in readings[:_MOST_ROWS]:
         say(reading)
     if len(readings) > _MOST_ROWS:
         say(f"These are the first {_MOST_ROWS} of {len(readings):,} effects.")
+    if effects["contrasts"]:
+        changes = (
+            [f"{own['column']}: {own['to']} against {own['from']}", kind, *(figure(own[kind][end]) for end in _ENDS)]
+            for own in effects["contrasts"]
+            for kind in ("difference", "ratio")
+        )
+        _table(["contrast", "", *_ENDS], changes, words=(0, 1))
+
+
+def show_total(answer: dict[str, Any]) -> None:
+    lines = [
+        [name, *(figure(answer[own]) for own in ("estimate", f"{prefix}lower", f"{prefix}upper"))]
+        for name, prefix in (("as it will turn out", ""), ("its mean", "mean_"))
+    ]
+    _table([f"total of {answer['n']:,} units", *_ENDS], lines, words=(0,))
 
 
 def show_ranking(result: dict[str, Any]) -> None:
@@ -79,7 +95,7 @@ def show_predictions(answer: dict[str, Any]) -> None:
     for entry in answer["predictions"]:
         name = " ".join(
             str(entry[key]["column"] if isinstance(entry[key], dict) else entry[key])
-            for key in ("kind", "p", "at", "from", "to")
+            for key in ("kind", "cause", "p", "at", "from", "to")
             if key in entry
         )
         ends = (

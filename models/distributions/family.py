@@ -158,6 +158,10 @@ class Family:
     def links(self) -> tuple[Link, ...]:
         return tuple(self.arranged(LOG, (shape.link for shape in self.shapes)))
 
+    @property
+    def link_names(self) -> dict[str, str]:
+        return {name: link.name for name, link in zip(self.parameters, self.links, strict=True)}
+
     def relative_shapes(self, predictors: Sequence[Jet]) -> list[Jet]:
         """The shapes, free of y's unit, from the log scale and each shape's linear predictor."""
         return [

@@ -183,9 +183,13 @@ class FitResult(Extras, WithRows):
     """For the other estimators: the same formulas at their estimates."""
     interval_method: str | None = None
     """How the intervals and p-values were made. Null for a fit of format 1."""
+    links: dict[str, str] | None = None
+    """The scale of each parameter's coefficients. Null for a fit of format 1."""
     coefficients: list[Coefficient]
     shapes: dict[str, Estimated]
     """The constant shapes, on their natural scales."""
+    knots: list[float] | None = None
+    """Of `royston_parmar`, on y's axis, with the two outer ones."""
     term_tests: list[TermTest]
     """For the terms with several columns."""
     covariance: list[list[Number]] | None
