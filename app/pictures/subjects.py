@@ -11,13 +11,14 @@ from matplotlib.figure import Figure
 
 from app.figures import model_names, readable_coefficients
 from app.loader import Loader
-from app.pictures import curves, diagnostics, distributions, estimates
+from app.pictures import curves, diagnostics, distributions, estimates, lifetimes
 from app.pictures.canvas import MOST_PANELS
 from app.pictures.experience import observed_and_expected, rootogram
 from app.storage import jobs
 from models.core.records import Refusal, listing, not_applicable
 from models.core.table import Column, as_numbers
 from models.diagnostics.experience import experience, frequencies
+from models.diagnostics.life_curves import Group, default_grouping, grouped
 from models.distributions.catalogue import family_named, family_of
 from models.formula.syntax import label
 from models.inference.fitted import Fitted
@@ -56,13 +57,20 @@ class FitSubject:
 
     @cached_property
     def links(self) -> dict[str, str]:
-        family = family_of(self.loader.outline(self.fit_id)[0])
-        return {name: link.name for name, link in zip(family.parameters, family.links, strict=True)}
+        return family_of(self.loader.outline(self.fit_id)[0]).link_names
 
     def draw(
-        self, name: str, residual: str = "quantile", column: str | None = None, against: str | None = None
+        self,
+        name: str,
+        residual: str = "quantile",
+        column: str | None = None,
+        against: str | None = None,
+        until: float | None = None,
+        use: float | None = None,
     ) -> Figure:
         fit = self.job("fit")
+        if name in ("survival", "probability", "hazard", "ttt"):
+            column = column or default_grouping(self.fitted)
         match name:
             case "qq" if "envelope" in self.needs:
                 return diagnostics.qq(self.columns("envelope"), residual)
@@ -102,12 +110,25 @@ class FitSubject:
                 return curves.caterpillars(self.loader.stored_model(self.fit_id).model)
             case "path":
                 return curves.path(fit["result"].get("penalty"))
+            case "probability":
+                return lifetimes.probability(self.groups(column), self.fitted)
+            case "hazard":
+                return lifetimes.hazard(self.groups(column))
+            case "ttt":
+                return lifetimes.total_time_on_test(self.groups(column))
+            case "life_stress":
+                return lifetimes.life_stress(self.fitted, column, use)
+            case "survival":
+                return lifetimes.survival({"": self.groups(column)}, until)
         both = [self.fitted, *([self.loader.fitted(against)] if against else [])]
         if len({distributions.fitted_response(each) for each in both}) > 1:
             raise not_applicable("The two fits are not of the same response, so they cannot share a picture.")
         if name in ("density", "cdf"):
             return distributions.fits_over_data(named(both), name)
         return estimates.observed_and_predicted(named(both), by_row=name == "predicted")
+
+    def groups(self, column: str | None) -> list[Group]:
+        return grouped(self.fitted, None if column is None else (column, self._covariate(column)[0]))
 
     def _covariate(self, name: str) -> tuple[Column, bool]:
         """Any column of the dataset at the fit's rows, and whether it holds dates."""
@@ -145,10 +166,14 @@ def _fit(loader: Loader, id: str, name: str, needs: dict[str, str], **options: A
     return FitSubject(loader, id, needs).draw(name, **options)
 
 
-def comparison(loader: Loader, id: str, name: str) -> Figure:
-    if not (best := loader.ranked_fits(id)[:_BEST_DRAWN]):
+def comparison(loader: Loader, id: str, name: str, column: str | None = None, until: float | None = None) -> Figure:
+    if not (best := [FitSubject(loader, fit_id, {}) for fit_id in loader.ranked_fits(id)[:_BEST_DRAWN]]):
         raise not_applicable("The comparison's fits have been deleted.")
-    return distributions.fits_over_data(named([loader.fitted(fit_id) for fit_id in best]), name)
+    fits = named([own.fitted for own in best])
+    if name != "survival":
+        return distributions.fits_over_data(fits, name)
+    column = column or default_grouping(best[0].fitted)
+    return lifetimes.survival({title: own.groups(column) for title, own in zip(fits, best, strict=True)}, until)
 
 
 def _simulation(loader: Loader, id: str, name: str) -> Figure:

@@ -14,6 +14,8 @@ from app.pictures.subjects import FitSubject, comparison
 from app.reports.checks import checks
 from app.reports.rows import unusual_rows
 from models.formula.syntax import label, parse
+from models.inference.fitted import Fitted
+from models.prediction.charts import numeric_inputs
 from models.prediction.effects import EffectsSpec
 
 _TEMPLATES = Environment(
@@ -49,7 +51,11 @@ def report(
         response=left and label(left),
         comparison=ranked,
         names=model_names(ranked["ranking"] + ranked["failed"]),
-        curves={name: _Picture.of(comparison(loader, comparison_id, name)) for name in ("density", "cdf") if fit_id},
+        curves={
+            name: _Picture.of(comparison(loader, comparison_id, name))
+            for name in (["survival"] if context.get("leading") else ["density", "cdf"])
+            if fit_id
+        },
     )
 
 
@@ -68,7 +74,10 @@ def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, A
     if fitted.problem.family.holds_zeros:  # Its medians are often all 0.
         has_totals = fitted.model.inputs and any(check.title == "Totals" and check.verdict == "pass" for check in made)
         names = ["rootogram", *["lift"] * bool(has_totals), *names[-1:]]
-    pictures |= {name: subject.draw(name) for name in (*names, *["cook"] * ("influence" in results), "cdf")}
+    leading = _lifetime_plots(fitted)
+    pictures |= {
+        name: subject.draw(name) for name in (*names, *["cook"] * ("influence" in results), *["cdf"] * (not leading))
+    }
     frequencies = 1 if fitted.problem.frequencies is None else fitted.problem.frequencies
     return {
         "fit": fit,
@@ -82,6 +91,7 @@ def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, A
         + [ratio.reading for ratio in ratios],
         "most_readings": MOST_LINES,
         "effects_picture": _Picture.of(subject.draw("effects")) if ratios else None,
+        "leading": {name: _Picture.of(subject.draw(name)) for name in leading},
         "checks": made,
         "rows": rows,
         "row_count": row_count,
@@ -90,3 +100,13 @@ def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, A
         "tests": results.get("goodness_of_fit"),
         "pictures": {name: _Picture.of(drawn) for name, drawn in pictures.items()},
     }
+
+
+def _lifetime_plots(fitted: Fitted) -> list[str]:
+    """Those with which a censored fit's report leads."""
+    censoring = fitted.model.spec.censoring
+    if fitted.problem.family.holds_zeros or not (censoring and censoring.type in ("right", "interval")):
+        return []
+    has_stress = bool(numeric_inputs(fitted.model, fitted.problem.table))
+    has_events = not fitted.likelihood.observations.open_above.all()
+    return ["survival", "probability", *["life_stress"] * has_stress, *["hazard", "ttt"] * has_events]

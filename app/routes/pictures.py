@@ -24,7 +24,7 @@ Form = Literal["svg", "png"]
 FitPicture = Literal[
     "qq", "residuals", "residuals_fitted", "predicted", "predicted_sorted", "density", "cdf",
     "cook", "likelihood_distance", "profile", "coefficients", "effects", "rootogram", "lift", "observed_expected",
-    "smooths", "centiles", "random_effects", "path",
+    "smooths", "centiles", "random_effects", "path", "survival", "probability", "hazard", "ttt", "life_stress",
 ]  # fmt: skip
 
 _MEDIA = {"svg": "image/svg+xml", "png": "image/png", "html": "text/html"}
@@ -44,9 +44,22 @@ _NEEDS = {
 }
 _TAKEN_BY = {
     "residual": ("qq", "residuals", "residuals_fitted"),
-    "column": ("effects", "residuals", "observed_expected", "centiles"),
+    "column": (
+        "effects",
+        "residuals",
+        "observed_expected",
+        "centiles",
+        "survival",
+        "probability",
+        "hazard",
+        "ttt",
+        "life_stress",
+    ),
+    "until": ("survival",),
+    "use": ("life_stress",),
     "against": ("predicted", "predicted_sorted", "density", "cdf"),
 }
+Until = Annotated[float | None, Query(ge=1e-100, le=1e100, description="For `survival`: how far to extrapolate.")]
 _CURVES: Any = (Annotated[list[float], Field(max_length=6)] | None, None)
 _Parameters: Any = create_model(
     "Parameters", __base__=Request, **{name: _CURVES for family in FAMILIES.values() for name in family.parameters}
@@ -61,6 +74,12 @@ async def _drawn(call: Caller, drawing: PictureKind | ReportKind) -> Response:
 async def _picture(call: Caller, owner: str | None, **fields: Any) -> Response:
     """`owner` is the job that it is a picture of."""
     return await _drawn(call, PictureKind(PictureRequest(**fields), call.loader, owner))
+
+
+def _require_taken(name: str, options: dict[str, Any]) -> None:
+    for option, value in options.items():
+        if value is not None and name not in _TAKEN_BY[option]:
+            raise not_applicable(f"The {name} plot takes no `{option}`. These do: {listing(_TAKEN_BY[option], 20)}.")
 
 
 async def _succeeded(call: Caller, job_id: str, kind: str) -> Any:
@@ -79,33 +98,32 @@ async def plot_fit(
     form: Form,
     residual: Annotated[ResidualKind, Query(description="For `qq` and the residual plots.")] = "quantile",
     column: Annotated[
-        str | None, Query(description="For `effects`, `residuals`, `centiles` and `observed_expected`.")
+        str | None, Query(description="What the plot is drawn along, or for a lifetime's curves, what groups them.")
     ] = None,
     against: Annotated[
         str | None, Query(description="For the predictions, `density` and `cdf`: a second fit of the same response.")
     ] = None,
+    until: Until = None,
+    use: Annotated[
+        float | None, Query(ge=-1e100, le=1e100, description="For `life_stress`: the stress in use.")
+    ] = None,
 ) -> Response:
     """One picture of a fit. Any analysis that it needs is run, and kept."""
-    for option, is_given in (
-        ("residual", residual != "quantile"),
-        ("column", column is not None),
-        ("against", against),
-    ):
-        if is_given and name not in _TAKEN_BY[option]:
-            raise not_applicable(f"The {name} plot takes no `{option}`. These do: {listing(_TAKEN_BY[option])}.")
+    options = {"column": column, "against": against, "until": until, "use": use}
+    _require_taken(name, options | {"residual": None if residual == "quantile" else residual})
     for fit_id in filter(None, (id, against)):
         await _succeeded(call, fit_id, "fit")
     needs, refused = await gathered(call, id, _NEEDS[name], residual) if name in _NEEDS else ({}, {})
     if refused and (name, residual) != ("qq", "quantile"):
         raise next(iter(refused.values()))
-    options = {"needs": needs, "residual": residual, "column": column, "against": against}
-    return await _picture(call, id, subject="fit", id=id, name=name, form=form, **options)
+    return await _picture(
+        call, id, subject="fit", id=id, name=name, form=form, needs=needs, residual=residual, **options
+    )
 
 
 async def _report(call: Caller, fit_id: str | None, comparison_id: str | None = None) -> Response:
-    needs, refused = (
-        await gathered(call, fit_id, ("residuals", "envelope", "goodness_of_fit", "influence")) if fit_id else ({}, {})
-    )
+    kinds = ("residuals", "envelope", "goodness_of_fit", "influence", "proportionality")
+    needs, refused = await gathered(call, fit_id, kinds) if fit_id else ({}, {})
     skipped = {kind: refusal.detail for kind, refusal in refused.items()}
     request = ReportRequest(fit_id=fit_id, needs=needs, skipped=skipped, comparison_id=comparison_id)
     return await _drawn(call, ReportKind(request, call.loader, fit_id or comparison_id))
@@ -125,10 +143,18 @@ async def report_comparison(call: Call, id: str) -> Response:
 
 
 @router.get("/comparisons/{id}/plots/{name}.{form}", **_IMAGE)
-async def plot_comparison(call: Call, id: str, name: Literal["density", "cdf"], form: Form) -> Response:
+async def plot_comparison(
+    call: Call,
+    id: str,
+    name: Literal["density", "cdf", "survival"],
+    form: Form,
+    column: Annotated[str | None, Query(description="For `survival`: what groups the curves.")] = None,
+    until: Until = None,
+) -> Response:
     """The best four models over the data."""
+    _require_taken(name, options := {"column": column, "until": until})
     await _succeeded(call, id, "comparison")
-    return await _picture(call, id, subject="comparison", id=id, name=name, form=form)
+    return await _picture(call, id, subject="comparison", id=id, name=name, form=form, **options)
 
 
 @router.get("/simulations/{id}/plots/{name}.{form}", **_IMAGE)

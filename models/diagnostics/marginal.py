@@ -14,7 +14,7 @@ from models.likelihood.observations import Observations
 from models.numerics.kaplan_meier import kaplan_meier
 from models.numerics.turnbull import turnbull
 
-_AVERAGED_ROWS = 2000
+_AVERAGED_ROWS, _FEW_AT_RISK = 2000, 0.5
 
 
 class Empirical(NamedTuple):
@@ -66,7 +66,8 @@ def fitted_cdf(fitted: Fitted, logs: Array) -> Array:
         return np.asarray(np.where(np.isinf(at), at < 0, expit(-log_odds_at(likelihood.family, at, predictors))))
 
     if fitted.model.inputs and whole.open_above.any() and _is_right_censored(whole):
-        return _among_those_at_risk(own, logs, survival(np.append(-np.inf, logs)[:, None]), survival(_floor(own)))
+        each = survival(np.append(-np.inf, logs)[:, None])
+        return _among_those_at_risk(own, logs, each, survival(_floor(own)))
     weights, limits = own.case_weights, [-np.inf, np.inf]
     if own.floor is not None and own.ceiling is not None and whole.floor is not None and whole.ceiling is not None:
         weights = weights / np.maximum(survival(own.floor) - survival(own.ceiling), 1e-300)
@@ -88,9 +89,11 @@ def _floor(observations: Observations) -> Array:
 def _among_those_at_risk(own: Observations, logs: Array, survival: Array, at_entry: Array) -> Array:
     """What Kaplan-Meier should show where some kinds of row are censored sooner: each step has the rows still at risk.
 
-    `survival` is [value, row], at minus infinity and then at `logs`.
+    Where few are, it has those that the fit expects to be alive. `survival` is [value, row], from minus infinity.
     """
     starts = np.append(-np.inf, logs[:-1])[:, None]
-    at_risk = own.case_weights * ((_floor(own) < logs[:, None]) & (own.lower > starts))
-    chances = np.nan_to_num(survival[1:] / np.minimum(survival[:-1], at_entry))
+    has_entered, before = own.case_weights * (_floor(own) < logs[:, None]), np.minimum(survival[:-1], at_entry)
+    at_risk, expected = has_entered * (own.lower > starts), has_entered * np.nan_to_num(before / at_entry)
+    at_risk += _FEW_AT_RISK * np.nan_to_num(expected / expected.sum(axis=1, keepdims=True))
+    chances = np.nan_to_num(survival[1:] / before)
     return np.asarray(1 - np.cumprod(np.nan_to_num(np.vecdot(at_risk, chances) / at_risk.sum(axis=1), nan=1)))

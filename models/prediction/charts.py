@@ -64,8 +64,8 @@ class Centiles(NamedTuple):
     """The other columns, which are at their median or commonest level."""
 
 
-def centiles(model: Model, table: Table, column: str | None) -> Centiles:
-    """Along a column, by default the first that a smooth term reads. Random effects are those of the population."""
+def numeric_inputs(model: Model, table: Table) -> list[str]:
+    """Those of smooth terms first."""
     coded = {
         name
         for plan in model.plans
@@ -74,15 +74,20 @@ def centiles(model: Model, table: Table, column: str | None) -> Centiles:
         for name in columns_in(v.expression)
     }
     smooth = [name for plan in model.plans for curve in plan.curves for name in columns_in(curve.call)]
-    numeric = [
+    return [
         name
         for name in dict.fromkeys([*smooth, *model.inputs])
         if name not in coded and not isinstance(table[name], Categorical)
     ]
+
+
+def rows_along(model: Model, table: Table, column: str | None, reach: float | None = None) -> tuple[str, Table]:
+    """New rows across a column's range, and on to `reach`. The others are at their median or commonest level."""
+    numeric = numeric_inputs(model, table)
     column = column or next(iter(numeric), "")
     if column not in numeric:
         raise not_applicable(
-            f"Centiles are drawn along a number that the model uses. It has {listing(numeric) or 'none'}."
+            f"This plot is drawn along a `column` of numbers that the model uses. It has {listing(numeric) or 'none'}."
         )
     held = [
         name
@@ -90,8 +95,14 @@ def centiles(model: Model, table: Table, column: str | None) -> Centiles:
         if isinstance(name, str) and name != column
     ]
     typical = {name: table[name][np.full(_CURVE_POINTS, _typical_row(table, name))] for name in held}
-    grid = np.linspace(table.numbers(column).min(), table.numbers(column).max(), _CURVE_POINTS)
-    rows = Table.of(typical | {column: grid})
+    seen = np.append(table.numbers(column), [] if reach is None else [reach])
+    return column, Table.of(typical | {column: np.linspace(seen.min(), seen.max(), _CURVE_POINTS)})
+
+
+def centiles(model: Model, table: Table, column: str | None) -> Centiles:
+    """Random effects are those of the population."""
+    column, rows = rows_along(model, table, column)
+    grid, held = rows.numbers(column), [name for name in rows.columns if name != column]
     own = extended(model, rows)
     quantities = [RowQuantity.of(next(row_blocks(own, rows))[1], Quantile(kind="quantile", p=p)) for p in CENTILES]
     return Centiles(column, grid, np.vstack([each.shown(each.values(own.estimate[None])) for each in quantities]), held)
