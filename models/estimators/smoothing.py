@@ -20,7 +20,7 @@ from models.inference.penalised import penalised_intervals
 from models.inference.results import Criteria, Extras
 from models.likelihood.marginal import ROUGHNESS
 from models.likelihood.problem import Problem, prepare
-from models.numerics.newton import ALONE, Objective, Penalised, Penalty, Remembered, maximise
+from models.numerics.newton import ALONE, Evaluation, Objective, Penalised, Penalty, Remembered, maximise
 from models.optimise.maximum import Maximum, classify
 from models.optimise.refusals import no_convergence
 from models.optimise.search import find_maximum
@@ -35,6 +35,8 @@ _SLIGHT = 2e-5
 _MOST_SEARCHES, _HIGHER = 3, 0.01
 _CONTRADICTED = 0.01
 _MOST_FRUITLESS = 3
+_BENT_UPWARDS = 1e-6
+"""A negative curvature that is this share of the greatest is no rounding error."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,7 @@ def smoothed(problem: Problem, objective: Objective, start: Maximum) -> Smoothed
         at, rounds = objective(point[None], ALONE), rounds + 1
         if not problem.groupings:
             overlap = Overlap.of(problem, point)
-        smoothness = Smoothness(own, point, at, overlap.design_effect)
+        smoothness = Smoothness(own, point, _concave(problem, point, at), overlap.design_effect)
         logs = smoothness.best(logs)
         precisions[own.places] = overlap.design_effect * smoothness.precisions(logs)
         matrix = own.matrix(precisions[own.places])
@@ -186,6 +188,19 @@ def smoothed(problem: Problem, objective: Objective, start: Maximum) -> Smoothed
     top = replace(top, coefficients=point, iterations=start.iterations + rounds)
     found = Smoothed(problem, top, precisions, overlap, smoothness.doubt(logs), (*notes, *crowding_notes(problem)))
     return replace(found, problem=replace(problem, edf=float(found.edfs.sum()) + len(point) - width))
+
+
+def _concave(problem: Problem, point: Array, at: Evaluation) -> Evaluation:
+    """A direction with a slope and no curvature would promise any gain. There the scores' variance stands in."""
+    likelihood, curvatures = problem.likelihood, np.linalg.eigvalsh(at.information[0])
+    is_mixture = problem.family.log_never is not None or likelihood.observations.background is not None
+    if not is_mixture and curvatures[0] > -_BENT_UPWARDS * curvatures[-1]:
+        return at
+    if problem.groupings:  # Its rows have no scores of their own.
+        curvatures, axes = np.linalg.eigh(at.information[0])
+        return at._replace(information=(axes * np.abs(curvatures) @ axes.T)[None])
+    parts = ((part.scores(point), part.observations.case_weights) for _, part in likelihood.parts)
+    return at._replace(information=np.sum([scores * weights @ scores.T for scores, weights in parts], axis=0)[None])
 
 
 def _monotone(problem: Problem, penalised: Objective, point: Array) -> Array:

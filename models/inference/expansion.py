@@ -11,7 +11,7 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from scipy.special import chdtrc, exprel, ndtr, ndtri
+from scipy.special import chdtrc, exprel, log_ndtr, ndtr, ndtri
 
 from models.core.arrays import Array
 from models.core.records import Request
@@ -23,6 +23,7 @@ from models.optimise.maximum import is_runaway
 
 SCORE = 1.959963984540054
 """Profiles are stored at this score, that of a 95% interval."""
+OTHER_SCORES = (0.5, 3.5)
 SPARSE = 1 / 20
 """One over the events behind an estimand. With fewer, the expansion can be off by a tenth of a standard error."""
 _DRIFT = 100
@@ -73,6 +74,8 @@ class Profiled(Request):
     slices: list[Slice] = Field(default_factory=list)
     bounds: list[list[float]] = Field(default_factory=list)
     """The coefficients at the one end that each runaway coefficient has."""
+    other_bounds: list[list[list[float]]] = Field(default_factory=list)
+    """Where rows have no events: the same at each of `OTHER_SCORES`."""
 
     @property
     def profiled_axes(self) -> list[int]:
@@ -163,12 +166,31 @@ class Expansion(Uncertainty):
         return np.asarray(ends) if sliced is None else farther(ends, sliced.at_scores(scores[:, 0]), scores)
 
     def _bounded(self, estimands: Estimands, local: Local, scores: Array) -> Array:
-        """For estimands that run away: the stored bound on the side that has one, whatever the score."""
+        """For estimands that run away: the stored bound on the side that has one.
+
+        Between scores it is straight in the log of the events that were expected, which is exact for a Weibull.
+        """
         if not self.profiled.bounds:
             return np.full(len(local.values), np.nan)
         changes = _values(estimands, np.array(self.profiled.bounds)) - local.values
-        farthest = np.take_along_axis(changes, np.abs(changes).argmax(axis=0)[None], axis=0)
-        return np.where(farthest * scores > 0, local.values + farthest, np.copysign(np.inf, scores))
+        which = np.abs(changes).argmax(axis=0)[None]
+        farthest = moves = np.take_along_axis(changes, which, axis=0)
+        if self.profiled.other_bounds:
+            near, far = (
+                np.take_along_axis(_values(estimands, np.array(own)), which, axis=0) - local.values
+                for own in self.profiled.other_bounds
+            )
+            at, first, middle, last = (
+                np.log(-log_ndtr(-np.abs(own))) for own in (scores, OTHER_SCORES[0], SCORE, OTHER_SCORES[1])
+            )
+            moves = farthest + (at - middle) * np.where(
+                at < middle, (near - farthest) / (first - middle), (far - farthest) / (last - middle)
+            )
+        return np.where(
+            farthest * scores > 0,
+            local.values + np.where(np.isfinite(moves), moves, farthest),
+            np.copysign(np.inf, scores),
+        )
 
     def quantiles(self, estimands: Estimands, p: Array) -> Array:
         return self.at_scores(estimands, estimands.near(self.centre), self.sliced(estimands), ndtri(p))

@@ -16,7 +16,7 @@ from models.distributions.family import Family
 from models.formula.plan import Plan, coefficient_labels
 from models.inference.dispersion import overdispersed
 from models.inference.estimands import Local
-from models.inference.expansion import SPARSE, Expansion, Profiled
+from models.inference.expansion import OTHER_SCORES, SPARSE, Expansion, Profiled
 from models.inference.extent import Extent
 from models.inference.levels import RandomEffects
 from models.inference.neighbourhood import Neighbourhood
@@ -76,6 +76,9 @@ class Model(Request):
         points.append(self.precisions or self.coefficients)
         if own := self.profiled:
             points += [end for each in own.profiles for end in (each.lower, each.upper)] + own.bounds
+            if [len(each) for each in own.other_bounds] not in ([], [len(own.bounds)] * len(OTHER_SCORES)):
+                raise ValueError("the bounds do not match at every score")
+            points += [point for each in own.other_bounds for point in each]
             points += [point for group in own.sparse for point in group.edge]
             points += [each.coefficients for each in own.outposts] + [each.coefficients for each in own.slices]
             matrices += [each.factor for each in own.slices]

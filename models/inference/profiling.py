@@ -9,7 +9,16 @@ from models.core.arrays import Array, Integers
 from models.distributions.family import ZERO, Family
 from models.distributions.quantiles import standard_quantile, with_derivatives
 from models.inference.estimands import Differentiable, LinearForms
-from models.inference.expansion import SCORE, SPARSE, AxisProfile, Expansion, Outpost, Profiled, SparseAxes
+from models.inference.expansion import (
+    OTHER_SCORES,
+    SCORE,
+    SPARSE,
+    AxisProfile,
+    Expansion,
+    Outpost,
+    Profiled,
+    SparseAxes,
+)
 from models.inference.information import (
     NEGLIGIBLE_SHIFT,
     PLENTY_OF_ROWS,
@@ -89,7 +98,8 @@ def expansion_of(near: Neighbourhood, others: Array, design_effect: float = 1) -
                 Outpost(depth=depth, coefficients=(problem.transform @ point).tolist())
                 for point, depth in zip(*outposts, strict=True)
             ],
-            bounds=(bounds @ problem.transform.T).tolist(),
+            bounds=(bounds[0] @ problem.transform.T).tolist(),
+            other_bounds=(bounds[1:] @ problem.transform.T).tolist(),
         ),
     )
 
@@ -198,21 +208,24 @@ class _TypicalQuantiles:
 
 
 def _from_limits(near: Neighbourhood, wald: Wald, design_effect: float) -> tuple[Array, Array]:
-    """[point, coefficient]: the runaway coefficients' ends, and points on the way there from a shape's limit."""
+    """The runaway coefficients' ends [score, point, coefficient], and points on the way from a shape's limit."""
     coefficients, nothing = LinearForms(np.eye(len(wald.centre))), np.empty((0, len(wald.centre)))
     which = np.flatnonzero(np.isnan(wald.standard_errors(coefficients)))[: near.affordable_walks]
     if not len(which):
-        return nothing, nothing
-    walks = near.walks_inward(
-        coefficients, which, bound_depths(near, np.full(len(which), SCORE)) * np.sqrt(design_effect)
-    )
-    bounds = near.plain.walk(coefficients, walks).last.coefficients
+        return nothing[None], nothing
+    has_room = near.lacks_events and 3 * len(which) <= near.affordable_walks
+    scores = np.array([SCORE, *OTHER_SCORES * has_room])
+    depths = np.repeat(bound_depths(near, scores), len(which)) * np.sqrt(design_effect)
+    walks = near.walks_inward(coefficients, np.tile(which, len(scores)), depths)
+    bounds = near.plain.walk(coefficients, walks).last.coefficients.reshape(len(scores), len(which), -1)
+    bounds = bounds[:, np.isfinite(bounds[0]).all(axis=1)]
+    bounds = bounds if np.isfinite(bounds).all() else bounds[:1]
     if not near.is_at_a_limit:
-        return bounds[np.isfinite(bounds).all(axis=1)], nothing
+        return bounds, nothing
     held = np.repeat(np.flatnonzero(~near.free), len(_OUTPOST_DEPTHS))
     forms = LinearForms(near.problem.whitened(np.eye(len(wald.centre))))
     walks = near.walks_inward(forms, held, np.resize(_OUTPOST_DEPTHS, len(held)))
-    return bounds[np.isfinite(bounds).all(axis=1)], near.plain.walk(forms, walks).last.coefficients
+    return bounds, near.plain.walk(forms, walks).last.coefficients
 
 
 def _outposts(near: Neighbourhood, *groups: Array) -> Outposts:
