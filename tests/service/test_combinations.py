@@ -38,6 +38,7 @@ VALUES = {
 }
 QUICKLY = {"replicates": 19}
 TERMS = {None: "x", "smooth": "x + s(other)", "random": "x + (1 | group)"}
+LIFETIMES = {"cure": "~ 1", "background_hazard": "rate", "threshold": True}
 SPARE_FITS = 200
 SAMPLED = 20_000
 """Of all the combinations: enough to hold every pair."""
@@ -53,7 +54,7 @@ def table(n=120):
     counts, is_odd, kept = rng.poisson(y / 2), np.arange(n) % 2, np.arange(n) % 6 != 0
     columns |= {"k": counts, "k_upper": counts + is_odd, "k_entry": np.minimum(counts, np.arange(n) % 3 == 1)}
     columns |= {"z": y * kept, "z_upper": upper * kept, "z_entry": columns["entry"] * is_odd}
-    columns |= {"other": rng.random(n), "group": np.arange(n) // 10}
+    columns |= {"other": rng.random(n), "rate": np.full(n, 0.005), "group": np.arange(n) // 10}
     return {name: column.tolist() for name, column in (columns | {"count": np.arange(n) % 12 + 1}).items()}
 
 
@@ -102,9 +103,11 @@ def fit_options():
                 family.name,
             )
     return options | {
-        "family": list(kinds.values()),
+        "form": [None, None, "hazards", "odds"],
+        "family": list(dict.fromkeys([*kinds.values(), "extended_gompertz", "royston_parmar"])),
         "truncation": [None, {"lower": "entry"}],
         "zero": [None, "~ 1"],
+        "lifetime": [None, None, *LIFETIMES],
         "terms": list(TERMS),
     }
 
@@ -113,7 +116,8 @@ def request_of(fit):
     """On the response that suits its family."""
     family = FAMILIES[fit["family"]]
     response = "k" if family.is_count else "z" if family.has_atom or fit["zero"] else "y"
-    text = json.dumps({name: value for name, value in fit.items() if name != "terms"})
+    modifier = {name: value for name, value in LIFETIMES.items() if name == fit["lifetime"]}
+    text = json.dumps({name: value for name, value in fit.items() if name not in ("terms", "lifetime")} | modifier)
     for name in ("upper", "entry") if response != "y" else ():
         text = text.replace(f': "{name}"', f': "{response}_{name}"')
     return json.loads(text) | {"formula": f"{response} ~ {TERMS[fit['terms']]}"}
@@ -231,14 +235,15 @@ def test_options_that_do_not_go_together_are_refused_at_once_by_name(fits, fit):
 @pytest.mark.parametrize("fit", ACCEPTED, ids=name_of)
 def test_options_that_go_together_fit_and_predict_every_quantity(plain_service, fits, fit):
     job = fitted(fits, fit)
-    slope = job["result"]["coefficients"][1]
+    slope = next(own for own in job["result"]["coefficients"] if own["term"] == "x")
     if FitSpec(**request_of(fit)).is_lasso:
         assert (slope["lower"], slope["upper"], slope["p_value"]) == (None, None, None)
     else:
         assert_sound(slope["estimate"], slope["lower"], slope["upper"])
         assert slope["lower"] < slope["upper"]
     # With `zero`, the mean of a Tweedie above zero is a fractional power of its scale.
-    assert 0 < slope["estimate"] < (1.2 if fit["zero"] and fit["family"] == "tweedie" else 0.6)
+    is_steep = (fit["zero"] and fit["family"] == "tweedie") or slope["parameter"] != "scale"
+    assert 0 < slope["estimate"] * (1 if slope["parameter"] == "scale" else -1) < (1.2 if is_steep else 0.6)
     answer = plain_service.post(
         f"/v1/fits/{job['id']}/predict",
         {"rows": [{"x": 0.2, "count": 1, "other": 0.5}], "quantities": USES["quantity"]},

@@ -89,3 +89,18 @@ def test_each_papers_script_runs(run, plain_service, tmp_path, script, options, 
     with (tmp_path / "results" / f"{table}.csv").open() as file:
         assert next(csv.DictReader(file))["term"] == "Intercept"
     assert len(list(tmp_path.glob("results/figure_*.svg"))) >= 8
+
+
+def test_the_reliability_page_bounds_a_life_as_its_closed_form_does(run, tmp_path):
+    said = run(*commands("docs/reliability.md"))
+    bound = (2 * (1500**2.5 + 2000**2.5) * np.log(0.9) / np.log(0.1)) ** 0.4
+    assert float(said.split()[-2]) == pytest.approx(bound, rel=2e-3)
+    assert "total of 650 units" in said
+    assert "Use" in (tmp_path / "life_stress.svg").read_text()
+
+
+def test_the_survival_page_contrasts_the_arms_and_its_causes_add_up(run, tmp_path):
+    said = run(*commands("docs/survival.md"))
+    assert re.search(r"arm: new against control +difference +\d", said)
+    assert sum(map(float, said.split()[-9::3])) == pytest.approx(1, abs=2e-4)
+    assert pd.read_csv(tmp_path / "draws.csv").shape == (1000, 4)
