@@ -44,6 +44,18 @@ RANDOM_STARTS, MARGINAL_STARTS = 40, 4
 WITH_ZERO = [
     f"{name} with zero" for name in ("poisson", "negative_binomial", "gamma", "lomax", "burr", "generalized_gamma")
 ]
+MODIFIERS = {
+    "zero": {"zero": "~ x"},
+    "hazards": {"form": "hazards"},
+    "odds": {"form": "odds"},
+    "cure": {"cure": "~ x"},
+    "threshold": {"threshold": True},
+}
+MODIFIED = [
+    f"{name} with {modifier}"
+    for name in ("weibull", "lognormal", "gamma", "loglogistic", "generalized_gamma", "gamma_maxwell")
+    for modifier in list(MODIFIERS)[1:]
+]
 
 
 @dataclass(frozen=True)
@@ -62,13 +74,14 @@ class Case:
         """Two covariates, shapes with links from N(0, 0.7²), and a unit from 1e-9 to 1e12."""
         rng = self.rng()
         others = [name for name in WRONG if name != self.family]
-        plain = FAMILIES[self.family.removesuffix(" with zero")]
-        source = FAMILIES[rng.choice(others)] if self.wrong else plain
+        plain = FAMILIES[self.family.partition(" with ")[0]]
+        source = FAMILIES[rng.choice(others)] if self.wrong or plain.knots else plain
         while True:
             x, group = rng.normal(size=self.n), rng.integers(2, size=self.n).astype(float)
             unit = np.log(10) * (rng.uniform(-0.5, 5) if plain.is_count else rng.uniform(-9, 12))
             scale = unit + rng.normal(0, 0.5) * x + rng.normal(0, 0.5) * group
             shapes = [rng.normal(0, 0.7, 1) + s.has_unit * unit for s in source.shapes]
+            shapes = [np.abs(own) for own in shapes] if source.log_never else shapes
             if source.has_atom:  # A dispersion that leaves some zeros.
                 shapes[0] += unit * expit(-shapes[1]) + 0.5
             log_odds = logit(rng.uniform(size=(2, self.n)))
@@ -78,6 +91,10 @@ class Case:
         limits = np.maximum(limits, unit - 2) if source.has_atom else limits
         limits = limits + (np.quantile((logs - limits)[logs > ZERO], 0.6) if self.censored else np.inf)
         y, event = np.exp(np.minimum(logs, limits)), (logs <= limits).astype(float)
+        if self.family.endswith("cure"):
+            is_cured, last = rng.random(self.n) < expit(rng.normal(-0.5, 0.5) + 0.5 * x), np.quantile(y, 0.98)
+            y, event = np.where(is_cured, np.minimum(np.exp(limits), last), y), event * ~is_cured
+        y = y + np.median(y) if self.family.endswith("threshold") else y
         units = np.arange(self.n) // 6
         if self.terms != "plain":
             size = 0.4 * min(logs[logs > ZERO].std(), 2)
@@ -88,9 +105,9 @@ class Case:
         return {"y": np.round(y) if plain.is_count else y, "x": x, "group": group, "event": event, "unit": 1.0 * units}
 
     def problem(self):
-        censoring = {"type": "right", "event": "event"} if self.censored else None
-        family, zero = self.family.removesuffix(" with zero"), "~ x" if self.family in WITH_ZERO else None
-        spec = FitSpec(formula=FORMULAS[self.terms], family=family, zero=zero, censoring=censoring)
+        censoring = {"type": "right", "event": "event"} if self.censored or "cure" in self.family else None
+        family, _, modifier = self.family.partition(" with ")
+        spec = FitSpec(formula=FORMULAS[self.terms], family=family, censoring=censoring, **MODIFIERS.get(modifier, {}))
         table = Table.of(self.data())
         return prepare(read_formulas(spec, table.names, Limits()), table, Limits())
 
@@ -104,7 +121,8 @@ def slow_search(problem, rng, found):
     regression, few = least_squares(likelihood), likelihood.take(spaced_rows(len(likelihood), 300))
     count = RANDOM_STARTS if family.shapes else 3
     shapes = rng.normal(size=(count, len(family.shapes))) * rng.choice([1, 2, 4], (count, 1))
-    units = np.ones(likelihood.width)
+    shapes = shapes * [shape.unit for shape in family.shapes]
+    units = likelihood.shape_units
     units[likelihood.spans[0]] = regression.spread[0]
     climbs = Climbs(intercepts, units, 0.4, regression)
     starts = climbs.starts(few, shapes) + np.outer(rng.normal(0, 0.3 * regression.spread[0], count), intercepts[0])
@@ -113,6 +131,9 @@ def slow_search(problem, rng, found):
     if few is not likelihood:
         leaders = ends.optima.coefficients[ends.leaders(~ends.spiked, 5, -np.inf)]
         ends = climbs.run(likelihood, np.concatenate([leaders, starts[:3]]), 50)
+    if problem.spec.threshold:  # Only an inner top counts.
+        best = np.where(ends.optima.converged, ends.heights, -np.inf).max()
+        return max(best, -np.inf if found is None else found.value), -np.inf
     best = ends.heights.max()
     if leaders := ends.leaders(ends.optima.stop == Stop.EXHAUSTED, 6, best - 10):
         best = max(best, climbs.run(likelihood, ends.optima.coefficients[leaders], 300).heights.max())
@@ -215,7 +236,7 @@ def main():
     parser.add_argument("--terms", choices=FORMULAS, default="plain")
     parser.add_argument("--log", type=Path, default=Path("convergence.jsonl"), help="a line for each fit")
     options = parser.parse_args()
-    names = [name for name in (*FAMILIES, *WITH_ZERO) if re.search(options.match, name)]
+    names = [name for name in (*FAMILIES, *WITH_ZERO, *MODIFIED) if re.search(options.match, name)]
     grid = itertools.product(options.sizes, (False, True), (False, True), names)
     cases = [Case(name, n, censored, wrong, options.seed, options.terms) for n, censored, wrong, name in grid][
         :: options.every

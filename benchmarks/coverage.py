@@ -18,6 +18,7 @@ from scipy.special import expit, logit
 from threadpoolctl import threadpool_limits
 
 from benchmarks.designs import KINDS, Design
+from benchmarks.life_designs import LifeDesign
 from benchmarks.local import QUANTITIES, compared
 from benchmarks.shrunk_designs import SHRUNK_KINDS
 from benchmarks.zero_designs import NEW_ROWS, ZERO_KINDS, ZeroDesign
@@ -45,6 +46,7 @@ EFFORT = dict.fromkeys(KINDS, (8, 500)) | {
     "averages": (4, 200),
     "curves": (20, 300),
     "groups": (18, 400),
+    "lifetimes": (20, 200),
 }
 """For each kind: how many designs, and how many samples of each. The slow kinds have fewer."""
 RUN = 50
@@ -194,6 +196,7 @@ def verdicts(cell):
         cell["kind"] == "zeros" and cell["figure"] in ("new row", "quantile", "total")
     )
     is_discrete |= cell["design"].startswith(("poisson", "negative")) and cell["figure"].endswith("row")
+    is_discrete |= cell["figure"] == "count" or cell["design"].startswith("known shape")
     return {
         "93 to 97%": 0.93 - slack <= coverage <= 0.97 + slack + is_discrete,
         "90 to 99%": 0.90 - slack <= coverage <= 0.99 + slack + is_discrete,
@@ -247,7 +250,9 @@ def main():
             )
             for kind in chosen.kinds or EFFORT
             for design in (
-                (ZeroDesign if kind in ZERO_KINDS else SHRUNK_KINDS.get(kind, Design))(kind, chosen.seed, number)
+                (ZeroDesign if kind in ZERO_KINDS else (SHRUNK_KINDS | {"lifetimes": LifeDesign}).get(kind, Design))(
+                    kind, chosen.seed, number
+                )
                 for number in range(round(EFFORT[kind][0] * chosen.designs))
             )
         ]

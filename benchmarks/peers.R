@@ -31,6 +31,12 @@ tasks <- list(
     anc <- if (is.null(request$shape)) NULL else list(shape = as.formula(request$shape))
     flexsurvreg(censored, data = d, dist = request$family, anc = anc)$loglik
   },
+  spline = function() function() flexsurvspline(censored, data = d, k = 2)$loglik,
+  # One of the examples in flexsurv's manual, with its data.
+  example = function() function() {
+    fit <- eval(str2lang(request$call))
+    list(loglik = fit$loglik, data = eval(fit$call$data))
+  },
   glm_nb = function() function() as.numeric(logLik(glm.nb(plain, d))),
   tw = function() function() coef(gam(plain, family = tw(), data = d))[2:6],
   bam = function() function() {
