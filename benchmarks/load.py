@@ -32,7 +32,9 @@ ROW = {"rows": [{"x0": 0.1, "x1": 0.2, "x2": 0.3}]}
 
 def repeated_text_workbook(rows, length):
     """One shared string in every row, as Excel would save it."""
-    pd.DataFrame({"y": np.arange(rows) + 1.0, "text": "same"}).to_excel(plain := io.BytesIO(), index=False)
+    pd.DataFrame({"y": np.arange(rows) + 1.0, "text": "same"}).to_excel(
+        plain := io.BytesIO(), index=False, engine="openpyxl"
+    )
     with ZipFile(plain) as source, ZipFile(packed := io.BytesIO(), "w", ZIP_DEFLATED) as target:
         for name in source.namelist():
             target.writestr(name, source.read(name).replace(b'"inlineStr"><is><t>same</t></is>', b'"s"><v>0</v>'))

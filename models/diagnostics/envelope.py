@@ -54,8 +54,11 @@ class Envelope(Analysis):
     def check(self, spec: FitSpec) -> None:
         super().check(spec)
         require_known_starts(spec)
-        if spec.censoring and self.residual in ("response", "unit_deviance"):
-            raise not_applicable(f"A censored row has no {self.residual} residual. Use `quantile` or `deviance`.")
+        if (spec.censoring or spec.background_hazard) and self.residual in ("response", "unit_deviance"):
+            raise not_applicable(
+                f"A censored row, or one with a background, has no {self.residual} residual. Use `quantile` or "
+                "`deviance`."
+            )
         if self.residual == "unit_deviance" and family_of(spec).holds_zeros and (spec.zero or spec.truncation):
             raise not_applicable("With `zero` or truncation, such a row has no unit_deviance residual. Use `quantile`.")
 

@@ -180,7 +180,7 @@ def prepare(
     if spec.penalty:
         scale = family.scale_of(plans)
         held = family.arranged(np.arange(scale.width) >= scale.intercept, family.shapes_of(held))
-    if (count := round(observations.total)) < (free := width - sum(map(np.count_nonzero, held))) + spare_rows(
+    if (count := round(observations.total)) < (free := width - int(sum(map(np.count_nonzero, held)))) + spare_rows(
         family
     ) * (free > 1 or bool(observations.closed.any())):
         raise too_few_rows(count, free, n_dropped)

@@ -55,7 +55,7 @@ def test_each_picture_of_a_fit_is_sound_svg_with_its_text_intact(plain_service, 
     words = [node.text for node in svg.iter("{http://www.w3.org/2000/svg}text")]
     assert len(words) > 5
     assert any(ODD[:15] in word for word in words) == (
-        name in ("coefficients", "effects", "profile", "observed_expected", "centiles", *wider)
+        name in ("coefficients", "effects", "profile", "observed_expected", "centiles", "life_stress", *wider)
     )
 
 

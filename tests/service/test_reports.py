@@ -61,7 +61,11 @@ def test_a_field_sample_lists_no_failure_as_an_error_and_has_its_shape_on_its_ow
 
 def test_an_interval_is_shown_as_it_was_recorded(plain_service):
     lower = np.r_[np.floor(10 * np.exp(0.2 * NOISE[:30])), 40]
-    said = report(plain_service, {"y": lower, "to": lower + 1}, censoring={"type": "interval", "upper": "to"})
+    said = report(
+        plain_service,
+        {"y": lower, "to": lower + np.where(lower < 12, 1.5, 1)},
+        censoring={"type": "interval", "upper": "to"},
+    )
     assert re.search(r"31 40 to 41 \S+ moves the estimates", said)
     assert "nothing like them can be simulated. Judge it on the plots." in said
 

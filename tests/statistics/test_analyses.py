@@ -206,7 +206,7 @@ def test_an_analysis_that_does_not_apply_is_refused_from_the_specification(colum
     [
         ({}, {"kind": "profile", "terms": ["z"]}, "no term 'z'"),
         ({}, {"kind": "sensitivity", "scenarios": [{"drop": [121]}]}, "did not use row 121"),
-        (INTERVALS, {"kind": "envelope"}, "what limits the others had"),
+        (INTERVALS, {"kind": "envelope"}, "common schedule"),
     ],
 )
 def test_an_analysis_of_what_the_fit_lacks_is_refused(columns, options, spec, words):

@@ -256,5 +256,5 @@ def test_a_folds_coefficients_owe_nothing_to_the_responses_that_it_holds_out(col
     fits = (
         fitted_of(rows | {"y": np.r_[columns["y"][:19], lone]}, formula=formula, weights=FREQUENCY) for lone in (1, 300)
     )
-    one, other = (_trained(own, (frequency * (1 - rows["alone"]))[None]) for own in fits)
+    one, other = (_trained(own, (frequency * (1 - rows["alone"]))[None])[0][1] for own in fits)
     assert one == pytest.approx(other, abs=1e-3)

@@ -79,7 +79,7 @@ def test_an_event_may_be_text_and_rows_with_none_are_refused(side, levels, value
     def exact(*codes):
         columns = {"y": np.arange(1.0, 4), "event": Categorical(np.array(codes), levels)}
         censoring = {"type": side, "event": "event", "event_value": value}
-        return problem_of(columns, formula="y ~ 1", family="exponential", censoring=censoring).likelihood.observations
+        return problem_of(columns, formula="y ~ 1", family="weibull", censoring=censoring).likelihood.observations
 
     assert (exact(0, 1, 0).exact.tolist(), exact(1, 1, 1).upper) == ([[False, True, False]], None)
     with pytest.raises(Refusal, match=f"same side.* holds '{levels[0]}'.* none marks"):
