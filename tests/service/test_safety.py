@@ -62,7 +62,11 @@ def every_request(document, things):
             path += (
                 f"?against={things['smaller']}" if path.endswith("ratio") else "?wait=60" if "wait" in values else ""
             )
+            if path.endswith("random-effects"):
+                path = path.replace(things["fits"], things["grouped"])
             for body in examples(operation):
+                if path == "/v1/competing-risks":
+                    body = body | {"fits": {cause: things[cause] for cause in body["fits"]}}
                 yield method, path, {"fit_id": things["fits"]} if method == "put" else body
 
 
@@ -73,6 +77,12 @@ def make_things(service, document):
     things = {name: example(name)["id"] for name in ("fits", "comparisons", "selections", "simulations")}
     things["datasets"] = service.upload(TABLE)["id"]
     things["smaller"] = example("fits", family="maxwell")["id"]
+    lives = {"y": list(range(1, 25)), "cause": ["wear", "shock", "none"] * 8, "lot": list("abcd") * 6}
+    lives = {"dataset_id": service.upload(lives)["id"], "family": "weibull"}
+    things["grouped"] = service.run("/v1/fits", lives | {"formula": "y ~ (1 | lot)"})["id"]
+    for cause in ("wear", "shock"):
+        censoring = {"type": "right", "event": "cause", "event_value": cause}
+        things[cause] = service.run("/v1/fits", lives | {"formula": "y ~ 1", "censoring": censoring})["id"]
     things["analysis"] = service.run(f"/v1/fits/{things['fits']}/analyses", {"kind": "influence"})["id"]
     things["jobs"] = service.post("/v1/simulations", ENDLESS)["id"]
     service.http.put("/v1/models/food", json={"fit_id": things["fits"]})
@@ -101,7 +111,7 @@ def test_every_route_needs_a_key_shuts_out_other_workspaces_and_serves_its_own_e
         assert nobody.request(method, path, json=body).status_code == (200 if path in ("/health", "/ready") else 401), (
             path
         )
-        if any(own in path for own in ids):
+        if any(own in f"{path} {body}" for own in ids):
             assert problem(stranger.request(method, path, json=body)) == (404, "not_found"), path
         elif method == "get":
             response = stranger.get(path)
