@@ -20,6 +20,8 @@ _REACH = 4
 """A step is at most this times 1 + |t|, so that a far quantile is bracketed in a few steps."""
 _LAST_MISS = 1e-8
 """In asinh of the log odds. The Newton step that follows squares it, to about rounding error."""
+_ROUNDED_MISS = 1e-5
+"""It is enough where t is so large that no step can move it."""
 _CLOSED_BRACKET = 1e-15
 """A bracket this narrow, relative to t, is a few floating-point numbers wide."""
 _SLOPE_STEP = 1e-7
@@ -70,7 +72,7 @@ def _solve(family: Family, log_odds: Array, shapes: list[Array], t: Array) -> Ar
     low, high = np.full(len(active), -np.inf), np.full(len(active), np.inf)
     last_miss = np.full(len(active), np.inf)
     blind = np.ones(len(active), dtype=bool)  # Every point tried so far gave NaN.
-    for _ in range(_MAX_STEPS):
+    for number in range(_MAX_STEPS):
         if not len(active):
             break
         own = constants(shape if shape.size == 1 else shape[active] for shape in shapes)
@@ -87,6 +89,10 @@ def _solve(family: Family, log_odds: Array, shapes: list[Array], t: Array) -> Ar
         useful = (newton >= low) & (newton <= high) & ~(bracketed & (np.abs(miss) > last_miss / 2))
         halved = np.where(bracketed, ~blind * (low + high) / 2, t - np.sign(miss) * reach)
         done = ((np.abs(miss) < _LAST_MISS) & useful) | (high - low <= _CLOSED_BRACKET * np.abs(t))
+        if number % 3 != 2 and not useful.all():  # Where the odds are straight and steep, asinh only bends them.
+            straight = t - (curve.at.value - log_odds[active]) * np.exp(-curve.log_slope.value)
+            halved = np.where(bracketed & (straight >= low) & (straight <= high), straight, halved)
+            done |= (np.abs(miss) < _ROUNDED_MISS) & (np.abs(halved - t) <= _CLOSED_BRACKET * np.abs(t))
         t = np.where(useful, newton, halved)
         answer[active[done]] = t[done]
         # Odds that are NaN at 0 and on either side of it come from a shape that has overflowed.
