@@ -46,6 +46,48 @@ def log(x: Array) -> Iterator[Array]:
 
 
 @primitive
+def log1p(x: Array) -> Iterator[Array]:
+    yield np.log1p(x)
+    yield (slope := 1 / (1 + x))
+    yield -slope * slope
+
+
+@primitive
+def sin(x: Array) -> Iterator[Array]:
+    yield (value := np.sin(x))
+    yield np.cos(x)
+    yield -value
+
+
+@primitive
+def arctan(x: Array) -> Iterator[Array]:
+    yield np.arctan(x)
+    yield (slope := 1 / (1 + x * x))
+    yield -2 * x * slope * slope
+
+
+@primitive
+def arcsin(x: Array) -> Iterator[Array]:
+    yield np.arcsin(x)
+    yield (slope := 1 / np.sqrt(1 - x * x))
+    yield x * slope**3
+
+
+@primitive
+def arcsinh(x: Array) -> Iterator[Array]:
+    yield np.arcsinh(x)
+    yield (slope := 1 / np.hypot(1, x))
+    yield -x * slope**3
+
+
+@primitive
+def log_gamma(x: Array) -> Iterator[Array]:
+    yield np.where(x > 0, special.gammaln(x), np.nan)
+    yield special.digamma(x)
+    yield special.zeta(2, x)
+
+
+@primitive
 def half_square(x: Array) -> Iterator[Array]:
     yield 0.5 * x * x
     yield x
@@ -203,9 +245,9 @@ def log_sum(terms: Jet, extra: Jet | None = None) -> Jet:
     """Over the first axis. Terms that vanish may have derivatives that are not numbers."""
     top: Array = np.nanmax(terms.value, axis=0, initial=-np.inf)
     top = top if extra is None else np.fmax(top, extra.value)
-    total = _kept(exp(terms - top)).map(lambda part: part.sum(axis=0))
-    return log(total if extra is None else total + _kept(exp(extra - top))) + top
+    total = without_vanished(exp(terms - top)).map(lambda part: part.sum(axis=0))
+    return log(total if extra is None else total + without_vanished(exp(extra - top))) + top
 
 
-def _kept(terms: Jet) -> Jet:
+def without_vanished(terms: Jet) -> Jet:
     return terms.map(lambda part: np.where(terms.value > 0, part, 0))
