@@ -91,6 +91,8 @@ class Family:
     """The position of the parameter that the formula models."""
     knots: tuple[float, ...] = ()
     """In log y, for a spline."""
+    needs_scale: bool = False
+    """Its law of z changes with the scale, whose log `law_at` then takes last. For starts, it is left out."""
 
     @property
     def holds_zeros(self) -> bool:
@@ -152,7 +154,7 @@ class Family:
     @property
     def is_scale_family(self) -> bool:
         """Whether the scale multiplies every quantile, with the shapes as they are."""
-        return not (self.holds_zeros or self.knots or any(shape.has_unit for shape in self.shapes))
+        return not (self.holds_zeros or self.knots or self.needs_scale or any(shape.has_unit for shape in self.shapes))
 
     @property
     def links(self) -> tuple[Link, ...]:
@@ -167,7 +169,7 @@ class Family:
         return [
             value - self.scale_of(predictors) if shape.has_unit else value
             for shape, value in zip(self.shapes, self.shapes_of(predictors), strict=True)
-        ]
+        ] + [self.scale_of(predictors)] * self.needs_scale
 
     def standard_law(self, t: Jet, shapes: Sequence[Jet]) -> Law:
         return self.law_at(Curve(t, Jet(0.0)), *shapes)
