@@ -17,6 +17,10 @@ def p_figure(p: float | None) -> str:
     return "< 0.001" if p is not None and p < 0.001 else figure(p, 2)
 
 
+def family_name(spec: Mapping[str, Any]) -> str:
+    return str(spec["family"] if isinstance(spec["family"], str) else spec["family"]["name"])
+
+
 def linked_name(parameter: str, link: str) -> str:
     return parameter if link == "identity" else f"{link} {parameter}"
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from app.cli.flags import in_flags
 from app.cli.setup import printable
-from app.figures import figure, model_names, p_figure, parameter_lines
+from app.figures import family_name, figure, model_names, p_figure, parameter_lines
 
 _MOST_ROWS = 50
 _ENDS = ("estimate", "lower", "upper")
@@ -34,7 +34,7 @@ def _table(heads: Sequence[str], lines: Iterable[Sequence[str]], words: Sequence
 def show_fit(job: dict[str, Any], effects: Mapping[str, Any]) -> None:
     spec, result = job["spec"], job["result"]
     criteria = result["criteria"] or result["plug_in_criteria"]
-    say(f"{spec['formula']}  ({spec['family']}, {spec['estimator']['method']})", "bold")
+    say(f"{spec['formula']}  ({family_name(spec)}, {spec['estimator']['method']})", "bold")
     say(
         f"{result['n']:,} rows, {result['outcome']}. Log-likelihood "
         f"{figure(result['loglik'], 6)}, AIC {figure(criteria['aic'], 6)}."

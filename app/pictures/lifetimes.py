@@ -87,7 +87,7 @@ def probability(groups: Sequence[Group], whole: Fitted) -> Figure:
     threshold = model.coefficients[-1] if model.spec.threshold else 0.0
     name = _axis_name(groups) + f" less the threshold, {written(threshold)}" * model.spec.threshold
     figure, axes = single(
-        f"Probability plot on {model.spec.family} paper, with {model.spec.level * 100:g}% bounds",
+        f"Probability plot on {model.family.name} paper, with {model.spec.level * 100:g}% bounds",
         name,
         "Share failed",
         4.8,

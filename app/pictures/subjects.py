@@ -155,7 +155,7 @@ class FitSubject:
 
 
 def named(every: list[Fitted]) -> dict[str, Fitted]:
-    names = model_names([each.model.spec.model_dump() for each in every])
+    names = model_names([each.model.spec.model_dump() | {"family": each.model.family.name} for each in every])
     return {
         name if names.count(name) == 1 else f"{name} ({k})": each
         for k, (name, each) in enumerate(zip(names, every, strict=True), 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.figures import p_figure
 from models.choosing import remedies
-from models.core.specification import FitSpec
+from models.core.specification import FitSpec, name_of
 from models.diagnostics.patterns import CHECK_LEVEL, CHECKED_ROWS, Pattern, level_pattern, spread_pattern, totals
 from models.distributions.family import Family
 from models.inference.fitted import Fitted
@@ -128,7 +128,9 @@ def _proportionality(family: Family, results: Mapping[str, Result], skipped: Map
 
 
 def _shape_formulas(spec: FitSpec) -> str:
-    return f"{spec.family}, with " + " and ".join(f"{shape} {text}" for shape, text in spec.shape_formulas.items())
+    return f"{name_of(spec.family)}, with " + " and ".join(
+        f"{shape} {text}" for shape, text in spec.shape_formulas.items()
+    )
 
 
 def _distribution(

@@ -13,6 +13,7 @@ from app.storage.chunks import write_table
 from app.storage.database import Scope, new_id
 from app.storage.tables import coefficients, diagnostics, fits, result_chunks
 from models.core.records import Record, Refusal
+from models.core.specification import name_of
 from models.inference.model import Model
 from models.inference.results import FitResult
 
@@ -25,7 +26,7 @@ class StoredModel(Record):
 
 def add(connection: sa.Connection, fit_id: str, stored: StoredModel, result: FitResult) -> None:
     spec = stored.model.spec
-    about = {"family": spec.family, "formula": spec.formula, "estimator": spec.estimator.method}
+    about = {"family": name_of(spec.family), "formula": spec.formula, "estimator": spec.estimator.method}
     found = {"outcome": result.outcome, "n": result.n, "model": stored.model_dump()}
     connection.execute(fits.insert(), {"id": fit_id} | about | found)
     rows = [

@@ -20,6 +20,7 @@ from app.web.common import Caller, NotSmall, answer
 from app.web.errors import problem_response
 from app.web.result_tables import result_table
 from models.core.records import Refusal
+from models.core.specification import defines_a_family
 
 _REQUIRED_SECONDS = 120
 _SMALL_ROWS = 1_000
@@ -102,6 +103,8 @@ class Accepted(Exception):  # noqa: N818
 async def submit(
     call: Caller, new: Kind[Any], wait: float, idempotency_key: str | None, collection: str = "jobs"
 ) -> Response:
+    if defines_a_family(new.request):
+        call.needs_delegate(rows=0)
     job_id, digest = call.new_id(idempotency_key), await call.digest(idempotency_key)
     if call.role == "delegate":
         _accept(call, job_id, new, bool(idempotency_key), digest)

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from models.core.records import Refusal, Request, not_applicable, quoted
 from models.core.specification import (
+    AnyFamily,
     Estimator,
     FitSpec,
     InformationCriterion,
@@ -53,7 +54,7 @@ Criterion = InformationCriterion | Literal["log_score", "crps"]
 class Candidate(Request):
     """What differs from the comparison's own fields."""
 
-    family: str | None = None
+    family: AnyFamily | None = None
     formula: str | None = None
     """A right side such as `~ x1 + x2`, or a whole formula with the same response."""
     shape_formulas: dict[str, str] | None = None
@@ -67,10 +68,10 @@ class Candidate(Request):
 
 
 class ComparisonSpec(ModelOptions):
-    family: str | None = None
+    family: AnyFamily | None = None
     """For the candidates that name none."""
-    families: Annotated[list[str], Field(min_length=1, max_length=200)] | None = None
-    """By default those that suit the response: for positive values, twenty with light and heavy tails."""
+    families: Annotated[list[AnyFamily], Field(min_length=1, max_length=200)] | None = None
+    """By default those that suit the response: for positive values, 21 with light and heavy tails."""
     candidates: Annotated[list[Candidate], Field(min_length=1, max_length=200)] | None = None
     criterion: Criterion | None = None
     """By default `aic`; or `log_score`, if there are `folds` or the estimators differ."""
@@ -151,7 +152,7 @@ def read_candidates(
         family = family_named(candidate.family or spec.family or "")
         shapes = {name: text for name, text in spec.shape_formulas.items() if name in family.parameters}
         fixed = {name: value for name, value in spec.fixed.items() if name in family.parameters}
-        own: dict[str, Any] = {"family": family.name, "shape_formulas": shapes, "fixed": fixed} | {
+        own: dict[str, Any] = {"family": spec.family, "shape_formulas": shapes, "fixed": fixed} | {
             name: value for name, value in candidate if value is not None
         }
         if not family.knots and candidate.knots is None and len(listed) > 1:

@@ -108,7 +108,7 @@ def try_candidates(
     """`candidates` are keyed by the ids that their fits will have."""
     tried, problem = list[Tried](), None
     for fit_id, formulas in candidates.items():
-        about = {name: getattr(formulas.spec, name) for name in About.model_fields}
+        about = {name: getattr(formulas.spec, name) for name in About.model_fields} | {"family": formulas.family.name}
         try:
             problem = prepare(formulas, table, limits, like=problem)
             own = fit(problem)

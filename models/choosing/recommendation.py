@@ -31,7 +31,7 @@ def recommend(weights: Mapping[str, float], fits: Mapping[str, Fit], table: Tabl
     best = next(iter(weights))
     tied = [fit_id for fit_id, weight in weights.items() if fit_id == best or weight > _TIE * weights[best]]
     chosen = next((fit_id for fit_id in tied if len(tied) == 1 or _has_a_mean(fits[fit_id], table)), best)
-    names, notes = {fit_id: fits[fit_id].model.spec.family for fit_id in tied}, []
+    names, notes = {fit_id: fits[fit_id].model.family.name for fit_id in tied}, []
     if len(tied) > 1:
         message = (
             f"The data hardly tell the best {len(tied)} models apart: {listing(names.values())}. They can differ "

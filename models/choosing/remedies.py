@@ -81,7 +81,7 @@ def spread_changes(fitted: Fitted, column: str | None) -> Iterator[Change]:
 
 def family_for_totals(fitted: Fitted) -> str | None:
     passing = (each for each in _other_families(fitted) if (own := totals(each)) and not own.is_clear)
-    return next((each.model.spec.family for each in passing), None)
+    return next((each.model.family.name for each in passing), None)
 
 
 def family_that_fits(fitted: Fitted) -> str | None:
@@ -91,7 +91,7 @@ def family_that_fits(fitted: Fitted) -> str | None:
             result = GoodnessOfFit(kind="goodness_of_fit", replicates=_REPLICATES).run(best, unreported).result
             assert isinstance(result, GoodnessOfFitResult)
             if _bic(best) < _bic(fitted) and (result.a_star.p_value or 0) > CHECK_LEVEL:
-                return best.model.spec.family
+                return best.model.family.name
     return None
 
 

@@ -1,8 +1,9 @@
 """What a user asks of a fit."""
 
+import re
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import FailFast, Field, model_validator
+from pydantic import AfterValidator, Discriminator, FailFast, Field, Tag, model_validator
 
 from models.core.records import Record, Request
 
@@ -311,9 +312,78 @@ class ModelOptions(Request):
         return self.has_sampling_weights or self.covariance_type in ("cluster", "hac")
 
 
+ShapeName = Annotated[str, Field(pattern=r"^[^\W\d]\w{0,29}$")]
+Written = Annotated[str, Field(min_length=1, max_length=2000)] | None
+_SYNONYMS = {
+    "pareto": "lomax", "frechet": "inverse_weibull", "fisk": "loglogistic", "dagum": "exponentiated_loglogistic",
+    "genf": "gb2", "gengamma": "generalized_gamma", "generalised_gamma": "generalized_gamma", "singh_maddala": "burr",
+    "wald": "inverse_gaussian", "log_normal": "lognormal", "log_logistic": "loglogistic", "bccg": "box_cox_normal",
+    "bct": "box_cox_t",
+}  # fmt: skip
+
+
+def catalogued(name: str) -> str:
+    """A family's name as the catalogue has it."""
+    name = re.sub(r"[\s-]+", "_", name.strip().lower().replace("é", "e"))
+    return _SYNONYMS.get(name, name)
+
+
+FamilyName = Annotated[str, AfterValidator(catalogued)]
+
+
+class Definition(Request):
+    """A family of your own. Its expression is in z, which is y over the scale, and in its shapes."""
+
+    name: Annotated[str, Field(pattern=r"^\w[\w .-]{0,59}$")]
+    shapes: Annotated[dict[ShapeName, Literal["log", "logit", "identity", "atanh"]], Field(max_length=5)] = Field(
+        default_factory=dict
+    )
+    """The link of each: for a shape that is positive, from 0 to 1, any number, or from -1 to 1."""
+    baseline: FamilyName | None = None
+    """With one it is a generator, whose expression is in that family's cdf G and survival S."""
+    cdf: Written = None
+    survival: Written = None
+    cumulative_hazard: Written = None
+
+    @model_validator(mode="after")
+    def _has_one_expression(self) -> Self:
+        if [self.cdf, self.survival, self.cumulative_hazard].count(None) != 2:
+            raise ValueError("give exactly one of `cdf`, `survival` and `cumulative_hazard`")
+        return self
+
+    @property
+    def expression(self) -> tuple[str, str]:
+        """Which function it is, and its text."""
+        return next((name, text) for name in ("cdf", "survival", "cumulative_hazard") if (text := getattr(self, name)))
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+
+AnyFamily = Annotated[
+    Annotated[FamilyName, Tag("name")] | Annotated[Definition, Tag("definition")],
+    Discriminator(lambda given: "definition" if isinstance(given, dict | Definition) else "name"),
+]
+
+
+def defines_a_family(request: object) -> bool:
+    """Whether one is anywhere in it. Checking such a family takes some work."""
+    if isinstance(request, Definition):
+        return True
+    parts = [
+        getattr(request, "family", None),
+        *(getattr(request, "families", None) or getattr(request, "candidates", None) or ()),
+    ]
+    return any(map(defines_a_family, filter(None, parts)))
+
+
+def name_of(family: str | Definition) -> str:
+    return family if isinstance(family, str) else family.name
+
+
 class FitSpec(ModelOptions):
-    family: str
-    """A name from the family list, such as `gamma_maxwell` or `weibull`."""
+    family: AnyFamily
+    """A name from the family list, such as `gamma_maxwell` or `weibull`; or a definition."""
 
 
 InformationCriterion = Literal["aic", "aicc", "bic", "hqic"]

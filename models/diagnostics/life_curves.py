@@ -122,7 +122,7 @@ class Group:
 def require_lifetimes(fitted: Fitted) -> None:
     if fitted.problem.family.holds_zeros:
         raise not_applicable(
-            f"This plot is for lifetimes, and {quoted(fitted.model.spec.family)} is here for counts or zeros. Use "
+            f"This plot is for lifetimes, and {quoted(fitted.model.family.name)} is here for counts or zeros. Use "
             "`rootogram` or `cdf`."
         )
 

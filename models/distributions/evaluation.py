@@ -11,8 +11,10 @@ from models.core.arrays import Array, quietly
 from models.core.records import Note, Number, Record, Refusal, Request, listing, not_applicable, quoted
 from models.core.specification import Seed
 from models.distributions.counts import Counts
+from models.distributions.defined import Defined
 from models.distributions.family import ZERO, Family, MeanFamily
 from models.distributions.moments import Expectations, log_density_at_zero, log_moments_with_zeros
+from models.distributions.probing import require_sound
 from models.distributions.quantiles import drawn_logs, highest_log_odds, log_quantiles
 from models.distributions.zeros import log_mass
 from models.numerics.jets import constants
@@ -49,6 +51,7 @@ class Evaluated(Record):
     notes: list[Note]
 
 
+@quietly()
 def linked_parameters(family: Family, parameters: dict[str, float]) -> list[Array]:
     """Natural values, checked and put on the scales of their links."""
     if family.knots:
@@ -59,7 +62,10 @@ def linked_parameters(family: Family, parameters: dict[str, float]) -> list[Arra
             f"{quoted(family.name)} takes the parameters {listing(family.parameters)}, "
             f"and was given {listing(parameters) or 'none'}.",
         )
-    return [linked(family, name, parameters[name]) for name in family.parameters]
+    found = [linked(family, name, parameters[name]) for name in family.parameters]
+    if isinstance(family, Defined) and family.raw:
+        require_sound(family.raw, family, [own.value for own in family.relative_shapes(constants(found))])
+    return found
 
 
 @quietly()

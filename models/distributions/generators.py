@@ -2,7 +2,8 @@
 
 Sources: gamma, Zografos and Balakrishnan (2009); beta, Eugene, Lee and Famoye (2002); odd log-logistic, Gleaton and
 Lynch (2006); transmuted, Shaw and Buckley (2007); alpha power, Mahdavi and Kundu (2017); Kumaraswamy, Cordeiro and
-de Castro (2011); Marshall and Olkin (1997).
+de Castro (2011); Marshall and Olkin (1997); Topp-Leone, Al-Shomrani et al. (2016); Lindley, Cakmakyapan and
+Ozel (2016).
 """
 
 from models.distributions.beta_law import Beta
@@ -10,10 +11,12 @@ from models.distributions.family import ATANH, Generator, Shape
 from models.distributions.gamma_law import gamma_law
 from models.distributions.laws import Curve, Gumbel, Law, Logistic, mirror
 from models.distributions.maxwell_law import Maxwell
-from models.numerics.jets import Jet
-from models.numerics.special import LOG_2, exp, log_exprel, logaddexp, softplus
+from models.numerics.jets import Jet, where
+from models.numerics.special import LOG_2, exp, exp_remainder, log, log_exprel, log_softplus, logaddexp, softplus
 
 _ALPHA = (Shape("alpha"),)
+_ALL_OF_IT = 45
+"""Past this log, the log of a number is lost beside it."""
 _A_B = (Shape("a"), Shape("b"))
 
 
@@ -38,6 +41,18 @@ def _transmuted(law: Law, atanh_lambda: Jet) -> Law:
 def _alpha_power(law: Law, alpha: Jet) -> Law:
     below, above, total = alpha * exp(law.log_cdf), alpha * exp(law.log_survival), log_exprel(alpha)
     return _reweighted(law, log_exprel(below) - total, log_exprel(-above) - log_exprel(-alpha), below - total)
+
+
+def lindley_law(x: Curve, log_theta: Jet) -> Law:
+    """Survival (1 + u) exp(-e^x), with u = e^x / (1 + theta). Its cumulative hazard is theta u + u - log(1 + u)."""
+    log_u = x.at - softplus(log_theta)
+    excess = where(
+        log_u.value > _ALL_OF_IT,
+        lambda: log_u,
+        lambda: 2 * log_softplus(log_u) - LOG_2 + log(exp_remainder(softplus(log_u))),
+    )
+    at = logaddexp(log_u + log_theta, excess)
+    return Gumbel(Curve(at, x.log_slope + (log_u - at) + logaddexp(log_theta, -softplus(-log_u))))
 
 
 GENERATORS = (
@@ -86,5 +101,19 @@ GENERATORS = (
         lambda law, alpha: Logistic(law.log_odds - alpha),
         _ALPHA,
         absorbed_by=("loglogistic",),
+    ),
+    Generator(
+        "topp_leone",
+        "(1 - S²)^alpha",
+        lambda law, alpha: _exponentiated(Gumbel(law.log_cumulative_hazard + LOG_2), alpha),
+        _ALPHA,
+        identity_at_zero=False,
+    ),
+    Generator(
+        "lindley",
+        "1 - (1 - theta log(S) / (1 + theta)) S^theta",
+        lambda law, theta: lindley_law(law.log_cumulative_hazard + theta, theta),
+        (Shape("theta"),),
+        identity_at_zero=False,
     ),
 )

@@ -38,6 +38,11 @@ _SPECIAL_CASES = {
     "gamma_rayleigh": {"maxwell": _SAME},
     "negative_binomial": {"poisson": _SAME},
     "extended_gompertz": {"exponential": _SAME},
+    "gb2": {
+        "burr": Reduction({"shape": "shape", "tail": "b"}),
+        "exponentiated_loglogistic": Reduction({"shape": "shape", "alpha": "a"}),
+    },
+    "box_cox_normal": {"lognormal": Reduction({"sigma": "sigma"})},
     "beta_loglogistic": {"burr": Reduction({"shape": "shape", "tail": "b"})},
     "kumaraswamy_loglogistic": {"burr": Reduction({"shape": "shape", "tail": "b"})},
     "exponentiated_loglogistic": {"inverse_lomax": Reduction({"shape": "alpha"})},

@@ -12,6 +12,7 @@ from models.core.records import Note, Number, Refusal, listing
 from models.distributions.family import Family
 from models.estimators.estimate import Estimate
 from models.estimators.lifetimes import lifetime_notes
+from models.estimators.precision import require_precise
 from models.inference.estimands import LinearForms
 from models.inference.extent import Extent
 from models.inference.model import Model
@@ -44,6 +45,7 @@ class Fit:
 
 def reported(problem: Problem, estimate: Estimate) -> Fit:
     problem = estimate.problem or problem
+    require_precise(problem, estimate.coefficients)
     model = _model(problem, estimate)
     weights = None if estimate.row_weights is None else {"row": problem.table.rows, "weight": estimate.row_weights}
     factor, runs_away = (

@@ -113,7 +113,7 @@ def assemble(likelihood: Likelihood, intercepts: Array, regression: LeastSquares
 def mean_shape_offsets(likelihood: Likelihood) -> Array:
     """The mean over the rows of each shape's offset, free of y's unit."""
     family, means = likelihood.family, [0.0 if offset is None else offset.mean() for offset in likelihood.offsets]
-    return np.array([shape.value for shape in family.relative_shapes(constants(means))])
+    return np.array([shape.value for shape in family.relative_shapes(constants(means))[: len(family.shapes)]])
 
 
 @cache

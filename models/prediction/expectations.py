@@ -90,7 +90,7 @@ def _shortcut(fitted: "Distribution", order: int) -> Jet | None:
         return scale
     if isinstance(family, MeanFamily):
         return family.log_variance(fitted.predictors)
-    if not (scale.first or scale.value.any()) or family.knots:
+    if not (scale.first or scale.value.any()) or family.knots or family.base.needs_scale:
         return None
     standard = replace(fitted, predictors=family.arranged(Jet(np.zeros((1, 1))), fitted.shapes))
     return order * scale + (log_excess_mean(standard, None) if order == 1 else log_variance(standard))

@@ -37,6 +37,7 @@ def is_instant(model: Model, rows: int, quantities: Sequence[Quantity]) -> bool:
     most_rows, most_quantities = (100, 8) if model.profiled is None else (10, 2)
     return (
         rows <= most_rows
+        and isinstance(model.spec.family, str)
         and len(quantities) <= most_quantities
         and block_size(model, quantities) == BLOCK
         and len(model.coefficients) <= 100
@@ -70,7 +71,7 @@ def predict(
         notes += extrapolation_notes(model, complete, quantities)
     notes += approximation_notes(uncertainty)
     if model.rivals and options.rivals:
-        names = listing(dict.fromkeys(rival.model.spec.family for rival in model.rivals))
+        names = listing(dict.fromkeys(rival.model.family.name for rival in model.rivals))
         message = (
             f"The intervals allow for the models that fitted nearly as well ({names}). For this one's own, "
             'send "rivals": false.'

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from models.core.arrays import Array
 from models.core.records import Note, Number, Record, Request
-from models.core.specification import Estimator, Level, MaximumLikelihood, Positive, Probability, Seed
+from models.core.specification import AnyFamily, Estimator, Level, MaximumLikelihood, Positive, Probability, Seed
 
 Moderate = Annotated[float, Field(ge=-1e12, le=1e12)]
 
@@ -56,7 +56,7 @@ class Contamination(Request):
 
 
 class StudySpec(Request):
-    family: str
+    family: AnyFamily
     parameters: dict[str, float] = Field(default_factory=dict)
     """Every shape, and the scale too unless there are `coefficients`, on their natural scales.
 

@@ -69,7 +69,7 @@ class Study:
         if set(spec.parameters) != set(wanted):
             raise Refusal(
                 "unknown_parameter",
-                f"For {quoted(spec.family)}, `parameters` must hold {listing(wanted) or 'nothing'} here.",
+                f"For {quoted(self.family.name)}, `parameters` must hold {listing(wanted) or 'nothing'} here.",
             )
         terms = [INTERCEPT, *spec.covariates]
         if sorted(spec.coefficients or [INTERCEPT]) != sorted(terms) or spec.coefficients == {}:
