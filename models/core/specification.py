@@ -114,6 +114,8 @@ class Method(Request):
     """Its fits have criteria, profiles and likelihood ratios, and Newton's method refits them in batches."""
     has_posterior: ClassVar[bool] = False
     """Its intervals are credible ones. It has no p-values, and is not bootstrapped."""
+    is_bootstrapped: ClassVar[bool] = False
+    """Its intervals come from its own bootstrap, of a sample that is independent and has no covariates."""
     is_consistent: ClassVar[bool] = True
     """It tends to the truth, so data drawn from its fit are like the real ones."""
     needs_sandwich: ClassVar[bool] = False
@@ -179,7 +181,24 @@ class TwoStage(Method):
     is_consistent = False
 
 
-Estimator = Annotated[MaximumLikelihood | Robust | Bayes | TwoStage, Field(discriminator="method")]
+class Spacings(Method):
+    """The maximum product of spacings, for one sample with no covariates."""
+
+    method: Literal["spacings"]
+    is_bootstrapped = True
+
+
+class Distance(Method):
+    """The least distance between the fitted cdf and the sample's, with no covariates."""
+
+    method: Literal["distance"]
+    statistic: Literal["cramer_von_mises", "anderson_darling", "least_squares"]
+    is_bootstrapped = True
+
+
+Estimator = Annotated[
+    MaximumLikelihood | Robust | Bayes | TwoStage | Spacings | Distance, Field(discriminator="method")
+]
 
 
 class Shrinkage(Request):

@@ -15,6 +15,7 @@ from models.estimators.bayes import bayes, check_bayes
 from models.estimators.estimate import Estimate
 from models.estimators.maximum_likelihood import maximum_likelihood, maximum_likelihood_point
 from models.estimators.random_effects import check_random, random_fit
+from models.estimators.ranks import check_ranks, rank_fit, rank_point
 from models.estimators.robust import check_robust, robust, robust_point
 from models.estimators.shrinkage import check_shrinkage, shrunk_fit
 from models.estimators.smoothing import smooth_fit
@@ -42,7 +43,7 @@ PROCEDURES = {
     "robust": Procedure(robust, robust_point, check_robust),
     "bayes": Procedure(bayes, lambda problem: bayes(problem, unreported).coefficients, check_bayes),
     "two_stage": Procedure(two_stage, two_stage_point, check_two_stage),
-}
+} | dict.fromkeys(("spacings", "distance"), Procedure(rank_fit, rank_point, check_ranks))
 
 
 _SMOOTH = Procedure(smooth_fit, lambda problem: smooth_fit(problem, unreported).coefficients, effort=10)

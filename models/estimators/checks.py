@@ -60,7 +60,11 @@ def check_options(formulas: Formulas) -> None:
         + ["royston_parmar"] * bool(family.knots)
         + ["extended_gompertz"] * bool(family.base.log_never)
     )
-    if used and not spec.estimator.maximises_likelihood:
+    if (
+        used
+        and not spec.estimator.maximises_likelihood
+        and not (used == ["threshold"] and spec.estimator.is_bootstrapped)
+    ):
         raise not_applicable(f"The `{spec.estimator.method}` estimator does not take `{used[0]}`. Use `mle`.")
     if used and (spec.covariance_type == "expected" or spec.penalty):
         raise not_applicable(f"`{used[0]}` takes no {'`penalty`' if spec.penalty else '`expected` covariance'}.")

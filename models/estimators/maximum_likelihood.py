@@ -1,9 +1,12 @@
 """Maximum likelihood, with each kind of covariance."""
 
+from dataclasses import replace
+
 from models.core.arrays import Array
 from models.core.progress import Progress
+from models.core.records import Note
 from models.estimators.estimate import Estimate
-from models.estimators.spacings import by_spacings, takes_spacings
+from models.estimators.ranks import rank_fit, refusal_of
 from models.inference.covariance import expected_factor, sandwich_factor
 from models.inference.intervals import likelihood_intervals
 from models.likelihood.problem import Problem
@@ -15,9 +18,14 @@ def maximum_likelihood(problem: Problem, progress: Progress) -> Estimate:
     try:
         top = find_maximum(problem.likelihood, problem.intercepts, progress)
     except NoInnerMaximum:
-        if not takes_spacings(problem):
+        if refusal_of(problem.formulas, "spacings"):
             raise
-        return by_spacings(problem)
+        message = (
+            "The likelihood grows without bound as the threshold nears the least value, so these estimates maximise "
+            "the product of spacings."
+        )
+        found = rank_fit(problem, progress)
+        return replace(found, notes=[Note(code="spacings", message=message), *found.notes])
     factor, kind = top.covariance_factor, problem.spec.covariance_type
     if kind == "expected" and top.converged:
         factor = expected_factor(problem.likelihood, top.coefficients)

@@ -147,7 +147,7 @@ def _shapes(model: Model, coefficients: list[Coefficient]) -> dict[str, Estimate
             linked = np.array([own.estimate, own.lower, own.upper])
             estimate, lower, upper = shape.link.invert(linked).tolist()
             se = shape.link.inverse_slope(linked)[0] * own.se
-            if model.draws:
+            if model.spec.estimator.has_posterior:
                 se = shape.link.invert(model.posterior[:, span.start]).std()
             shapes[shape.name] = Estimated(estimate=estimate, se=se, lower=lower, upper=upper)
     return shapes

@@ -60,7 +60,7 @@ class Model(Request):
     """Of its `penalty`."""
     random: RandomEffects | None = None
     draws: list[list[float]] = Field(default_factory=list)
-    """For a Bayes fit, equally weighted draws from the posterior."""
+    """Equally weighted draws from a posterior, or from a bootstrap's confidence distribution."""
 
     knots: list[float] = Field(default_factory=list, max_length=22)
     """Of `royston_parmar`, in log y."""
