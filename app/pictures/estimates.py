@@ -173,11 +173,16 @@ def study(items: Sequence[Mapping[str, Any]], name: str, level: float) -> Figure
         f"{_STUDY[name]} by sample size, with two Monte Carlo errors on each side{shown_of(MOST_PANELS, len(groups))}",
         min(len(groups), MOST_PANELS),
     )
+    estimators = dict.fromkeys(item.get("estimator") for item in items)
     for axes, (title, own) in zip(every, groups.items(), strict=False):
-        n, value, error = np.array([(item["n"], item[name], item[f"{name}_se"]) for item in own], dtype=float).T
-        axes.fill_between(n, value - 2 * error, value + 2 * error, color=BLUE, alpha=0.2, lw=0)
-        axes.plot(n, value, marker="o" if len(n) < 20 else "", ms=4)
+        for estimator in estimators:
+            lines = [(item["n"], item[name], item[f"{name}_se"]) for item in own if item.get("estimator") == estimator]
+            n, value, error = np.array(lines, dtype=float).T
+            (curve,) = axes.plot(n, value, marker="o" if len(n) < 20 else "", ms=4, label=text(estimator or "", 30))
+            axes.fill_between(n, value - 2 * error, value + 2 * error, color=curve.get_color(), alpha=0.2, lw=0)
         axes.axhline(level if name == "coverage" else 0, color=GREY, lw=0.8, ls=":")
         axes.set(xlabel="Sample size", title=text(title, 28))
     every[0].set_ylabel(_STUDY[name])
+    if len(estimators) > 1:
+        figure.legend(*every[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure

@@ -1,9 +1,9 @@
 """What a Monte Carlo study is asked, and what it reports."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from models.core.arrays import Array
 from models.core.records import Note, Number, Record, Request
@@ -70,14 +70,24 @@ class StudySpec(Request):
     sample_sizes: Annotated[list[Annotated[int, Field(ge=2, le=1_000_000)]], Field(min_length=1, max_length=1_000)]
     replicates: Annotated[int, Field(ge=2, le=10_000_000)] = 1000
     estimator: Estimator = Field(default_factory=MaximumLikelihood)
+    estimators: Annotated[list[Estimator], Field(min_length=1, max_length=12)] | None = None
+    """In place of `estimator`: several, on the same samples."""
     level: Level = 0.95
     intervals: Literal["small_sample", "normal"] = "small_sample"
     seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _lists_one_way(self) -> Self:
+        if self.estimators and self.estimator != MaximumLikelihood():
+            raise ValueError("send `estimator` or `estimators`, not both")
+        return self
 
 
 class StudyItem(Record):
     """One parameter at one sample size. Each `_se` is a Monte Carlo standard error."""
 
+    estimator: str | None = None
+    """Its method, and the options that were given. Null in a study of format 1."""
     n: int
     parameter: str
     term: str | None

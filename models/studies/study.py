@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from models.core.arrays import Array, Integers, blocks, quietly
 from models.core.progress import Progress
 from models.core.records import Note, Record, Refusal, listing, not_applicable, quoted
-from models.core.specification import FitSpec, Limits, OneSidedCensoring
+from models.core.specification import Estimator, FitSpec, Limits, OneSidedCensoring
 from models.core.table import Table
 from models.distributions.catalogue import family_named
-from models.distributions.evaluation import linked
+from models.distributions.defined import Defined
+from models.distributions.evaluation import linked, linked_parameters
 from models.distributions.family import Family
 from models.distributions.quantiles import drawn_logs
 from models.distributions.zeros import with_zero
@@ -44,7 +46,7 @@ class Share(Record):
 
 class Tally(Record):
     sums: list[tuple[int, list[list[float]]]]
-    """For a sample size and each coefficient: the sums of 1, error, error², error⁴, length, length² and covered."""
+    """For a sample size, by estimator and coefficient: sums of 1, error, error², error⁴, length, length², covered."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Study:
         return with_zero(family) if "zero" in self.spec.parameters else family
 
     @cached_property
+    def estimators(self) -> list[Estimator]:
+        return self.spec.estimators or [self.spec.estimator]
+
+    @cached_property
     def labels(self) -> list[tuple[str, str | None]]:
         terms = [None] if self.spec.coefficients is None else [INTERCEPT, *self.spec.covariates]
         return [("scale", term) for term in terms] + [(shape.name, None) for shape in self.family.shapes]
@@ -65,6 +71,8 @@ class Study:
     def truth(self) -> Array:
         """On the scales of the links."""
         spec = self.spec
+        if self.family.knots:
+            raise not_applicable(f"{quoted(self.family.name)} takes its knots from a table, so it has no study.")
         wanted = [name for name, term in self.labels if term is None]
         if set(spec.parameters) != set(wanted):
             raise Refusal(
@@ -86,7 +94,7 @@ class Study:
     def formulas(self) -> Formulas:
         spec, names = self.spec, [f"x{k}" for k in range(len(self.spec.covariates))]
         censoring = OneSidedCensoring(type="right", event="event") if spec.censoring else None
-        options = {name: getattr(spec, name) for name in ("family", "estimator", "level", "intervals")}
+        options = {name: getattr(spec, name) for name in ("family", "level", "intervals")}
         options["zero"] = "~ 1" if self.family.positive else None
         return read_formulas(
             FitSpec(formula=f"y ~ {' + '.join(['1', *names])}", censoring=censoring, **options),
@@ -99,7 +107,7 @@ class Study:
         """About what a row costs, where a row of the simplest study costs 1."""
         return (
             (1 + len(self.truth) // 5)
-            * fit_effort(self.family, self.spec.estimator)
+            * sum(fit_effort(self.family, own) for own in self.estimators)
             * (_ONE_BY_ONE if self.family.holds_zeros else 1)
         )
 
@@ -114,7 +122,12 @@ class Study:
             raise not_applicable(
                 "A study's `censoring` draws limits from the family itself, so it takes none with zeros."
             )
-        check_columns(self.formulas, fewest, {})
+        if isinstance(self.family, Defined):
+            linked_parameters(self.family, {"scale": 1} | self.spec.parameters)
+        for own in self.estimators:
+            check_columns(
+                replace(self.formulas, spec=self.formulas.spec.model_copy(update={"estimator": own})), fewest, {}
+            )
 
     def shares(self) -> list[Share]:
         """They depend on the specification alone, and a queued piece stores only its number among them."""
@@ -134,25 +147,24 @@ class Study:
             problem = problem if problem is not None and len(problem.table) == n else self._problem(n)
             drawn = self._draw(problem, np.random.default_rng([self.spec.seed, n, first, 1]), count)
             batch = replace(problem, likelihood=problem.likelihood.given(drawn))
-            is_one_climb = (
-                self.spec.estimator.maximises_likelihood and self.family.one_peak and not self.family.holds_zeros
+            sums[n] = sums.get(n, 0) + np.hstack(
+                [self._sums(batch.asking(estimator=own), first) for own in self.estimators]
             )
-            found = self._batched(batch, first) if is_one_climb else self._one_by_one(batch, first, np.arange(count))
-            estimate, lower, upper = self._reported(found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))])
-            truth = self._reported(self.truth)
-            error, length = estimate - truth, upper - lower
-            parts = [
-                np.ones_like(error),
-                error,
-                error**2,
-                error**4,
-                length,
-                length**2,
-                (lower <= truth) & (truth <= upper),
-            ]
-            sums[n] = sums.get(n, 0) + np.sum(parts, axis=1)
             progress(done / len(share.batches))
         return Tally(sums=[(n, np.nan_to_num(total).tolist()) for n, total in sums.items()])
+
+    def _sums(self, batch: Problem, first: int) -> Array:
+        every = np.arange(batch.likelihood.observations.size)
+        is_one_climb = (
+            batch.spec.estimator.maximises_likelihood and self.family.one_peak and not self.family.holds_zeros
+        )
+        found = self._batched(batch, first) if is_one_climb else self._one_by_one(batch, first, every)
+        estimate, lower, upper = self._reported(found[:, np.isfinite(self._reported(found)).all(axis=(0, 2))])
+        truth = self._reported(self.truth)
+        error, length, is_covered = estimate - truth, upper - lower, (lower <= truth) & (truth <= upper)
+        return np.asarray(
+            np.sum([np.ones_like(error), error, error**2, error**4, length, length**2, is_covered], axis=1)
+        )
 
     def _reported(self, values: Array) -> Array:
         links = dict(zip(self.family.parameters, self.family.links, strict=True))
@@ -213,23 +225,34 @@ class Study:
     @quietly()
     def report(self, tallies: Sequence[Tally]) -> StudyResult:
         spec, items = self.spec, []
-        sums = {n: np.zeros((7, len(self.truth))) for n in spec.sample_sizes}
+        sums = {n: np.zeros((7, len(self.estimators) * len(self.truth))) for n in spec.sample_sizes}
         for n, part in (each for tally in tallies for each in tally.sums):
             sums[n] += part
         for n, total in sums.items():
-            for (name, term), linked_truth, own in zip(self.labels, self.truth, total.T, strict=True):
+            lines = product(map(_name_of, self.estimators), zip(self.labels, self.truth, strict=True))
+            for (estimator, ((name, term), linked_truth)), own in zip(lines, total.T, strict=True):
                 truth = spec.parameters[name] if term is None else linked_truth
                 figures = _figures(truth, own[0], own[1:] / own[0])
                 items.append(
                     StudyItem(
-                        n=n, parameter=name, term=term, truth=truth, failures=spec.replicates - int(own[0]), **figures
+                        estimator=estimator,
+                        n=n,
+                        parameter=name,
+                        term=term,
+                        truth=truth,
+                        failures=spec.replicates - int(own[0]),
+                        **figures,
                     )
                 )
-        failures = sum(spec.replicates - int(total[0, 0]) for total in sums.values())
+        failures = sum(item.failures for item in items[:: len(self.truth)])
         message = f"{failures} replicates failed or ended at a boundary. The figures describe the rest."
         return StudyResult(
             items=items, notes=[Note(code="replicates_failed", message=message, count=failures)] * bool(failures)
         )
+
+
+def _name_of(estimator: Estimator) -> str:
+    return " ".join(map(str, estimator.model_dump(exclude_defaults=True).values())) or estimator.method
 
 
 def _figures(truth: float, count: float, means: Array) -> dict[str, float]:
