@@ -22,6 +22,7 @@ from app.routes import (
     predictions,
     risks,
     serving,
+    tables,
 )
 from app.web import errors, examples
 from app.web.common import Role
@@ -44,14 +45,28 @@ _TAGS = {
     "Fits": "One model on one table.",
     "Predictions": "What a fit says about new rows.",
     "Diagnostics": "Whether to trust a fit.",
-    "Pictures": "Plots as SVG or PNG, and reports as one HTML page.",
+    "Pictures": "Plots as SVG, PNG or PDF, and reports as one HTML page.",
+    "Tables": "Rounded for a paper: CSV, xlsx, Markdown or LaTeX.",
     "Choosing": "Rank models, select terms, and study estimators by simulation.",
     "Serving": "Stable names for fits, and models as files.",
     "Families": "The distributions.",
     "Jobs": "Everything that is queued.",
     "Operations": "For load balancers and Prometheus.",
 }
-_ROUTERS = (predictions, risks, serving, fits, analyses, choosing, pictures, datasets, families, jobs, operations)
+_ROUTERS = (
+    predictions,
+    risks,
+    serving,
+    fits,
+    analyses,
+    choosing,
+    pictures,
+    tables,
+    datasets,
+    families,
+    jobs,
+    operations,
+)
 
 
 class _Api(FastAPI):

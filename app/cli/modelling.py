@@ -2,14 +2,37 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
 import typer
 
-from app.cli.options import AsJson, File, Key, Reading, Sheet, Url, json_value, pairs, quantity, reading_options
+from app.cli.options import (
+    TABLE_FORMATS,
+    AsJson,
+    File,
+    Key,
+    Reading,
+    Sheet,
+    Url,
+    family_from,
+    json_value,
+    pairs,
+    quantity,
+    reading_options,
+)
+
+if TYPE_CHECKING:
+    from app.cli.client import Client
 
 commands = typer.Typer()
+
+
+def _table_file(file: Path | None) -> Path | None:
+    if file and file.suffix not in TABLE_FORMATS:
+        raise typer.BadParameter(f"It must end in {', '.join(TABLE_FORMATS)}.")
+    return file
+
 
 Formula = Annotated[str, typer.Argument(help='Such as "cost ~ age + region".')]
 Event = Annotated[
@@ -35,6 +58,10 @@ Plots = Annotated[
     typer.Option(
         "--plot", metavar="FILE[,OPTION=VALUE]", help="Write the plot of that name, as in survival.svg,column=arm."
     ),
+]
+PaperTable = Annotated[
+    Path | None,
+    typer.Option(dir_okay=False, callback=_table_file, help="Write a table for a paper: .csv, .xlsx, .md or .tex."),
 ]
 Report = Annotated[Path | None, typer.Option(dir_okay=False, help="Write an HTML report here.")]
 Save = Annotated[Path | None, typer.Option(dir_okay=False, help="Write the model here, for `skewfit predict`.")]
@@ -66,12 +93,37 @@ def _effects(contrasts: list[str] | None, averaged: str | None) -> dict[str, Any
     return {"contrasts": each, "quantity": averaged and quantity(averaged)}
 
 
+def _write(
+    client: "Client",
+    path: str,
+    fit_id: str,
+    save: Path | None,
+    report: Path | None,
+    table: Path | None,
+    plots: list[tuple[Path, list[tuple[str, str]]]],
+) -> None:
+    if save:
+        client.save(f"/v1/fits/{fit_id}/export", save)
+    if report:
+        client.save(f"{path}/report", report)
+    if table:
+        client.save(f"{path}/table", table, params={"format": TABLE_FORMATS[table.suffix]})
+    for plot, query in plots:
+        client.save(f"{path}/plots/{quote(plot.name)}", plot, params=query)
+
+
 @commands.command()
 def fit(
     file: File,
     formula: Formula,
     family: Annotated[
-        str | None, typer.Option(help="By default the best by AIC of those that suit the response.")
+        str | None,
+        typer.Option(
+            help=(
+                "A name, or a definition as JSON or a .json file. By default the best by AIC of those that suit the "
+                "response."
+            )
+        ),
     ] = None,
     zero: Annotated[
         str | None, typer.Option(metavar="TERMS", help="Give zeros their own odds, as in --zero '~ age'.")
@@ -93,6 +145,7 @@ def fit(
     read: Reading = None,
     report: Report = None,
     plots: Plots = None,
+    table: PaperTable = None,
     save: Save = None,
     as_json: AsJson = False,
     url: Url = None,
@@ -119,7 +172,7 @@ def fit(
             )
             show_notes([note for note in ranked["notes"] if note["code"] in ("tie", "best_has_no_mean")])
         else:
-            job = client.run("/v1/fits", request | {"family": family}, "Fitting")
+            job = client.run("/v1/fits", request | {"family": family_from(family)}, "Fitting")
         path = f"/v1/fits/{job['id']}"
         if as_json:
             found = {"effects": client.send("POST", f"{path}/effects", json=effects).json()} if contrasts else {}
@@ -129,12 +182,7 @@ def fit(
             show_notes(job["result"]["notes"] + found["notes"])
             if url:
                 say(f"The fit's id is {job['id']}.")
-        if save:
-            client.save(f"{path}/export", save)
-        if report:
-            client.save(f"{path}/report", report)
-        for plot, query in drawn:
-            client.save(f"{path}/plots/{quote(plot.name)}", plot, params=query)
+        _write(client, path, job["id"], save, report, table, drawn)
 
 
 @commands.command()
@@ -157,6 +205,7 @@ def compare(
     read: Reading = None,
     report: Report = None,
     plots: Plots = None,
+    table: PaperTable = None,
     save: Save = None,
     as_json: AsJson = False,
     url: Url = None,
@@ -166,9 +215,11 @@ def compare(
     from app.cli.client import connect, show_notes
     from app.cli.tables import show_ranking
 
-    request = {"families": families, "criterion": criterion, "folds": folds} | _request(
-        formula, event, rounded, fields, form=form, cure=cure
-    )
+    request = {
+        "families": families and list(map(family_from, families)),
+        "criterion": criterion,
+        "folds": folds,
+    } | _request(formula, event, rounded, fields, form=form, cure=cure)
     options, drawn = reading_options(sheet, read), _plots(plots)
     with connect(url, key) as client:
         job = client.run("/v1/comparisons", request | {"dataset_id": client.upload(file, options)}, "Comparing")
@@ -177,9 +228,14 @@ def compare(
         else:
             show_ranking(job["result"])
             show_notes(job["result"]["notes"])
-        if save:
-            client.save(f"/v1/fits/{job['result']['recommended']}/export", save)
-        if report:
-            client.save(f"/v1/comparisons/{job['id']}/report", report)
-        for plot, query in drawn:
-            client.save(f"/v1/comparisons/{job['id']}/plots/{quote(plot.name)}", plot, params=query)
+        _write(client, f"/v1/comparisons/{job['id']}", job["result"]["recommended"], save, report, table, drawn)
+
+
+@commands.command("families")
+def list_families(
+    name: Annotated[str | None, typer.Argument(help="Describe this one: a name, or a definition.")] = None,
+) -> None:
+    """List the families, or describe one."""
+    from app.cli.tables import show_families
+
+    show_families(family_from(name) if name else None)

@@ -7,7 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
-MEDIA_TYPES = {".csv": "text/csv", ".parquet": "application/vnd.apache.parquet"}
+MEDIA_TYPES = {
+    ".csv": "text/csv",
+    ".parquet": "application/vnd.apache.parquet",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+TABLE_FORMATS = {".csv": "csv", ".xlsx": "xlsx", ".md": "markdown", ".tex": "latex"}
 
 
 File = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="CSV, TSV, xlsx, Parquet, JSON or JSON Lines.")]
@@ -62,3 +67,12 @@ def point(text: str | None) -> Any:
     """A number, a list of them, or a column."""
     value = json_value(text) if text else None
     return {"column": text} if isinstance(value, str) else value
+
+
+def family_from(text: str) -> Any:
+    """A name; or a definition, as JSON or in a .json file."""
+    try:
+        written = Path(text).read_text("utf-8-sig") if text.endswith(".json") else text
+        return json.loads(written) if written.lstrip().startswith("{") else text
+    except (OSError, ValueError) as error:
+        raise typer.BadParameter(f"The definition of a family cannot be read: {error}") from None

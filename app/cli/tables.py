@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from app.cli.flags import in_flags
-from app.cli.setup import printable
+from app.cli.setup import fail, printable
 from app.figures import family_name, figure, model_names, p_figure, parameter_lines
 
 _MOST_ROWS = 50
@@ -113,3 +113,34 @@ def show_predictions(answer: dict[str, Any]) -> None:
     _table(heads, lines, words=())
     if answer["total"] > _MOST_ROWS:
         say(f"The first {_MOST_ROWS} of {answer['total']:,} rows. Write them all with --output FILE.csv.")
+
+
+def show_families(wanted: Any) -> None:
+    """It needs no service."""
+    from models.core.records import Refusal, validated
+    from models.core.specification import Definition
+    from models.distributions.catalogue import FAMILIES, family_named
+    from models.distributions.generators import GENERATORS
+
+    if wanted is None:
+        plain = (own for own in FAMILIES.values() if not own.generator)
+        _table(
+            ["family", "shapes", "cdf, with z = y / scale"],
+            ([own.name, ", ".join(own.shape_names), own.cdf] for own in plain),
+            (0, 1, 2),
+        )
+        each = ([own.name, ", ".join(shape.name for shape in own.shapes), own.cdf] for own in GENERATORS)
+        _table(["generator", "shapes", "cdf, from a baseline's G and S = 1 - G"], each, (0, 1, 2))
+        say(f"GENERATOR_BASELINE is a family too, such as gamma_maxwell. There are {len(FAMILIES)} in all.")
+        return
+    try:
+        family = family_named(wanted if isinstance(wanted, str) else validated(Definition, wanted))
+    except Refusal as refusal:
+        fail(refusal.detail)
+    say(family.name, "bold")
+    say(f"Its cdf is {family.cdf}, where z = y / scale. The scale is {family.scale_is}.")
+    _table(
+        ["parameter", "range", "link"],
+        ([name, link.domain, link.name] for name, link in zip(family.parameters, family.links, strict=True)),
+        (0, 1, 2),
+    )

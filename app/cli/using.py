@@ -15,7 +15,9 @@ commands = typer.Typer()
 
 _MODEL = "A file from --save; or with --url, a fit's id or a model's name."
 Model = Annotated[str, typer.Argument(help=_MODEL)]
-Output = Annotated[Path | None, typer.Option(dir_okay=False, help="Write every row to this .csv or .parquet file.")]
+Output = Annotated[
+    Path | None, typer.Option(dir_okay=False, help="Write every row to this .csv, .xlsx or .parquet file.")
+]
 Level = Annotated[float | None, typer.Option(help="Of the intervals. By default the fit's.")]
 Side = Annotated[str, typer.Option(help="both, or lower or upper for a bound alone.")]
 Rivals = Annotated[bool, typer.Option(help="Allow for the families that fitted nearly as well.")]

@@ -1,9 +1,11 @@
-"""Tables out, as CSV or Parquet."""
+"""Tables out, as CSV, Parquet or a workbook."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from math import isinf
 from tempfile import TemporaryFile
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 CELLS_AT_ONCE = 2_000_000
+_SHEET_ROWS = 2**20
 
 
 def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -46,11 +49,40 @@ def to_parquet(parts: Iterable[pa.Table]) -> Iterator[bytes]:
             )
             writer.write_table(own)
         stack.close()
-        file.seek(0)
-        yield from iter(partial(file.read, 2**22), b"")
+        yield from _pieces(file)
 
 
+def to_xlsx(parts: Iterable[pa.Table]) -> Iterator[bytes]:
+    """Text stays text. Rows that one sheet cannot hold go on in the next."""
+    import xlsxwriter
+
+    options = {"constant_memory": True, "remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+    with TemporaryFile() as file:
+        with xlsxwriter.Workbook(file, options) as book:
+            sheet, line = None, _SHEET_ROWS
+            for run in _runs(parts):
+                for cells in [*zip(*(column.to_pylist() for column in _blank_for_nan(run)), strict=True)] or [()]:
+                    if sheet is None or line == _SHEET_ROWS:
+                        sheet, line = book.add_worksheet(), 1
+                        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
+                        sheet.add_write_handler(
+                            float,
+                            lambda own, *cell: own.write_string(*cell[:2], str(cell[2])) if isinf(cell[2]) else None,
+                        )
+                        sheet.write_row(0, 0, run.column_names, book.add_format({"bold": True}))
+                    sheet.write_row(line, 0, cells)
+                    line += 1
+        yield from _pieces(file)
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    file.seek(0)
+    return iter(partial(file.read, 2**22), b"")
+
+
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 TABLE_WRITERS: dict[str, Callable[[Iterable[pa.Table]], Iterator[bytes | memoryview]]] = {
     "text/csv": to_csv,
     "application/vnd.apache.parquet": to_parquet,
+    XLSX: to_xlsx,
 }

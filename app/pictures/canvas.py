@@ -32,6 +32,7 @@ mpl.rcParams.update(
     {
         "text.parse_math": False,  # A column's name may hold dollar signs.
         "svg.fonttype": "none",
+        "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
         "svg.hashsalt": "skewfit",
         "font.size": 10,
         "axes.prop_cycle": cycler(color=COLOURS) + cycler(linestyle=_DASHES),
@@ -129,5 +130,7 @@ def name_rows(axes: Axes, x: Array | Integers, y: Array, rows: Integers, chosen:
 def render(figure: Figure, form: str) -> bytes:
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # Of letters that the font lacks, which would quote the data.
-        figure.savefig(file, format=form, dpi=130, metadata={"Date": None} if form == "svg" else None)
+        figure.savefig(
+            file, format=form, dpi=130, metadata={"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
+        )
     return file.getvalue()

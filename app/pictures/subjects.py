@@ -16,6 +16,7 @@ from app.pictures.canvas import MOST_PANELS
 from app.pictures.experience import observed_and_expected, rootogram
 from app.storage import jobs
 from models.core.records import Refusal, listing, not_applicable
+from models.core.specification import Definition
 from models.core.table import Column, as_numbers
 from models.diagnostics.experience import experience, frequencies
 from models.diagnostics.life_curves import Group, default_grouping, grouped
@@ -202,8 +203,10 @@ def _dataset(loader: Loader, id: str, name: str, columns: list[str]) -> Figure:
     )
 
 
-def _family(_: Loader, id: str, name: str, parameters: list[dict[str, float]]) -> Figure:
-    return distributions.family_curves(family_named(id), name, parameters)
+def _family(_: Loader, id: str, name: str, family: Any, parameters: list[dict[str, float]]) -> Figure:
+    return distributions.family_curves(
+        family_named(family if isinstance(family, str) else Definition(**family)), name, parameters
+    )
 
 
 SUBJECTS: dict[str, Callable[..., Figure]] = {

@@ -8,7 +8,8 @@ from app.web import examples
 from app.web.common import Call, Limit, Offset, Page, answer
 from app.web.families import Name, family_in_path
 from models.core.records import Record
-from models.distributions.catalogue import FAMILIES
+from models.core.specification import AnyFamily
+from models.distributions.catalogue import FAMILIES, family_named
 from models.distributions.evaluation import Evaluated, EvaluationSpec, evaluate
 from models.distributions.family import Family
 
@@ -30,7 +31,7 @@ class FamilyInfo(Record):
         return cls(
             name=family.name,
             parameters=list(family.parameters),
-            links={name: link.name for name, link in zip(family.parameters, family.links, strict=True)},
+            links=family.link_names,
             formula=family.cdf,
             scale_is=family.scale_is,
             baseline=family.baseline,
@@ -70,3 +71,20 @@ def evaluate_family(
     """The density, cdf, survival, hazard, quantiles, moments, generating function and samples."""
     call.needs_delegate(spec.sample or 0)
     return answer(evaluate(family_in_path(name), spec).model_dump(exclude_none=True))
+
+
+class EvaluationRequest(EvaluationSpec):
+    family: AnyFamily
+
+
+@router.post("/evaluate", response_model=Evaluated)
+def evaluate_definition(
+    call: Call,
+    request: Annotated[
+        EvaluationRequest,
+        examples.body(sine={"family": examples.DEFINITION, "parameters": {"scale": 1, "a": 2}, "p": [0.5]}),
+    ],
+) -> Response:
+    """The same for a family that the request names or defines."""
+    call.needs_delegate(request.sample or 0)
+    return answer(evaluate(family_named(request.family), request).model_dump(exclude_none=True))

@@ -1,7 +1,7 @@
 """Pictures and reports. Each is drawn in a compute child, after the analyses that it needs."""
 
 from base64 import b64decode
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 from fastapi import APIRouter, Query, Response
@@ -9,29 +9,31 @@ from pydantic import Field, create_model
 from starlette.concurrency import run_in_threadpool
 
 from app.kinds.drawing import PictureKind, PictureRequest, ReportKind, ReportRequest
-from app.storage import jobs
+from app.web import examples
 from app.web.common import Call, Caller
 from app.web.families import Name, family_in_path
 from app.web.needs import gathered
-from app.web.submission import computed
+from app.web.submission import computed, succeeded
 from models.core.records import Request, listing, not_applicable
+from models.core.specification import AnyFamily
 from models.distributions.catalogue import FAMILIES
 from models.likelihood.residuals import ResidualKind
 
 router = APIRouter(prefix="/v1", tags=["Pictures"])
 
-Form = Literal["svg", "png"]
+Form = Literal["svg", "png", "pdf"]
 FitPicture = Literal[
     "qq", "residuals", "residuals_fitted", "predicted", "predicted_sorted", "density", "cdf",
     "cook", "likelihood_distance", "profile", "coefficients", "effects", "rootogram", "lift", "observed_expected",
     "smooths", "centiles", "random_effects", "path", "survival", "probability", "hazard", "ttt", "life_stress",
 ]  # fmt: skip
 
-_MEDIA = {"svg": "image/svg+xml", "png": "image/png", "html": "text/html"}
+FamilyCurve = Literal["density", "cdf", "hazard", "survival"]
+_MEDIA = {"svg": "image/svg+xml", "png": "image/png", "pdf": "application/pdf", "html": "text/html"}
 _INERT = {"Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}
 _IMAGE: dict[str, Any] = {
     "response_class": Response,
-    "responses": {200: {"content": {_MEDIA["svg"]: {}, _MEDIA["png"]: {}}}},
+    "responses": {200: {"content": {_MEDIA[form]: {} for form in get_args(Form)}}},
 }
 _PAGE: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {_MEDIA["html"]: {}}}}}
 _NEEDS = {
@@ -82,14 +84,6 @@ def _require_taken(name: str, options: dict[str, Any]) -> None:
             raise not_applicable(f"The {name} plot takes no `{option}`. These do: {listing(_TAKEN_BY[option], 20)}.")
 
 
-async def _succeeded(call: Caller, job_id: str, kind: str) -> Any:
-    def result() -> Any:
-        with call.workspace.begin() as scope:
-            return jobs.succeeded(scope, job_id, kind)["result"]
-
-    return await run_in_threadpool(result)
-
-
 @router.get("/fits/{id}/plots/{name}.{form}", **_IMAGE)
 async def plot_fit(
     call: Call,
@@ -112,7 +106,7 @@ async def plot_fit(
     options = {"column": column, "against": against, "until": until, "use": use}
     _require_taken(name, options | {"residual": None if residual == "quantile" else residual})
     for fit_id in filter(None, (id, against)):
-        await _succeeded(call, fit_id, "fit")
+        await succeeded(call, fit_id, "fit")
     needs, refused = await gathered(call, id, _NEEDS[name], residual) if name in _NEEDS else ({}, {})
     if refused and (name, residual) != ("qq", "quantile"):
         raise next(iter(refused.values()))
@@ -138,7 +132,7 @@ async def report_fit(call: Call, id: str) -> Response:
 @router.get("/comparisons/{id}/report", **_PAGE)
 async def report_comparison(call: Call, id: str) -> Response:
     """The ranking, and then the report of the recommended fit, or of the best that has not been deleted."""
-    await _succeeded(call, id, "comparison")
+    await succeeded(call, id, "comparison")
     return await _report(call, next(iter(await run_in_threadpool(call.loader.ranked_fits, id)), None), id)
 
 
@@ -153,7 +147,7 @@ async def plot_comparison(
 ) -> Response:
     """The best four models over the data."""
     _require_taken(name, options := {"column": column, "until": until})
-    await _succeeded(call, id, "comparison")
+    await succeeded(call, id, "comparison")
     return await _picture(call, id, subject="comparison", id=id, name=name, form=form, **options)
 
 
@@ -162,7 +156,7 @@ async def plot_simulation(
     call: Call, id: str, name: Literal["bias", "mse", "length", "coverage"], form: Form
 ) -> Response:
     """One figure of a study, by sample size."""
-    await _succeeded(call, id, "simulation")
+    await succeeded(call, id, "simulation")
     return await _picture(call, id, subject="simulation", id=id, name=name, form=form)
 
 
@@ -184,7 +178,7 @@ async def plot_dataset(
 async def plot_family(
     call: Call,
     name: Name,
-    curve: Literal["density", "cdf", "hazard", "survival"],
+    curve: FamilyCurve,
     form: Form,
     values: Annotated[_Parameters, Query()],
 ) -> Response:
@@ -195,4 +189,23 @@ async def plot_family(
     sets = [
         {own: each[min(k, len(each) - 1)] for own, each in given.items()} for k in range(max(map(len, given.values())))
     ]
-    return await _picture(call, None, subject="family", id=name, name=curve, form=form, parameters=sets)
+    return await _picture(call, None, subject="family", id="", name=curve, form=form, family=name, parameters=sets)
+
+
+class FamilyCurves(Request):
+    family: AnyFamily
+    parameters: Annotated[list[dict[str, float]], Field(min_length=1, max_length=6)]
+    """The scale and every shape, for each curve."""
+
+
+@router.post("/families/plots/{curve}.{form}", **_IMAGE)
+async def plot_definition(
+    call: Call,
+    curve: FamilyCurve,
+    form: Form,
+    request: Annotated[
+        FamilyCurves, examples.body(sine={"family": examples.DEFINITION, "parameters": [{"scale": 1, "a": 2}]})
+    ],
+) -> Response:
+    """The same for a family that the request names or defines."""
+    return await _picture(call, None, subject="family", id="", name=curve, form=form, **request.model_dump())

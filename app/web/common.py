@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from hashlib import sha256
 from math import inf
@@ -72,14 +72,18 @@ class Caller:
         if self.role == "server":
             raise NotSmall("quick" if rows <= _QUICK_ROWS else "long")
 
-    @property
-    def table_format(self) -> str | None:
-        """The media type of a file, if the client asks for one before JSON."""
+    def preferred(self, media_types: Collection[str]) -> str | None:
+        """The first of these that the client accepts, unless it asks for JSON before."""
         if (accept := self.request.headers.get("accept")) in (None, "*/*"):
             return None
         asked = [kind.partition(";")[0].strip() for kind in accept.split(",") if not re.search(r"q=0(\.0*)?\s*$", kind)]
-        first = next((kind for kind in asked if kind in (*TABLE_WRITERS, "application/json")), None)
-        return first if first in TABLE_WRITERS else None
+        first = next((kind for kind in asked if kind in (*media_types, "application/json")), None)
+        return first if first in media_types else None
+
+    @property
+    def table_format(self) -> str | None:
+        """The media type of a file, if the client asks for one."""
+        return self.preferred(TABLE_WRITERS)
 
     def row_limit(self, limit: int | None) -> int | None:
         return PAGE_ROWS if limit is None and self.table_format is None else limit

@@ -26,3 +26,6 @@ def body(**examples: Any) -> Any:
         name: {"summary": name.replace("_", " ").capitalize(), "value": value} for name, value in examples.items()
     }
     return Body(openapi_examples=named)
+
+
+DEFINITION = {"name": "sine", "baseline": "exponential", "shapes": {"a": "log"}, "cdf": "sin(pi / 2 * G^a)"}

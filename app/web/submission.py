@@ -62,6 +62,14 @@ def _read(call: Caller, job_id: str, kind: str | None) -> sa.RowMapping:
         return jobs.get(scope, job_id, kind)
 
 
+async def succeeded(call: Caller, job_id: str, kind: str) -> sa.RowMapping:
+    def read() -> sa.RowMapping:
+        with call.workspace.begin() as scope:
+            return jobs.succeeded(scope, job_id, kind)
+
+    return await run_in_threadpool(read)
+
+
 async def finished(
     call: Caller,
     job_id: str,
