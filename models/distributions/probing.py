@@ -69,7 +69,11 @@ def _flat_end(family: Family, shapes: Sequence[Array]) -> str | None:
     beyond = edges + np.array([-0.05, 0.05]) * np.diff(edges)
     beyond = np.append(beyond, edges + np.array([-0.3, 0.3]) * np.diff(edges))
     is_flat = family.standard_law(Jet(beyond), constants(shapes)).log_density.value == -np.inf
-    return f"it is flat beyond z = {np.exp(edges[is_flat.argmax() % 2]):.3g}" if is_flat.any() else None
+    return (
+        f"it is flat beyond z = {np.exp(edges[is_flat.argmax() % 2]):.3g}, or its digits cancel there"
+        if is_flat.any()
+        else None
+    )
 
 
 def describe_shapes(family: Family, shapes: Sequence[Array]) -> str:
