@@ -26,7 +26,7 @@ from models.inference.results import (
     coefficient_table,
 )
 from models.inference.serial import serial_correlation_notes
-from models.inference.uncertainty import Uncertainty, Wald, tails
+from models.inference.uncertainty import Uncertainty, Wald, agreeing, tails
 from models.likelihood.problem import Problem
 from models.optimise.maximum import is_runaway
 
@@ -103,9 +103,8 @@ def _result(problem: Problem, estimate: Estimate, model: Model, covariance: list
     se = np.where(runs_away | model.spec.is_lasso, np.nan, np.linalg.norm(wald.covariance_factor, axis=1))
     ends = uncertainty.quantiles(every, tails(model.spec.level))
     p_values = uncertainty.p_values(every)
-    if model.profiled:  # An end and a p-value come from separate climbs, and either can stop short.
-        size, holds_zero = 1 - model.spec.level, (ends[0] <= 0) & (ends[1] >= 0)
-        p_values = np.where(holds_zero, np.maximum(p_values, size), np.minimum(p_values, size))
+    if model.profiled:
+        p_values = agreeing(p_values, ends, model.spec.level)
     coefficients = coefficient_table(model.labels, model.estimate, se, p_values, *ends)
     notes = problem.notes + estimate.notes + estimate.intervals.notes
     notes += lifetime_notes(problem, estimate.coefficients)

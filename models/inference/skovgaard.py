@@ -29,44 +29,46 @@ class ScoreCovariances:
         self.probabilities = np.concatenate(
             [np.broadcast_to(chance, (len(own.lower), *layout)) for own, chance in self.outcomes]
         )
-        self.logliks, scores = self._at_outcomes(fits, np.arange(len(fits)))
+        self.logliks, scores = self._at_outcomes(likelihood, fits, np.arange(len(fits)))
         # Centring makes each sum a covariance, whatever the quadrature leaves of the score's mean.
         centred = scores - (scores * self.probabilities).sum(axis=1, keepdims=True)
         self.weighted_scores = centred * self.probabilities * observations.case_weights
-        self.information = self._cross(self.weighted_scores, scores)
+        self.information = _cross(likelihood, self.weighted_scores, scores)
         """Fisher's, as [member, coefficient, coefficient]."""
 
-    def _at_outcomes(self, points: Array, members: Integers) -> tuple[Array, Array]:
+    def _at_outcomes(self, likelihood: Likelihood, points: Array, members: Integers) -> tuple[Array, Array]:
         """Log-likelihoods [outcome, point, row], and scores [parameter, outcome, point, row]."""
-        predictors, layout = variables(self.likelihood.predictors(points)), (len(points), len(self.likelihood))
+        predictors, layout = variables(likelihood.predictors(points)), (len(points), len(likelihood))
         found, start = np.zeros((1 + len(predictors), len(self.probabilities), *layout)), 0
         for outcomes, _ in self.outcomes:
             own = outcomes.map(lambda part: part if part.shape[-2] == 1 else part[..., members, :])
-            rows, span = row_logliks(self.likelihood.family, own, predictors), slice(start, start + len(own.lower))
+            rows, span = row_logliks(likelihood.family, own, predictors), slice(start, start + len(own.lower))
             found[0, span], start = rows.value, span.stop
             for parameter, slope in rows.first.items():
                 found[1 + parameter, span] = slope
         np.copyto(found, 0, where=self.probabilities[:, members] < _NEGLIGIBLE)
         return found[0], found[1:]
 
-    def _cross(self, left: Array, right: Array) -> Array:
-        designs, spans = self.likelihood.designs, self.likelihood.spans
-        by_row = np.einsum("akpn,bkpn->abpn", left, right)
-        total = np.zeros((left.shape[2], self.likelihood.width, self.likelihood.width))
-        for a, b in np.ndindex(by_row.shape[:2]):
-            designs[a].add_cross(designs[b], by_row[a, b], total[:, spans[a], spans[b]])
-        return total
-
     def __call__(self, points: Array, members: Integers) -> tuple[Array, Array]:
         """Skovgaard's S [point, coefficient, coefficient] and q [point, coefficient], each from its member's fit."""
         crosses, gains = [], []
         for run in blocks(len(points), _BATCH_NUMBERS // self.probabilities[:, 0].size):
-            logliks, scores = self._at_outcomes(points[run], members[run])
+            some = self.likelihood.members(members[run])
+            logliks, scores = self._at_outcomes(some, points[run], members[run])
             weighted = self.weighted_scores[:, :, members[run]]
-            crosses.append(self._cross(weighted, scores))
+            crosses.append(_cross(some, weighted, scores))
             by_row = np.einsum("akpn,kpn->apn", weighted, self.logliks[:, members[run]] - logliks)
-            gains.append(np.hstack([d.sums(own) for d, own in zip(self.likelihood.designs, by_row, strict=True)]))
+            gains.append(np.hstack([d.sums(own) for d, own in zip(some.designs, by_row, strict=True)]))
         return np.concatenate(crosses), np.concatenate(gains)
+
+
+def _cross(likelihood: Likelihood, left: Array, right: Array) -> Array:
+    designs, spans = likelihood.designs, likelihood.spans
+    by_row = np.einsum("akpn,bkpn->abpn", left, right)
+    total = np.zeros((left.shape[2], likelihood.width, likelihood.width))
+    for a, b in np.ndindex(by_row.shape[:2]):
+        designs[a].add_cross(designs[b], by_row[a, b], total[:, spans[a], spans[b]])
+    return total
 
 
 def log_determinant(matrices: Array) -> Array:

@@ -42,6 +42,12 @@ def tails(level: float) -> Array:
     return np.array([(1 - level) / 2, (1 + level) / 2])
 
 
+def agreeing(p_values: Array, ends: Array, level: float) -> Array:
+    """An end and a p-value come from separate climbs, and either can stop short. The ends decide."""
+    holds_zero = (ends[0] <= 0) & (ends[1] >= 0)
+    return np.where(holds_zero, np.maximum(p_values, 1 - level), np.minimum(p_values, 1 - level))
+
+
 class Uncertainty(ABC):
     """A confidence distribution, or a posterior one, for any estimands. NaN is an answer that does not exist."""
 

@@ -82,6 +82,14 @@ class Likelihood(LinearPredictors):
     def given(self, observations: Observations) -> "Likelihood":
         return replace(self, observations=observations)
 
+    def members(self, members: Integers) -> "Likelihood":
+        """That of some members of its batch."""
+        if (observations := self.observations.members(members)) is self.observations:
+            return self
+        offsets = tuple(own[members] if own is not None and own.ndim > 1 else own for own in self.offsets)
+        designs = tuple(own.members(members) for own in self.designs)
+        return Likelihood(designs, offsets, self.family, observations, self.penalty)
+
     def shifted(self, shifts: Mapping[int, Array]) -> "Likelihood":
         """With more in the offsets of some parameters."""
         offsets = [shifts.get(k) if own is None else own + shifts.get(k, 0) for k, own in enumerate(self.offsets)]
@@ -113,14 +121,13 @@ class Likelihood(LinearPredictors):
 
     def _weighted_rows(
         self, coefficients: Array, members: Integers | None, derivatives: bool
-    ) -> Iterator[tuple[slice, Jet]]:
+    ) -> Iterator[tuple[slice, Sequence[Design], Jet]]:
         """For a block of rows, as many members at a time as fill the cache."""
         members = np.arange(len(coefficients)) if members is None else members
         for batch in blocks(len(members), BLOCK // len(self)):
-            observations = self.observations.members(members[batch])
-            own = self if observations is self.observations else self.given(observations)
+            own = self.members(members[batch])
             rows = own.rows(coefficients[batch], derivatives=derivatives)
-            yield batch, weighted_rows(rows, observations.weights)
+            yield batch, own.designs, weighted_rows(rows, own.observations.weights)
 
     def _sums(self, coefficients: Array, members: Integers | None, order: int) -> Evaluation:
         """The value, and its derivatives up to `order`, of which the Hessian has its upper blocks alone."""
@@ -129,14 +136,14 @@ class Likelihood(LinearPredictors):
 
         def of_block(part: Likelihood) -> Evaluation:
             sums = Evaluation(np.zeros(count), np.zeros((count, width)), np.zeros((count, width, hessian_width)))
-            for batch, rows in part._weighted_rows(coefficients, members, derivatives=order > 0):
+            for batch, designs, rows in part._weighted_rows(coefficients, members, derivatives=order > 0):
                 sums.value[batch] = rows.value.sum(axis=1)
                 for i, slope in rows.first.items():
-                    sums.gradient[batch, spans[i]] = part.designs[i].sums(slope)
+                    sums.gradient[batch, spans[i]] = designs[i].sums(slope)
                 if order < 2:
                     continue
                 for (i, j), curvature in rows.second.items():
-                    part.designs[i].add_cross(part.designs[j], curvature, sums.information[batch, spans[i], spans[j]])
+                    designs[i].add_cross(designs[j], curvature, sums.information[batch, spans[i], spans[j]])
             return sums
 
         if count <= _FEW_MEMBERS and len(self) >= 2 * WIDE_BLOCK:

@@ -99,7 +99,7 @@ class Problem:
 
     def member(self, index: int) -> "Problem":
         """One of a batch of responses or weights."""
-        return replace(self, likelihood=self.likelihood.given(self.likelihood.observations.members(np.array([index]))))
+        return replace(self, likelihood=self.likelihood.members(np.array([index])))
 
     def asking(self, **changes: Any) -> "Problem":
         """The same rows and designs under other options, such as another estimator."""

@@ -107,7 +107,11 @@ class Design:
     def take(self, rows: Rows) -> "Design":
         groups = tuple(group.take(rows) for group in self.groups)
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
-        return Design(dense, self.dense_at, groups, self.constant)
+        return type(self)(dense, self.dense_at, groups, self.constant)
+
+    def members(self, members: Integers) -> "Design":
+        """That of some members of a batch. They all share this one."""
+        return self
 
     def times(self, coefficients: Array) -> Array:
         """The linear predictor, as [member, row], or [member, 1] if it is constant."""
@@ -203,6 +207,35 @@ class Design:
     def matrix(self) -> Array:
         """The design in full, as [column, row]."""
         return np.broadcast_to(self.times(np.eye(self.width)), (self.width, self.dense.shape[1]))
+
+
+class Stacked(Design):
+    """A dense design for each member of a batch, with the members on a third axis. It serves climbs and profiles."""
+
+    @classmethod
+    def of(cls, stack: Array, constant: float | None = None) -> "Stacked":
+        return cls(stack.transpose(1, 2, 0), np.arange(stack.shape[1]), constant=constant)
+
+    @property
+    def stack(self) -> Array:
+        """[member, column, row]. A constant design has one member for all."""
+        return self.dense.transpose(2, 0, 1)
+
+    def members(self, members: Integers) -> "Design":
+        return self if self.constant is not None else Stacked.of(self.stack[members])
+
+    def times(self, coefficients: Array) -> Array:
+        return np.vecmat(coefficients, self.stack) if self.constant is None else coefficients * self.constant
+
+    def sums(self, weights: Array) -> Array:
+        return np.asarray(np.matvec(self.stack, weights) if self.constant is None else weights @ self.stack[0].T)
+
+    def _dense_cross(self, other: Design, weights: Array) -> Array:
+        assert isinstance(other, Stacked)
+        return self.stack * weights[:, None] @ other.stack.mT
+
+    def gram(self, weights: Array) -> Array:
+        return self._dense_cross(self, weights)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def spans_of(widths: Iterable[int], start: int = 0) -> list[slice]:
 class LinearPredictors:
     designs: tuple[Design, ...]
     offsets: tuple[Array | None, ...]
-    """Each is [row], or [1] for all the rows."""
+    """Each is [row], or [1] for all the rows. Beside stacked designs it may be [member, row]."""
 
     @lazy
     def spans(self) -> list[slice]:
@@ -38,7 +38,7 @@ class LinearPredictors:
         return int(self.designs[0].dense.shape[1])
 
     def some(self, rows: Rows) -> "LinearPredictors":
-        offsets = tuple(offset if offset is None or offset.size == 1 else offset[rows] for offset in self.offsets)
+        offsets = tuple(offset if offset is None or offset.size == 1 else offset[..., rows] for offset in self.offsets)
         return LinearPredictors(tuple(design.take(rows) for design in self.designs), offsets)
 
     def paired(self, columns: Array) -> list[Array]:

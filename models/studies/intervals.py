@@ -33,9 +33,8 @@ def batch_intervals(batch: Problem, fits: Array, factors: Array) -> Array:
         return np.asarray(estimates + scores[:, None, None] * errors)
 
     def walked(members: slice) -> Array:
-        own = batch.likelihood.observations.members(np.arange(len(fits))[members])
         near = Neighbourhood(
-            replace(batch, likelihood=batch.likelihood.given(own)),
+            replace(batch, likelihood=batch.likelihood.members(np.arange(len(fits))[members])),
             fits[members],
             first.covariance_factor,
             first.runaway,

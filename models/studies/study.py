@@ -206,7 +206,7 @@ class Study:
         refits = Refitter.of(batch.member(0), starts[0]).climb(likelihood, starts, precision=1e-5)
         found, plain = np.full((3, size, likelihood.width), np.nan), np.flatnonzero(refits.converged)
         if len(plain):
-            some = replace(batch, likelihood=likelihood.given(likelihood.observations.members(plain)))
+            some = replace(batch, likelihood=likelihood.members(plain))
             found[0, plain] = refits.coefficients[plain] @ batch.transform.T
             found[1:, plain] = batch_intervals(some, refits.coefficients[plain], refits.covariance_factors[plain])
         rest = np.flatnonzero(~refits.converged)
