@@ -12,8 +12,10 @@ from app.node import Node
 from app.problems import MEDIA_TYPE, ProblemDetails
 from app.routes import (
     analyses,
+    batches,
     choosing,
     datasets,
+    events,
     families,
     fits,
     jobs,
@@ -43,6 +45,7 @@ Errors are problem objects, with a stable `code` and a `detail` that names the c
 _TAGS = {
     "Datasets": "Tables, from files or JSON.",
     "Fits": "One model on one table.",
+    "Batches": "One model for each group of a table's rows.",
     "Predictions": "What a fit says about new rows.",
     "Diagnostics": "Whether to trust a fit.",
     "Pictures": "Plots as SVG, PNG or PDF, and reports as one HTML page.",
@@ -58,6 +61,7 @@ _ROUTERS = (
     risks,
     serving,
     fits,
+    batches,
     analyses,
     choosing,
     pictures,
@@ -65,6 +69,7 @@ _ROUTERS = (
     datasets,
     families,
     jobs,
+    events,
     operations,
 )
 

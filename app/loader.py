@@ -68,14 +68,14 @@ class Loader:
             every = dict.fromkeys([result["recommended"], *(line["fit_id"] for line in result["ranking"])])
             return [fit_id for fit_id in every if jobs.exists(scope, fit_id)]
 
-    def _read(self, dataset: Dataset, names: Sequence[str]) -> pa.Table:
+    def read(self, dataset: Dataset, names: Sequence[str], rows: range | None = None) -> pa.Table:
         with self.workspace.begin() as scope:
-            return datasets.read(scope, dataset, names)
+            return datasets.read(scope, dataset, names, rows)
 
     def table(self, dataset: Dataset, names: Sequence[str]) -> Table:
         columns: dict[str, Column] = {}
         for group in [names] if dataset.n_rows < _ROWS_READ_AT_ONCE else [[name] for name in names]:
-            read = self._read(dataset, group)
+            read = self.read(dataset, group)
             columns |= {
                 field.name: to_column(field, cells) for field, cells in zip(read.schema, read.columns, strict=True)
             }
@@ -94,7 +94,7 @@ class Loader:
         for name in names:
             found, expected = dataset.types[name], types.get(name, "number")
             if found != expected and not {found, expected} <= NUMERIC_TYPES:
-                cells = self._read(dataset, [name])[name].to_pylist()
+                cells = self.read(dataset, [name])[name].to_pylist()
                 table = table.with_column(name, column_as(name, cells, expected))
         return table
 

@@ -123,7 +123,7 @@ class _Cells:
 
     def as_text(self, doubt: str | None = None) -> Readings:
         if self.must_be_numbers:
-            raise Refusal("not_numeric", f"The option `number` names the column {quoted(self.name)}. {doubt}")
+            raise Refusal("not_numeric", f"The column {quoted(self.name)} is to hold numbers. {doubt}")
         values, notes = read_text(self.name, self.cells, self.options)
         return Readings(self.name, self.cells, {"": values}, metadata={DOUBT: doubt} if doubt else {}, notes=notes)
 

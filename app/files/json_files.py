@@ -6,11 +6,10 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from app.files.columns import Read
 from app.files.json_tables import JsonTable
 from app.files.options import ReadOptions
+from app.labels import Labels
 from app.problems import too_large
 from app.settings import Settings
 from models.core.records import Refusal, quoted, validated
@@ -18,17 +17,17 @@ from models.core.records import Refusal, quoted, validated
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
-class JsonDataset(JsonTable):
-    name: str | None = Field(default=None, max_length=200)
+class JsonDataset(JsonTable, Labels):
+    """Send `columns` or `rows`. null is a missing value."""
 
 
-def read_json(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, str | None]:
+def read_json(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, Labels]:
     if path.stat().st_size > settings.max_json_bytes:
         raise too_large(
             "bytes of JSON (send CSV or Parquet)", settings.max_json_bytes, "max_json_bytes", "body_too_large"
         )
     table = validated(JsonDataset, _body(_documents(path.read_text(options.encoding))))
-    return table.read(options, settings), table.name
+    return table.read(options, settings), table.labels
 
 
 def _body(documents: list[Any]) -> Any:
@@ -36,7 +35,7 @@ def _body(documents: list[Any]) -> Any:
     match documents:
         case [list(rows)]:
             return {"rows": rows}
-        case [dict(body)] if {"columns", "rows"} & set(body) or not set(body) - {"name"}:
+        case [dict(body)] if {"columns", "rows"} & set(body) or not set(body) - set(Labels.model_fields):
             return body
         case [dict(columns)] if all(isinstance(cells, list) for cells in columns.values()):
             return {"columns": columns}

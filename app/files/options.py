@@ -4,12 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from models.core.records import Request, quoted
+from app.labels import Labels
+from models.core.records import quoted
 
 
-class ReadOptions(Request):
-    name: Annotated[str, Field(max_length=200)] | None = None
-    """A name for the dataset. By default the uploaded file's."""
+class ReadOptions(Labels):
+    """A dataset's name is by default the uploaded file's."""
+
     encoding: str = "utf-8"
     """The text's encoding, such as `windows-1252` or `utf-16`."""
     delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None

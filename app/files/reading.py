@@ -22,6 +22,7 @@ from app.files.limits import check_unpacked
 from app.files.options import ReadOptions
 from app.files.parquet import read_parquet
 from app.files.workbooks import read_workbook
+from app.labels import UNLABELLED, Labels
 from app.settings import Settings
 from models.core.records import Refusal, quoted
 
@@ -29,8 +30,8 @@ _JSON = re.compile(r"[\s\ufeff]*((//|```).*\n\s*)?(\{|\[\s*[\[\]{])")
 """Under a comment too: it is then refused as JSON, and not taken for one column of text."""
 
 
-def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, str | None]:
-    """The table, and the name that a JSON body gives it. The first bytes tell the format."""
+def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, Labels]:
+    """The table, and the labels that a JSON body gives it. The first bytes tell the format."""
     try:
         "".encode(options.encoding)
     except (LookupError, ValueError):
@@ -48,17 +49,17 @@ def read_file(path: Path, options: ReadOptions, settings: Settings) -> tuple[Rea
         raise Refusal("unreadable_file", f"The file cannot be read: {quoted(str(error))}.") from None
 
 
-def _read_plain(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, str | None]:
+def _read_plain(path: Path, options: ReadOptions, settings: Settings) -> tuple[Read, Labels]:
     head = _head(path)
     if head.startswith(b"PAR1"):
-        return read_parquet(path, options, settings), None
+        return read_parquet(path, options, settings), UNLABELLED
     if head.startswith(b"PK\x03\x04"):
-        return read_workbook(path, options, settings), None
+        return read_workbook(path, options, settings), UNLABELLED
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise Refusal("unreadable_file", "This is an old or encrypted Excel file. Save it as xlsx or CSV.")
     if _JSON.match(codecs.decode(head, options.encoding, "ignore")):
         return read_json(path, options, settings)
-    return read_delimited(path, options, settings), None
+    return read_delimited(path, options, settings), UNLABELLED
 
 
 def _head(path: Path) -> bytes:

@@ -16,6 +16,18 @@ CELLS_AT_ONCE = 2_000_000
 _SHEET_ROWS = 2**20
 
 
+def beside(users: pa.Table, ours: pa.Table, prefix: str) -> pa.Table:
+    """A user's columns and then ours. One of theirs that has a name of ours gets the prefix."""
+    names, taken = [], {*users.column_names, *ours.column_names}
+    for name in users.column_names:
+        if name in ours.column_names:
+            while name in taken:
+                name = prefix + name
+            taken.add(name)
+        names.append(name)
+    return pa.table([*users.columns, *ours.columns], [*names, *ours.column_names])
+
+
 def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first."""
     return pc.replace_substring_regex(text, r"^(\s*[=+@-]|[\t\r])", r"'\1")
@@ -43,7 +55,7 @@ def to_parquet(parts: Iterable[pa.Table]) -> Iterator[bytes]:
     with TemporaryFile() as file, ExitStack() as stack:
         writer = None
         for run in _runs(parts):
-            own = pa.table(_blank_for_nan(run), run.column_names)
+            own = pa.table(_blank_for_nan(run), run.column_names, metadata=run.schema.metadata)
             writer = writer or stack.enter_context(
                 pyarrow.parquet.ParquetWriter(file, own.schema, use_dictionary=False)
             )

@@ -77,7 +77,7 @@ def _compute(engine: sa.Engine, settings: Settings, job_id: str) -> Refusal | No
     try:
         outcome = _outcome(job, Loader(workspace, settings), _progress(engine, job_id))
         with workspace.begin() as scope:
-            store(scope, job_id, outcome, job["dataset_id"], job["parent_id"] if job["kind"] != "piece" else None)
+            store(scope, job_id, outcome)
     except Refusal as refusal:
         return refusal
     except MemoryError:

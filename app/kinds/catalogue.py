@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from app.kinds.batches import BatchKind
 from app.kinds.comparing import ComparisonKind
 from app.kinds.drawing import PictureKind, ReportKind
 from app.kinds.examining import AnalysisKind, LikelihoodRatioKind, ResidualsKind
@@ -11,6 +12,7 @@ from app.kinds.studies import SimulationKind
 
 _ALL: list[type[Kind[Any]]] = [
     FitKind,
+    BatchKind,
     ComparisonKind,
     SelectionKind,
     ResidualsKind,

@@ -67,7 +67,7 @@ class PictureKind(DrawingKind[PictureRequest]):
     def add(self, scope: Scope, job_id: str) -> None:
         """A picture of a dataset has no parent to keep that dataset from being deleted."""
         dataset_id = None if self.parent_id else self.dataset_id
-        jobs.add(scope, job_id, self.name, self.request.model_dump(), dataset_id, self.parent_id)
+        jobs.add(scope, job_id, self.name, self.request.model_dump(), dataset_id=dataset_id, parent_id=self.parent_id)
 
 
 class ReportRequest(Record):

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
+import pyarrow as pa
 from pydantic import TypeAdapter, model_validator
 
 from app.files.columns import Read
@@ -10,7 +11,9 @@ from app.files.json_tables import JsonTable
 from app.files.options import ReadOptions
 from app.kinds.kind import Kind
 from app.kinds.outcome import Outcome
+from app.labels import UNLABELLED, Labels
 from app.storage import datasets, jobs
+from app.storage.chunks import CHUNK_ROWS
 from app.storage.database import Scope, new_id
 from app.storage.datasets import Dataset
 from app.storage.fits import StoredModel
@@ -35,7 +38,7 @@ class OnDataset(Request):
     dataset_id: str | None = None
 
 
-class WithData(OnDataset):
+class WithData(OnDataset, Labels):
     data: JsonTable | None = None
     """A table in place of `dataset_id`. It is stored as a dataset."""
 
@@ -46,7 +49,8 @@ class WithData(OnDataset):
         return self
 
     def without_data(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"data", "dataset_id"})
+        """Or labels."""
+        return self.model_dump(exclude=set(WithData.model_fields))
 
 
 DataRequest = TypeVar("DataRequest", bound=WithData)
@@ -62,7 +66,7 @@ class FittingKind(Kind[DataRequest]):
     @cached_property
     def dataset(self) -> Dataset:
         if self._inline is not None:
-            return Dataset.of(new_id(), None, self._inline)
+            return Dataset.of(new_id(), UNLABELLED, self._inline)
         return self.loader.dataset(self.request.dataset_id or "")
 
     @cached_property
@@ -73,9 +77,9 @@ class FittingKind(Kind[DataRequest]):
 
     def add(self, scope: Scope, job_id: str) -> None:
         if self._inline is not None:
-            datasets.add(scope, self.dataset, self._inline.table)
-        spec = self.spec.model_dump(exclude={"data"}) | {"dataset_id": self.dataset.id}
-        jobs.add(scope, job_id, self.name, spec, self.dataset.id)
+            datasets.add(scope, self.dataset, self._inline.table, is_inline=True)
+        spec = self.spec.without_data() | {"dataset_id": self.dataset.id}
+        jobs.add(scope, job_id, self.name, spec, self.request.labels, dataset_id=self.dataset.id)
 
     def read_formulas(self, spec: FitSpec) -> Formulas:
         return read_formulas(spec, list(self.dataset.types), self.loader.settings.limits)
@@ -89,19 +93,19 @@ class FittingKind(Kind[DataRequest]):
         }
         check_columns(formulas, self.dataset.n_rows, doubts)
 
-    def fit_cost(self, formulas: Formulas) -> float:
+    def fit_cost(self, formulas: Formulas, groups: float = 1) -> float:
         family = formulas.family
         search = 0 if family.one_peak else _SEARCH_CELLS * len(family.shapes) ** 3
         effort = fit_effort(family, formulas.spec.estimator) * (
             procedure_of(formulas).effort if formulas.shrunk_by else 1
         )
-        return search + self.dataset.n_rows * len(formulas.columns) * effort
+        return groups * search + self.dataset.n_rows * len(formulas.columns) * effort
 
     def fit_outcome(self, done: Fit) -> Outcome:
         types = {name: kind for name, kind in self.dataset.types.items() if name in done.columns}
-        return Outcome(
-            done.result, done.row_weights, StoredModel(model=done.model, column_types=types), done.large_covariance
-        )
+        stored, covariance = StoredModel(model=done.model, column_types=types), done.large_covariance
+        kept = {} if covariance is None else {"covariance": (pa.table({"value": covariance.ravel()}), CHUNK_ROWS)}
+        return Outcome(done.result, done.row_weights, stored, kept)
 
 
 class FitRequest(FitSpec, WithData):

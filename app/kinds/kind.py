@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
 from app.kinds.outcome import Outcome
+from app.labels import UNLABELLED, Labels
 from app.loader import Loader
 from app.problems import too_large
 from app.settings import Settings
@@ -68,7 +69,9 @@ class Kind(ABC, Generic[AnyRequest]):
             return [(own["result"], None if own["table_rows"] is None else jobs.table(scope, own)) for own in pieces]
 
     def add(self, scope: Scope, job_id: str) -> None:
-        jobs.add(scope, job_id, self.name, self.request.model_dump(), parent_id=self.parent_id)
+        labels = self.request.labels if isinstance(self.request, Labels) else UNLABELLED
+        spec = self.request.model_dump(exclude=set(Labels.model_fields) if isinstance(self.request, Labels) else None)
+        jobs.add(scope, job_id, self.name, spec, labels, parent_id=self.parent_id)
 
     @classmethod
     def restore(cls, job: sa.RowMapping, loader: Loader) -> Self:

@@ -6,15 +6,20 @@ from pydantic import TypeAdapter
 
 from app.kinds.kind import REPLICATE_CELLS, Kind, check_replicates
 from app.kinds.outcome import Outcome
+from app.labels import Labels
 from app.problems import too_large
 from models.core.progress import Progress
 from models.studies.specification import StudySpec
 from models.studies.study import Study, Tally
 
 
-class SimulationKind(Kind[StudySpec]):
+class StudyRequest(StudySpec, Labels):
+    """The truth, the sample sizes and the estimators."""
+
+
+class SimulationKind(Kind[StudyRequest]):
     name = "simulation"
-    schema = TypeAdapter(StudySpec)
+    schema = TypeAdapter(StudyRequest)
 
     @cached_property
     def study(self) -> Study:

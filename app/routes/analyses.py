@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 from app.kinds.examining import AnalysisKind, LikelihoodRatioKind, LikelihoodRatioRequest
 from app.problems import not_found
 from app.storage import jobs
+from app.storage.jobs import JobFilters
 from app.web import examples
 from app.web.common import AS_FILES, Call, IdempotencyKey, Limit, Offset, RowLimit, Wait, answer
 from app.web.job_schemas import Job, JobList, job_responses
@@ -47,7 +48,7 @@ def list_analyses(call: Call, id: str, offset: Offset = 0, limit: Limit = 100) -
     """The fit's analyses, newest first, without their results."""
     with call.workspace.begin() as scope:
         jobs.get(scope, id, "fit")
-        return answer(jobs.page(scope, {"parent_id": id, "kind": "analysis"}, offset, limit))
+        return answer(jobs.page(scope, JobFilters(kind="analysis", offset=offset, limit=limit), id))
 
 
 @router.get("/analyses/{analysis_id}", response_model=AnalysisJob, responses=AS_FILES)

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Response
 
 from app.kinds.comparing import ComparisonKind, ComparisonRequest
 from app.kinds.fitting import OnDataset, SelectionKind, SelectionRequest
-from app.kinds.studies import SimulationKind
+from app.kinds.studies import SimulationKind, StudyRequest
 from app.web import examples
 from app.web.common import Call, IdempotencyKey, Wait
-from app.web.job_collections import add_collection
+from app.web.job_collections import add_collection, add_refit
 from app.web.job_schemas import Job, job_responses
 from app.web.submission import submit
 from models.choosing.candidates import ComparisonSpec
@@ -79,7 +79,7 @@ async def create_selection(
 async def create_simulation(
     call: Call,
     spec: Annotated[
-        StudySpec,
+        StudyRequest,
         examples.body(
             distribution={
                 "family": "gamma_maxwell",
@@ -103,6 +103,8 @@ async def create_simulation(
     return await submit(call, SimulationKind(spec, call.loader), wait, idempotency_key, "simulations")
 
 
+add_refit(comparisons, ComparisonKind, ComparisonJob)
+add_refit(selections, SelectionKind, SelectionJob)
 router = APIRouter(tags=["Choosing"])
 for own, kind, model in (
     (comparisons, ComparisonKind.name, ComparisonJob),

@@ -12,15 +12,19 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from app.files.columns import ColumnType
+from app.files.appending import conformed, options_like
+from app.files.columns import ColumnType, Read
 from app.files.json_files import JsonDataset
+from app.files.limits import check_size
 from app.files.options import ReadOptions
 from app.files.reading import nameless_file, read_file
-from app.storage import datasets
+from app.labels import Labels
+from app.storage import datasets, deleting
 from app.storage.chunks import page_of
 from app.storage.datasets import Dataset
+from app.storage.finding import Filters
 from app.web import examples
-from app.web.common import AS_FILES, Call, Caller, IdempotencyKey, Limit, Offset, Page, RowLimit, answer
+from app.web.common import AS_FILES, Call, Caller, Cascade, IdempotencyKey, Offset, Page, RowLimit, answer
 from models.core.arrays import Array
 from models.core.days import day
 from models.core.records import Number, Record, Refusal, validated
@@ -33,13 +37,18 @@ _ORDERED = ("min", "q1", "median", "q3", "max")
 _MOST_CORRELATED = 200
 _FILE = {"type": "string", "format": "binary"}
 _BODIES = {
+    "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
     "application/json": {
         "schema": JsonDataset.model_json_schema(),
         "example": {"name": "engel", "columns": examples.ENGEL},
     },
-    "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
     "text/csv": {"schema": {"type": "string"}, "example": "income,food\n420,256\n541,311\n901,486\n"},
     "application/octet-stream": {"schema": _FILE},
+}
+_UPLOAD: dict[str, Any] = {
+    "status_code": 201,
+    "response_model": Dataset,
+    "openapi_extra": {"requestBody": {"required": True, "content": _BODIES}},
 }
 
 
@@ -73,46 +82,57 @@ class DatasetRows(Record):
     columns: dict[str, list[float | bool | str | None]]
 
 
-@router.post(
-    "", status_code=201, response_model=Dataset, openapi_extra={"requestBody": {"required": True, "content": _BODIES}}
-)
+@router.post("", **_UPLOAD)
 async def upload_dataset(
     call: Call, options: Annotated[ReadOptions, Query()], idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Store a table: CSV, TSV, xlsx, Parquet, JSON or JSON Lines, gzipped or not.
 
-    Send it as the body, or as the multipart field `file`. The content tells the format.
+    Send it as the multipart field `file`, or as the body. The content tells the format.
     The options are needed only when an error asks for one.
     """
+    return await _upload(call, options, idempotency_key, None)
+
+
+@router.post("/{id}/append", **_UPLOAD)
+async def append_to_dataset(
+    call: Call, id: str, options: Annotated[ReadOptions, Query()], idempotency_key: IdempotencyKey = None
+) -> Response:
+    """A new dataset, with this one's rows and then those that are sent. Only the new rows are stored."""
+    return await _upload(call, options, idempotency_key, id)
+
+
+async def _upload(call: Caller, options: ReadOptions, idempotency_key: str | None, base_id: str | None) -> Response:
     call.needs_delegate(rows=0)  # Its body is small, or it would be there already. What it unpacks to may not be.
     with nameless_file() as path:
-        options = await _receive(call.request, path, options)
-        dataset = await run_in_threadpool(_store, call, idempotency_key, path, options)
+        options, filename = await _receive(call.request, path, options)
+        options = options if base_id else options.model_copy(update={"name": options.name or filename})
+        dataset = await run_in_threadpool(_store, call, idempotency_key, path, options, base_id)
     return answer(dataset, 201, f"/v1/datasets/{dataset.id}")
 
 
-async def _receive(request: Request, path: Path, options: ReadOptions) -> ReadOptions:
-    """Write the file to `path`. A form's other fields are options too."""
+async def _receive(request: Request, path: Path, options: ReadOptions) -> tuple[ReadOptions, str | None]:
+    """Write the file to `path`, and give its name if it has one. A form's other fields are options too."""
     with path.open("wb") as target:
         if not request.headers.get("content-type", "").startswith("multipart/"):
             async for piece in request.stream():
                 target.write(piece)
-            return options
+            return options, None
         async with request.form(max_files=1) as form:
             if not isinstance(file := form.get("file"), UploadFile):
                 raise Refusal("invalid_request", "Send the table as a file, in the field `file`.")
             await run_in_threadpool(shutil.copyfileobj, file.file, target)
             fields: dict[str, Any] = {
-                name: form.getlist(name) if name in ("missing", "text", "number") else form[name]
+                name: form.getlist(name) if name in ("missing", "text", "number", "tags") else form[name]
                 for name in form
                 if name != "file"
             }
-    return validated(
-        ReadOptions, {"name": (file.filename or "")[:200] or None} | options.model_dump(exclude_defaults=True) | fields
-    )
+    return validated(ReadOptions, options.model_dump(exclude_defaults=True) | fields), (file.filename or "")[
+        :200
+    ] or None
 
 
-def _store(call: Caller, idempotency_key: str | None, path: Path, options: ReadOptions) -> Dataset:
+def _store(call: Caller, idempotency_key: str | None, path: Path, options: ReadOptions, base_id: str | None) -> Dataset:
     dataset_id, digest = call.new_id(idempotency_key), None
     if idempotency_key:
         with path.open("rb") as file:
@@ -120,8 +140,12 @@ def _store(call: Caller, idempotency_key: str | None, path: Path, options: ReadO
         with call.workspace.begin() as scope:
             if first := datasets.repeated(scope, dataset_id, digest):
                 return first
-    read, name = read_file(path, options, call.node.settings)
-    dataset = Dataset.of(dataset_id, name or options.name, read)
+    if base_id is None:
+        read, labels = read_file(path, options, call.node.settings)
+        dataset = Dataset.of(dataset_id, labels.over(options), read)
+    else:
+        read, labels = _more_rows(call, base := call.loader.dataset(base_id), path, options)
+        dataset = base.appended(dataset_id, labels.over(options), read)
     with suppress(sa.exc.IntegrityError), call.workspace.begin() as scope:
         datasets.add(scope, dataset, read.table, digest)
         return dataset
@@ -129,11 +153,19 @@ def _store(call: Caller, idempotency_key: str | None, path: Path, options: ReadO
         return datasets.repeated(scope, dataset_id, digest) or datasets.get(scope, dataset_id)
 
 
+def _more_rows(call: Caller, base: Dataset, path: Path, options: ReadOptions) -> tuple[Read, Labels]:
+    loader, blank = call.loader, {column.name for column in base.columns if column.missing == base.n_rows}
+    read, labels = read_file(path, options_like(base.types, blank, options), loader.settings)
+    check_size(base.n_rows + len(read.table), len(base.columns), loader.settings)
+    schema = loader.read(base, list(base.types), range(0)).schema
+    return conformed(read, schema, blank, lambda name: loader.read(base, [name])[name]), labels
+
+
 @router.get("", response_model=DatasetList)
-def list_datasets(call: Call, name: str | None = None, offset: Offset = 0, limit: Limit = 100) -> Response:
+def list_datasets(call: Call, filters: Annotated[Filters, Query()]) -> Response:
     """Newest first."""
     with call.workspace.begin() as scope:
-        return answer(datasets.page(scope, name, offset, limit))
+        return answer(datasets.page(scope, filters))
 
 
 @router.get("/{id}", response_model=Dataset)
@@ -169,9 +201,16 @@ def get_dataset_summary(call: Call, id: str) -> Response:
     return answer(DatasetSummary(n_rows=dataset.n_rows, columns=described, correlations=matrix))
 
 
-@router.delete("/{id}", status_code=204)
-def delete_dataset(call: Call, id: str) -> None:
-    """Refused while fits use it."""
+@router.patch("/{id}", response_model=Dataset)
+def relabel_dataset(call: Call, id: str, labels: Annotated[Labels, examples.body(tags=examples.LABELS)]) -> Response:
+    """Set its name, its tags, or both."""
     with call.workspace.begin() as scope:
-        datasets.delete(scope, id)
-    call.node.queue.flush_deleted()
+        return answer(datasets.relabel(scope, id, labels))
+
+
+@router.delete("/{id}", status_code=204)
+def delete_dataset(call: Call, id: str, cascade: Cascade = False) -> None:
+    """Refused while fits use it, unless it is to take them along. What was made from it by appending stays whole."""
+    with call.workspace.begin() as scope:
+        gone = deleting.delete_dataset(scope, id, cascade=cascade)
+    call.deleted(gone)

@@ -9,7 +9,7 @@ from app.kinds.fitting import FitKind, FitRequest
 from app.storage import fits, jobs
 from app.web import examples
 from app.web.common import AS_FILES, Call, IdempotencyKey, Offset, RowLimit, Wait, answer
-from app.web.job_collections import add_collection
+from app.web.job_collections import add_collection, add_refit
 from app.web.job_schemas import FitJob, job_responses
 from app.web.needs import residual_job
 from app.web.submission import result_rows, submit
@@ -64,6 +64,7 @@ async def create_fit(
 
 
 add_collection(router, FitKind.name, FitJob)
+add_refit(router, FitKind, FitJob)
 
 
 @router.get("/{id}/covariance", response_model=Covariance)

@@ -77,7 +77,7 @@ async def score_fit(
     stored, names = await stored_model(call, id), request.column_names(call)
     require_inputs([*outcome_columns(stored.model.spec), *stored.model.inputs], names)
     formulas = scoring_formulas(stored.model, names)
-    return answer(score(stored.model, formulas, request.table(call, stored, formulas.columns)))
+    return answer(score(stored.model, formulas, request.table(call, stored.column_types, formulas.columns)))
 
 
 class TotalRequest(NewRows, TotalSpec):
@@ -91,7 +91,7 @@ async def predict_total(
     """The sum of the rows' responses, or how many of them fail, with an interval for what it will turn out to be."""
     call.needs_delegate()
     stored = await stored_model(call, id)
-    table = request.table(call, stored, total_columns(stored.model, request, request.column_names(call)))
+    table = request.table(call, stored.column_types, total_columns(stored.model, request, request.column_names(call)))
     return answer(total(stored.model, table, request, call.loader.neighbourhood(id)))
 
 

@@ -7,15 +7,15 @@ from pydantic import Field
 
 from app.web import examples
 from app.web.common import AS_FILES, Call, Offset, RowLimit
-from app.web.predictions import NewRows, Predictions, Several, answer_with, stored_model
+from app.web.predictions import Predictions, RowsToPredict, Several, answer_with, stored_model
 from models.prediction.competing import Cause, Risk, check_causes, competing_risks
-from models.prediction.quantities import IntervalOptions, Point
+from models.prediction.quantities import Point
 from models.prediction.rows import needed_columns
 
 router = APIRouter(prefix="/v1", tags=["Predictions"])
 
 
-class CompetingRisksRequest(NewRows, IntervalOptions):
+class CompetingRisksRequest(RowsToPredict):
     fits: Annotated[dict[str, str], Field(min_length=2, max_length=20)]
     """The id of each cause's fit, in which the other causes are censored."""
     at: Point | Several[Point]
@@ -51,9 +51,9 @@ async def predict_competing_risks(
     for name, fit_id in request.fits.items():
         stored = await stored_model(call, fit_id)
         needed = needed_columns(stored.model, [risk.of_one_cause for risk in risks], request.column_names(call))
-        table = request.table(call, stored, needed)
+        table = request.table(call, stored.column_types, needed)
         page = request.page(call, table, len(risks), offset, limit)
         causes[name] = Cause(stored.model, page, call.loader.neighbourhood(fit_id))
     dataset_ids = {name: call.loader.job(fit_id)["dataset_id"] for name, fit_id in request.fits.items()}
     check_causes({name: own.model for name, own in causes.items()}, dataset_ids)
-    return answer_with(call, page, len(table), risks, competing_risks(causes, risks, request))
+    return answer_with(call, request, page, len(table), risks, competing_risks(causes, risks, request))

@@ -9,9 +9,8 @@ import sqlalchemy as sa
 
 from app.files.columns import ColumnType
 from app.storage import datasets, jobs
-from app.storage.chunks import write_table
 from app.storage.database import Scope, new_id
-from app.storage.tables import coefficients, diagnostics, fits, result_chunks
+from app.storage.tables import coefficients, diagnostics, fits
 from models.core.records import Record, Refusal
 from models.core.specification import name_of
 from models.inference.model import Model
@@ -37,14 +36,8 @@ def add(connection: sa.Connection, fit_id: str, stored: StoredModel, result: Fit
     add_diagnostics(connection, fit_id, fit_id, result.model_dump(include={"loglik", "criteria", "plug_in_criteria"}))
 
 
-def add_covariance(scope: Scope, fit_id: str, values: pa.Array) -> None:
-    """Line after line, as the table of a finished job that is deleted with its fit."""
-    jobs.add(scope, own_id := new_id(fit_id, "covariance"), "covariance", {}, parent_id=fit_id)
-    jobs.end(scope.connection, own_id, "succeeded", table_rows=len(values))
-    write_table(scope.connection, result_chunks, own_id, pa.table({"value": values}))
-
-
 def large_covariance(scope: Scope, fit_id: str) -> pa.ChunkedArray:
+    """Line after line."""
     if not jobs.exists(scope, own_id := new_id(fit_id, "covariance")):
         raise Refusal("no_rows", "This fit was imported, and an export leaves out so large a covariance.")
     return jobs.table(scope, jobs.get(scope, own_id))["value"]

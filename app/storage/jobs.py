@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import sqlalchemy as sa
 
+from app.labels import UNLABELLED, Labels
 from app.problems import ProblemDetails
-from app.storage.chunks import page_of, read_table
-from app.storage.database import Scope, now, require_same_request
-from app.storage.tables import jobs, model_names, result_chunks
-from models.core.records import Refusal, listing
+from app.storage import events
+from app.storage.chunks import CHUNK_ROWS, page_of, read_table, write_table
+from app.storage.database import Scope, new_id, now, require_same_request
+from app.storage.finding import Filters
+from app.storage.tables import jobs, result_chunks
+from models.core.records import Refusal
+from models.core.specification import FamilyName
 
 UNFINISHED = ("queued", "running")
-INTERNAL_KINDS = ("residuals", "likelihood_ratio", "picture", "report", "piece", "covariance")
+INTERNAL_KINDS = ("residuals", "likelihood_ratio", "picture", "report", "piece", "table")
 """Jobs that the service makes for itself, which no list shows."""
 
-ENVELOPE = ("id", "kind", "status", "progress", "spec", "error", "created_at", "started_at", "finished_at")
+ENVELOPE = (
+    "id", "kind", "name", "tags", "comparison_id", "status", "progress", "spec", "error",
+    "created_at", "started_at", "finished_at",
+)  # fmt: skip
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 _is_open = jobs.c.finished_at.is_(None)
 _OPEN_JOB = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), _is_open)
@@ -27,18 +35,38 @@ _START = _OPEN_JOB.values(
     attempts=jobs.c.attempts + 1,
     started_at=sa.func.coalesce(jobs.c.started_at, sa.bindparam("now", type_=jobs.c.started_at.type)),
 ).returning(jobs)
+_END = _OPEN_JOB.returning(
+    *(jobs.c[name] for name in ("id", "workspace", "kind", "name", "tags", "dataset_id", "parent_id"))
+)
 _WHOLE_OF = sa.select(jobs.c.parent_id).where(jobs.c.id == sa.bindparam("id"), jobs.c.kind == "piece")
 _WAITING = sa.select(sa.func.count()).where(
     jobs.c.status == "queued", jobs.c.workspace == sa.bindparam("workspace"), jobs.c.kind != "piece"
 )
 
 
-def add(
-    scope: Scope, job_id: str, kind: str, spec: Any, dataset_id: str | None = None, parent_id: str | None = None
-) -> None:
+class JobFilters(Filters):
+    status: Status | None = None
+    kind: str | None = None
+    dataset_id: str | None = None
+    family: FamilyName | None = None
+    comparison_id: str | None = None
+    """The candidates of this comparison."""
+    candidates: bool = True
+    """False leaves out the fits that comparisons made."""
+
+
+def add(scope: Scope, job_id: str, kind: str, spec: Any, labels: Labels = UNLABELLED, **links: str | None) -> None:
+    """The `links` are `dataset_id`, `parent_id` and `comparison_id`."""
+    family = spec.get("family")
     row = {"id": job_id, "workspace": scope.workspace, "kind": kind, "spec": spec, "created_at": now()}
-    links = {"dataset_id": dataset_id, "parent_id": parent_id}
+    row |= {"name": labels.name, "tags": labels.tags, "family": family["name"] if isinstance(family, dict) else family}
     scope.connection.execute(jobs.insert(), row | links | {"status": "queued", "progress": 0, "attempts": 0})
+
+
+def relabel(scope: Scope, job_id: str, kind: str, labels: Labels) -> None:
+    get(scope, job_id, kind)
+    if changes := labels.model_dump(exclude_unset=True):
+        scope.connection.execute(jobs.update().where(jobs.c.id == job_id).values(changes))
 
 
 def get(scope: Scope, job_id: str, kind: str | None = None) -> sa.RowMapping:
@@ -83,10 +111,12 @@ def succeeded(scope: Scope, job_id: str, kind: str) -> sa.RowMapping:
     return job
 
 
-def page(scope: Scope, filters: dict[str, str | None], offset: int, limit: int) -> dict[str, Any]:
-    query = scope.select(jobs, *(jobs.c[name] for name in ENVELOPE)).where(jobs.c.kind.not_in(INTERNAL_KINDS))
-    query = query.where(*(jobs.c[name] == value for name, value in filters.items() if value is not None))
-    return scope.page(query.order_by(jobs.c.created_at.desc(), jobs.c.id), offset, limit)
+def page(scope: Scope, filters: JobFilters, parent_id: str | None = None) -> dict[str, Any]:
+    query = scope.select(jobs, *(jobs.c[name] for name in ENVELOPE))
+    query = query.where(jobs.c.kind.not_in(INTERNAL_KINDS), *filters.conditions(jobs))
+    query = query if filters.candidates else query.where(jobs.c.comparison_id.is_(None))
+    query = query if parent_id is None else query.where(jobs.c.parent_id == parent_id)
+    return scope.page(query.order_by(jobs.c.created_at.desc(), jobs.c.id), filters.offset, filters.limit)
 
 
 def children(scope: Scope, parent_id: str, kind: str) -> Sequence[sa.RowMapping]:
@@ -95,7 +125,15 @@ def children(scope: Scope, parent_id: str, kind: str) -> Sequence[sa.RowMapping]
 
 
 def table(scope: Scope, job: sa.RowMapping, offset: int = 0, limit: int | None = None) -> pa.Table:
-    return read_table(scope.connection, result_chunks, job["id"], rows=page_of(job["table_rows"], offset, limit))
+    rows, length = page_of(job["table_rows"], offset, limit), job["spec"].get("chunk_rows", CHUNK_ROWS)
+    return read_table(scope.connection, result_chunks, job["id"], rows=rows, length=length)
+
+
+def add_table(scope: Scope, owner_id: str, name: str, table: pa.Table, length: int = CHUNK_ROWS) -> None:
+    """As that of a finished job, which is deleted with its owner. Its id is `new_id(owner_id, name)`."""
+    add(scope, own_id := new_id(owner_id, name), "table", {"chunk_rows": length}, parent_id=owner_id)
+    end(scope.connection, own_id, "succeeded", table_rows=len(table))
+    write_table(scope.connection, result_chunks, own_id, table, length)
 
 
 def count_waiting(scope: Scope) -> int:
@@ -144,10 +182,14 @@ def set_progress(connection: sa.Connection, job_id: str, progress: float) -> Non
     connection.execute(_OPEN_JOB, {"job_id": job_id, "progress": progress})
 
 
-def end(connection: sa.Connection, job_id: str, status: str, **values: Any) -> bool:
-    """False if the job had ended already, in which case nothing has changed."""
-    ending = {"job_id": job_id, "status": status, "finished_at": now(), **values}
-    return connection.execute(_OPEN_JOB, ending).rowcount == 1
+def end(connection: sa.Connection, job_id: str, status: str, **values: Any) -> sa.Row[Any] | None:
+    """The job's kind and links. None if it had ended already, in which case nothing has changed."""
+    return connection.execute(_END, {"job_id": job_id, "status": status, "finished_at": now(), **values}).first()
+
+
+def announce(connection: sa.Connection, ended: sa.Row[Any]) -> None:
+    if ended.kind not in INTERNAL_KINDS:
+        events.add(Scope(connection, ended.workspace), ended.id)
 
 
 def fail(connection: sa.Connection, job_id: str, refusal: Refusal) -> None:
@@ -167,16 +209,10 @@ def cancel(scope: Scope, job_id: str) -> None:
 def _stop(connection: sa.Connection, job_id: str, status: str, **values: Any) -> bool:
     stopped = end(connection, job_id, status, **values)
     delete_pieces(connection, job_id)
-    return stopped
+    if stopped:
+        announce(connection, stopped)
+    return stopped is not None
 
 
 def delete_pieces(connection: sa.Connection, job_id: str) -> None:
     connection.execute(jobs.delete().where(jobs.c.parent_id == job_id, jobs.c.kind == "piece"))
-
-
-def delete(scope: Scope, job_id: str, kind: str | None) -> None:
-    get(scope, job_id, kind)
-    names = scope.connection.scalars(sa.select(model_names.c.name).where(model_names.c.fit_id == job_id)).all()
-    if names:
-        raise Refusal("in_use", f"The model name {listing(names)} points to this fit. Move or delete the name first.")
-    scope.connection.execute(jobs.delete().where(jobs.c.id == job_id))

@@ -25,6 +25,19 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
+class Tags(sa.TypeDecorator[list[str]]):
+    """Each between two line breaks, which no tag has, so that either database can look for one."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: list[str] | None, _: sa.Dialect) -> str | None:
+        return "\n".join(["", *value, ""]) if value else None
+
+    def process_result_value(self, value: str | None, _: sa.Dialect) -> list[str]:
+        return value.split("\n")[1:-1] if value else []
+
+
 metadata = sa.MetaData(
     naming_convention={
         "pk": "%(table_name)s_key",
@@ -64,6 +77,12 @@ datasets = sa.Table(
     sa.Column("created_at", Moment, nullable=False),
     sa.Column("chunk_rows", sa.Integer),
     sa.Column("request_digest", Text),
+    sa.Column("tags", Tags),
+    # The dataset whose rows come before this one's own. If that is deleted, it stays until none builds on it.
+    sa.Column("base_id", Text, index=True),
+    sa.Column("is_deleted", sa.Boolean, nullable=False, server_default=sa.false()),
+    # Whether it came in a job's request.
+    sa.Column("is_inline", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "workspace", "created_at"),
 )
 dataset_chunks = _chunks("dataset_chunks", "datasets.id")
@@ -88,11 +107,23 @@ jobs = sa.Table(
     sa.Column("table_rows", sa.BigInteger),
     sa.Column("result", Json),
     sa.Column("request_digest", Text),
+    sa.Column("name", Text),
+    sa.Column("tags", Tags),
+    sa.Column("family", Text),
+    sa.Column("comparison_id", Text, index=True),
     # With the usual filters, so that counting a list reads no row.
     sa.Index(None, "workspace", "created_at", "kind", "status"),
     sa.Index(None, "status", "workspace"),
 )
 result_chunks = _chunks("result_chunks", "jobs.id")
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("workspace", Text, primary_key=True),
+    sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("job_id", Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
+)
 
 fits = sa.Table(
     "fits",

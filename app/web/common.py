@@ -85,6 +85,12 @@ class Caller:
         """The media type of a file, if the client asks for one."""
         return self.preferred(TABLE_WRITERS)
 
+    def deleted(self, job_ids: Iterable[str]) -> None:
+        """After a deletion's commit."""
+        for job_id in job_ids:
+            self.request.app.state.models.forget(self.workspace, job_id)
+        self.node.queue.flush_deleted()
+
     def row_limit(self, limit: int | None) -> int | None:
         return PAGE_ROWS if limit is None and self.table_format is None else limit
 
@@ -136,4 +142,5 @@ IdempotencyKey = Annotated[
         description="A POST repeated with the same key returns the first one's resource. Its body must be the same.",
     ),
 ]
+Cascade = Annotated[bool, Query(description="Delete what depends on it too.")]
 AS_FILES: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in TABLE_WRITERS}}}

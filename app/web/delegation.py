@@ -57,7 +57,7 @@ class Delegation:
             message = await _next_piece(receive)
             head |= {"body": head["body"] + message["body"], "more_body": message.get("more_body", False)}
         try:
-            if len(head["body"]) > _SMALL_BYTES and scope["method"] in ("POST", "PUT"):
+            if len(head["body"]) > _SMALL_BYTES and scope["method"] in ("POST", "PUT", "PATCH"):
                 await self._delegate(scope, head, receive, send, NotSmall())
             else:
                 await self.app(scope, _beginning_with(head, receive), send)

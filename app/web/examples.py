@@ -12,6 +12,14 @@ ENGEL = {
     "food": [256, 393, 497, 1068, 775, 712, 680, 631, 484, 638, 621, 708, 384, 589, 775],
 }
 MODEL = {"data": {"columns": ENGEL}, "formula": "food ~ log(income)"}
+BATCH = {
+    "data": {"columns": {"lot": ["A"] * 5 + ["B"] * 5, "hours": [410, 620, 750, 980, 1300, 240, 380, 450, 590, 820]}},
+    "formula": "hours ~ 1",
+    "family": "weibull",
+    "by": ["lot"],
+}
+"""Its numbers are made up."""
+LABELS = {"name": "food", "tags": ["engel", "1857"]}
 NEW_ROWS = [{"income": 600}, {"income": 1500}]
 SCORED_ROWS = [{"income": 541, "food": 311}, {"income": 901, "food": 486}]
 

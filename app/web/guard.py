@@ -6,7 +6,7 @@ import os
 import re
 import time
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -26,6 +26,7 @@ OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json")
 _KEYS_FRESH_SECONDS = 0.25
 _EXPORT_BYTES_PER_PAIR = 100
 """Of coefficients. An export has up to four square matrices, at 25 bytes a number."""
+_UPLOADS = re.compile(r"/v1/datasets(/[^/]+/append)?")
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
 
@@ -64,7 +65,8 @@ class Guard:
 
         try:
             path = scope["path"].removeprefix(scope["root_path"])
-            scope["workspace"] = await self._admit(path, headers)
+            scope["admit"] = partial(self._admit, path, headers)  # A stream asks again, in case its key is revoked.
+            scope["workspace"] = await scope["admit"]()
             await self.app(scope, self._limited(path, headers, receive), stamped)
         except Exception as error:
             response = answer_for(error, request_id)
@@ -72,7 +74,7 @@ class Guard:
                 await response(scope, receive, stamped)
         # The route's pattern, not the path or the query, which may hold a user's words.
         route, seconds = getattr(scope.get("route"), "path", "other"), time.perf_counter() - started
-        method = scope["method"] if scope["method"] in ("GET", "POST", "PUT", "DELETE") else "other"
+        method = scope["method"] if scope["method"] in ("GET", "POST", "PUT", "PATCH", "DELETE") else "other"
         metrics.request_seconds(method, route, status).observe(seconds)
         self.log.info(
             "request", request_id=request_id, method=method, route=route, status=status, seconds=round(seconds, 4)
@@ -102,7 +104,7 @@ class Guard:
         return workspace
 
     def _limited(self, path: str, headers: dict[bytes, bytes], receive: Receive) -> Receive:
-        setting = "max_upload_bytes" if path == "/v1/datasets" else "max_json_bytes"
+        setting = "max_upload_bytes" if _UPLOADS.fullmatch(path) else "max_json_bytes"
         limit = getattr(self.node.settings, setting)
         if path == "/v1/fits/import":  # Whatever was exported must come back.
             limit = max(limit, _EXPORT_BYTES_PER_PAIR * self.node.settings.max_coefficients**2)

@@ -4,28 +4,25 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from app.kinds.fitting import FittingKind, WithData
+from app.labels import Labels
 from app.storage import jobs
-from app.web.common import AS_FILES, Call, Limit, Offset, RowLimit, Wait, answer
-from app.web.job_schemas import JobList, Status
-from app.web.submission import finished, shown
+from app.storage.deleting import delete_job
+from app.storage.jobs import JobFilters
+from app.web import examples
+from app.web.common import AS_FILES, Call, Cascade, IdempotencyKey, Offset, RowLimit, Wait, answer
+from app.web.job_schemas import AnyJobSummary, JobList, job_responses
+from app.web.submission import finished, shown, submit
 
 
 def add_collection(router: APIRouter, kind: str, model: Any) -> None:
-    """List, get and delete, for the jobs of one kind. The kind `job` stands for all."""
+    """List, get, relabel and delete, for the jobs of one kind. The kind `job` stands for all."""
 
-    @router.get("", response_model=JobList, name=f"list_{kind}s")
-    def list_jobs(
-        call: Call,
-        status: Status | None = None,
-        dataset_id: str | None = None,
-        kind_filter: Annotated[str | None, Query(alias="kind", include_in_schema=kind == "job")] = None,
-        offset: Offset = 0,
-        limit: Limit = 100,
-    ) -> Response:
+    @router.get("", response_model=JobList, name=f"list_{router.prefix.removeprefix('/v1/')}")
+    def list_jobs(call: Call, filters: Annotated[JobFilters, Query()]) -> Response:
         """Newest first, without their results."""
-        filters = {"status": status, "dataset_id": dataset_id, "kind": kind_filter if kind == "job" else kind}
         with call.workspace.begin() as scope:
-            return answer(jobs.page(scope, filters, offset, limit))
+            return answer(jobs.page(scope, filters if kind == "job" else filters.model_copy(update={"kind": kind})))
 
     @router.get("/{id}", response_model=model, responses=AS_FILES, name=f"get_{kind}")
     async def get_job(call: Call, id: str, wait: Wait = 0, offset: Offset = 0, limit: RowLimit = None) -> Response:
@@ -35,10 +32,40 @@ def add_collection(router: APIRouter, kind: str, model: Any) -> None:
         """
         return await shown(call, await finished(call, id, kind, wait), offset, limit)
 
-    @router.delete("/{id}", status_code=204, name=f"delete_{kind}")
-    def delete_job(call: Call, id: str) -> None:
-        """Stop it if it is running, and remove it with its result. A fit takes its analyses along."""
+    @router.patch("/{id}", response_model=AnyJobSummary, name=f"relabel_{kind}")
+    def relabel_job(call: Call, id: str, labels: Annotated[Labels, examples.body(tags=examples.LABELS)]) -> Response:
+        """Set its name, its tags, or both."""
         with call.workspace.begin() as scope:
-            jobs.delete(scope, id, kind)
-        call.request.app.state.models.forget(call.workspace, id)
-        call.node.queue.flush_deleted()
+            jobs.relabel(scope, id, kind, labels)
+            job = jobs.get(scope, id)
+        return answer({name: job[name] for name in jobs.ENVELOPE})
+
+    @router.delete("/{id}", status_code=204, name=f"delete_{kind}")
+    def delete(call: Call, id: str, cascade: Cascade = False) -> None:
+        """Stop it if it is running, and remove it with its result. A fit takes its analyses along.
+
+        A cascade also takes the fits that it made, and a table that came in its request and has no other use.
+        """
+        with call.workspace.begin() as scope:
+            gone = delete_job(scope, id, kind, cascade=cascade)
+        call.deleted(gone)
+
+
+class Refit(WithData):
+    """The other table. The name and the tags carry over, unless others are given."""
+
+
+def add_refit(router: APIRouter, kind: type[FittingKind[Any]], model: Any) -> None:
+    @router.post("/{id}/refit", name=f"refit_{kind.name}", **job_responses(model))
+    async def refit(
+        call: Call,
+        id: str,
+        request: Annotated[Refit, examples.body(rows={"data": examples.MODEL["data"]})],
+        wait: Wait = 0,
+        idempotency_key: IdempotencyKey = None,
+    ) -> Response:
+        """The same request on another table, as a new job."""
+        old = await finished(call, id, kind.name, 0)
+        labels = request.over(Labels(name=old["name"], tags=old["tags"]))
+        new = kind(kind.schema.validate_python(old["spec"] | dict(request) | dict(labels)), call.loader)
+        return await submit(call, new, wait, idempotency_key, router.prefix.removeprefix("/v1/"))

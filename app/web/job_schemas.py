@@ -1,10 +1,11 @@
 """Jobs as the OpenAPI document describes them."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from app.kinds.fitting import OnDataset
 from app.problems import ProblemDetails
+from app.storage.jobs import Status
 from app.web.common import Page
 from models.core.records import Record
 from models.core.specification import FitSpec
@@ -12,12 +13,15 @@ from models.inference.results import FitResult
 
 Spec = TypeVar("Spec")
 Result = TypeVar("Result")
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 class JobSummary(Record, Generic[Spec]):
     id: str
     kind: str
+    name: str | None
+    tags: list[str]
+    comparison_id: str | None
+    """For a fit that a comparison made."""
     status: Status
     progress: float
     """From 0 to 1."""

@@ -1,17 +1,19 @@
 """A prediction's request and its answer, whether it is asked of a fit or of a model's name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
+import orjson
 import pyarrow as pa
 from fastapi import Response
 from pydantic import Field
 
-from app.files.json_tables import JsonTable
+from app.files.columns import ColumnType
+from app.files.json_tables import JsonTable, arrow_cells
 from app.files.limits import check_size
-from app.files.writing import CELLS_AT_ONCE
+from app.files.writing import CELLS_AT_ONCE, beside
 from app.problems import too_large
 from app.storage.chunks import page_of
 from app.storage.fits import StoredModel
@@ -20,7 +22,7 @@ from app.web.common import Caller, Item, answer
 from models.core.arrays import Integers, blocks
 from models.core.records import Note, Number, Record, Refusal
 from models.core.specification import Probability
-from models.core.table import Table
+from models.core.table import Table, require_columns
 from models.prediction.competing import Risk
 from models.prediction.predict import Predicted, is_instant, predict
 from models.prediction.quantities import (
@@ -59,11 +61,24 @@ class NewRows(JsonTable):
             return self.names
         return list(call.loader.dataset(self.dataset_id).types)
 
-    def table(self, call: Caller, stored: StoredModel, names: Sequence[str]) -> Table:
+    def table(self, call: Caller, types: Mapping[str, ColumnType], names: Sequence[str]) -> Table:
         if self.dataset_id is None:
             check_size(self.count, len(names), call.node.settings)
-            return self.read_as(names, stored.column_types)
-        return call.loader.table_like(call.loader.dataset(self.dataset_id), names, stored.column_types)
+            return self.read_as(names, types)
+        return call.loader.table_like(call.loader.dataset(self.dataset_id), names, types)
+
+
+class RowsToPredict(NewRows, IntervalOptions):
+    keep: Annotated[list[str], Field(max_length=200)] = Field(default_factory=list)
+    """Columns of the rows to give back beside the predictions, such as a serial number."""
+
+    def kept(self, call: Caller, page: Table) -> pa.Table:
+        names = list(dict.fromkeys(self.keep))
+        rows = range(page.rows[0] - 1, page.rows[-1]) if len(page) else range(0)
+        if self.dataset_id is not None:
+            return call.loader.read(call.loader.dataset(self.dataset_id), names, rows).select(names)
+        require_columns(names, self.names if self.count else names)
+        return pa.table({name: arrow_cells(self.cells(name)[rows.start : rows.stop] if rows else []) for name in names})
 
     def page(self, call: Caller, table: Table, quantities: int, offset: int, limit: int | None) -> Table:
         rows = page_of(len(table), offset, limit if self.dataset_id is None else call.row_limit(limit))
@@ -94,7 +109,7 @@ Asked = Annotated[
 """A list for `p` or `at` stands for one quantity at each value."""
 
 
-class PredictRequest(NewRows, IntervalOptions):
+class PredictRequest(RowsToPredict):
     quantities: Annotated[list[Asked], Field(min_length=1, max_length=_MOST_QUANTITIES)] | None = None
     """By default the median, and the interval for a new observation."""
 
@@ -134,6 +149,8 @@ class Predictions(Record):
     total: int
     """The rows that were sent, or that the dataset has."""
     predictions: list[Prediction]
+    kept: dict[str, list[float | bool | str | None]] | None = None
+    """The columns that `keep` named."""
     notes: list[Note]
 
 
@@ -161,7 +178,7 @@ async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset
         call.needs_delegate(request.work)
     table = request.table(
         call,
-        stored,
+        stored.column_types,
         needed_columns(
             stored.model, quantities, request.column_names(call) if stored.model.has_optional_inputs else ()
         ),
@@ -169,21 +186,33 @@ async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset
     page = request.page(call, table, len(quantities), offset, limit)
     neighbourhood = call.loader.neighbourhood(fit_id) if stored.model.may_need_rows else None
     return answer_with(
-        call, page, len(table), quantities, predict(stored.model, page, quantities, request, neighbourhood)
+        call, request, page, len(table), quantities, predict(stored.model, page, quantities, request, neighbourhood)
     )
 
 
 def answer_with(
-    call: Caller, page: Table, total: int, quantities: Sequence[Quantity | Risk], found: Predicted
+    call: Caller,
+    request: RowsToPredict,
+    page: Table,
+    total: int,
+    quantities: Sequence[Quantity | Risk],
+    found: Predicted,
 ) -> Response:
+    kept = request.kept(call, page) if request.keep else None
     if call.table_format:
-        spans = blocks(len(page), CELLS_AT_ONCE // (3 * len(quantities)))
-        return call.file(_as_table(page.rows[span], quantities, found.values[..., span]) for span in spans)
+
+        def part(span: slice) -> pa.Table:
+            own = _as_table(page.rows[span], quantities, found.values[..., span])
+            own = own if kept is None else beside(kept[span], own, "kept_")
+            return own.replace_schema_metadata({"notes": orjson.dumps([note.model_dump() for note in found.notes])})
+
+        return call.file(map(part, blocks(len(page), CELLS_AT_ONCE // (3 * len(quantities)))))
     entries = [
         quantity.model_dump(exclude_defaults=True) | dict(zip(_ENDS, values, strict=True))
         for quantity, values in zip(quantities, found.values, strict=True)
     ]
-    return answer({"n": len(page), "total": total, "predictions": entries, "notes": found.notes})
+    content = {"n": len(page), "total": total, "predictions": entries, "notes": found.notes}
+    return answer(content if kept is None else content | {"kept": kept.to_pydict()})
 
 
 def _as_table(rows: Integers, quantities: Sequence[Quantity | Risk], values: Any) -> pa.Table:

@@ -16,6 +16,7 @@ from app.kinds.kind import Kind
 from app.problems import ProblemDetails, too_large
 from app.storage import jobs
 from app.storage.database import new_id
+from app.storage.deleting import delete_job
 from app.web.common import Caller, NotSmall, answer
 from app.web.errors import problem_response
 from app.web.result_tables import result_table
@@ -190,4 +191,4 @@ async def computed(call: Caller, new: Kind[Any]) -> Any:
 
 def _forget(call: Caller, job_id: str) -> None:
     with suppress(Refusal), call.workspace.begin() as scope:
-        jobs.delete(scope, job_id, None)
+        delete_job(scope, job_id, None)

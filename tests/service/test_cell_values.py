@@ -131,7 +131,7 @@ def test_long_ids_stay_apart(form):
 def test_the_option_number_forces_numbers_or_names_the_cell(upload, plain_service):
     assert values(typed(["007", "120"], number=["v"])) == [7, 120]
     assert values(upload('{"v": ["1", "2"]}', number=["v"])) == [1, 2]
-    with pytest.raises(Refusal, match=r"option `number` names the column 'v'\. Row 1 holds 'yes' among numbers"):
+    with pytest.raises(Refusal, match=r"column 'v' is to hold numbers\. Row 1 holds 'yes' among numbers"):
         typed(["yes", "no"], number=["v"])
     form = {"files": {"file": ("a.csv", b"v,w\n01,02\n")}, "url": "/v1/datasets"}
     both = plain_service.http.post(**form, data={"number": ["v", "w"]}).json()

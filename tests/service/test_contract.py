@@ -41,6 +41,7 @@ def test_schemathesis_finds_no_500_and_no_answer_off_its_schema(start, tmp_path)
         BIN / "schemathesis",
         "run",
         f"{service.url}/openapi.json",
+        "--exclude-path=/v1/events",  # It never ends.
         "--seed=1",
         "--max-examples=5",
         f"--checks={checks}",
@@ -71,12 +72,21 @@ def test_a_damaged_export_is_refused_or_still_predicts(plain_service):
     }
 
 
+def holds(found, old):
+    """An answer may have gained fields."""
+    if isinstance(old, dict):
+        return all(holds(found[name], own) for name, own in old.items())
+    if isinstance(old, list):
+        return len(found) == len(old) and all(map(holds, found, old))
+    return found == old
+
+
 def test_a_database_and_an_export_of_format_1_open_whole(start, tmp_path):
     """These files are never made again: a later format adds a folder of its own."""
     (tmp_path / "skewfit.db").write_bytes(gzip.decompress((STORED / "sqlite.gz").read_bytes()))
     service, expected = start("--workers", 1), json.loads((STORED / "expected.json").read_text())
     for path, answer in expected["stored"].items():
-        assert service.get(path) == answer, path
+        assert holds(service.get(path), answer), path
     assert service.finish(expected["waiting"])["result"]["n"] == 120
     imported = service.post("/v1/fits/import", json.loads((STORED / "export.json").read_text()))["id"]
     for path in ("/v1/models/kept/predict", f"/v1/fits/{imported}/predict"):

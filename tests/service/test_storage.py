@@ -19,10 +19,12 @@ from alembic.config import Config
 
 from app import machine
 from app.files.columns import Read
+from app.labels import UNLABELLED
 from app.node import open_database
 from app.settings import Settings
 from app.storage import chunks, datasets, nodes, tables
 from app.storage.database import Workspace, changing_schema, open_engine
+from app.storage.deleting import delete_dataset
 from models.core.records import Refusal
 from tests.conftest import DATA
 from tests.service.conftest import ROWS, TABLE, eventually, fit
@@ -111,13 +113,13 @@ def test_long_text_is_stored_in_shorter_runs_and_a_read_after_its_deletion_says_
     monkeypatch.setattr(chunks, "_MOST_BYTES", 20_000)
     table = pa.table({"y": range(1000), "note": [f"{k:0{1000 if k > 900 else 1}}" for k in range(1000)]})
     settings = Settings(**{"database_url": f"sqlite:///{tmp_path}/own.db"} | database)
-    dataset = datasets.Dataset.of("d", None, Read(table, []))
+    dataset = datasets.Dataset.of("d", UNLABELLED, Read(table, []))
     with Workspace(open_database(settings), "default").begin() as scope:
         datasets.add(scope, dataset, table)
         assert max(map(len, scope.connection.scalars(sa.select(tables.dataset_chunks.c.data)))) < 21_000
         assert datasets.read(scope, dataset) == table
         assert datasets.read(scope, dataset, rows=range(895, 950)) == table.slice(895, 55)
-        datasets.delete(scope, "d")
+        delete_dataset(scope, "d")
         with pytest.raises(Refusal, match="deleted while"):
             datasets.read(scope, dataset, ["y"])
 

@@ -1,0 +1,85 @@
+"""More rows for a table that is stored. They are read as its own were."""
+
+from collections.abc import Callable, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.files.columns import NUMERIC_TYPES, ColumnType, Read, doubt_of, type_of
+from app.files.json_tables import column_as
+from app.files.options import ReadOptions
+from models.core.records import Note, Refusal, listing, quoted
+from models.core.table import as_numbers, matching_levels
+
+_WIDER = ("integer", "number", "censored")
+"""Each can hold the values of those before it."""
+
+
+def options_like(types: Mapping[str, ColumnType], blank: set[str], options: ReadOptions) -> ReadOptions:
+    """A few rows alone might look like another type: codes like numbers, say."""
+    text, number = (
+        [name for name, kind in types.items() if kind in wanted and name not in blank]
+        for wanted in ({"text", "boolean"}, NUMERIC_TYPES)
+    )
+    return options.model_copy(update={"text": [*options.text, *text], "number": [*options.number, *number]})
+
+
+def conformed(read: Read, schema: pa.Schema, blank: set[str], stored: Callable[[str], pa.ChunkedArray]) -> Read:
+    """The new rows in the old order and spellings, with types that hold both. A `blank` column has no type yet."""
+    new, names = read.table, schema.names
+    for some, fault in (
+        (set(names) - set(new.column_names), "lack"),
+        (set(new.column_names) - set(names), "also have"),
+    ):
+        if some:
+            raise Refusal(
+                "unknown_column", f"The new rows {fault} {listing(sorted(some))}. The dataset has {listing(names, 20)}."
+            )
+    fields, columns, notes = [], [], list(read.notes)
+    for old in schema:
+        own, cells = new.field(old.name), new[old.name]
+        if cells.null_count == len(cells):
+            own = old
+        elif old.name in blank:
+            old = own
+        elif type_of(old) == "boolean":
+            truths = as_numbers(column_as(old.name, cells.to_pylist(), "boolean"), old.name)
+            own, cells = old, pa.chunked_array([pa.array(truths, from_pandas=True).cast(pa.bool_())])
+        elif type_of(old) == "text":
+            cells, more = _respelt(old.name, cells, pc.unique(stored(old.name)).drop_null().to_pylist())
+            notes += more
+        fields.append(_holding_both(old, own))
+        columns.append(cells)
+    return Read(retyped(pa.table(columns, names), pa.schema(fields)), notes)
+
+
+def _holding_both(old: pa.Field, new: pa.Field) -> pa.Field:
+    kinds, metadata = (type_of(old), type_of(new)), (new.metadata or {}) | (old.metadata or {}) or None
+    if set(kinds) <= NUMERIC_TYPES:
+        return max(old, new, key=lambda own: _WIDER.index(type_of(own))).with_metadata(metadata or {})
+    if kinds[0] != kinds[1]:
+        raise Refusal(
+            "invalid_value",
+            f"The type of {quoted(old.name)} is {kinds[0]} in the dataset, and {kinds[1]} in the new rows. "
+            f"{doubt_of(new) or 'Write them as the earlier rows are.'}",
+        )
+    return (new if pa.types.is_timestamp(new.type) else old).with_metadata(metadata or {})
+
+
+def _respelt(name: str, cells: pa.ChunkedArray, levels: list[str]) -> tuple[pa.ChunkedArray, list[Note]]:
+    distinct = pc.unique(cells).drop_null()
+    given = distinct.to_pylist()
+    meant = [level or own for own, level in zip(given, matching_levels(given, levels), strict=True)]
+    if not (changed := [own for own, level in zip(given, meant, strict=True) if own != level]):
+        return cells, []
+    message = f"In {quoted(name)}, these were spelt as the dataset has them: {listing(changed)}."
+    return pc.take(pa.array(meant), pc.index_in(cells, distinct)), [Note(code="spellings_merged", message=message)]
+
+
+def retyped(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With types that are as wide, or any type for a column that is blank."""
+    columns = [
+        pa.nulls(len(cells), about.type) if cells.null_count == len(cells) else cells.cast(about.type, safe=False)
+        for cells, about in zip(table.columns, schema, strict=True)
+    ]
+    return pa.table(columns, schema)
