@@ -92,7 +92,7 @@ def variants_of(kind):
 def fit_options():
     schema, options = FitSpec.model_json_schema(), {}
     for name, field in schema["properties"].items():
-        if found := [each for each in variants(field, schema["$defs"]) if each]:
+        if name != "family" and (found := [each for each in variants(field, schema["$defs"]) if each]):
             options[name] = [None] * (field.get("default", "") is None) + found
     # One family of each kind that the code tells apart, the simplest where there are several.
     kinds = {}

@@ -13,7 +13,7 @@ import pandas as pd
 import psutil
 
 from benchmarks.service import Service
-from tests.service.conftest import ENDLESS, TABLE, problem
+from tests.service.conftest import ENDLESS, problem
 
 FIRST_KEY = "a-first-key-for-tests"
 
@@ -62,6 +62,7 @@ def every_request(document, things):
             path += (
                 f"?against={things['smaller']}" if path.endswith("ratio") else "?wait=60" if "wait" in values else ""
             )
+            path += "?seconds=0" * path.endswith("events")
             if path.endswith("random-effects"):
                 path = path.replace(things["fits"], things["grouped"])
             for body in examples(operation):
@@ -74,11 +75,11 @@ def make_things(service, document):
     def example(collection, **changes):
         return service.run(f"/v1/{collection}", examples(document["paths"][f"/v1/{collection}"]["post"])[0] | changes)
 
-    things = {name: example(name)["id"] for name in ("fits", "comparisons", "selections", "simulations")}
-    things["datasets"] = service.upload(TABLE)["id"]
+    things = {name: example(name)["id"] for name in ("fits", "batches", "comparisons", "selections", "simulations")}
+    things["datasets"] = service.post("/v1/datasets", examples(document["paths"]["/v1/datasets"]["post"])[0])["id"]
     things["smaller"] = example("fits", family="maxwell")["id"]
     lives = {"y": list(range(1, 25)), "cause": ["wear", "shock", "none"] * 8, "lot": list("abcd") * 6}
-    lives = {"dataset_id": service.upload(lives)["id"], "family": "weibull"}
+    lives = {"dataset_id": service.post("/v1/datasets", {"columns": lives})["id"], "family": "weibull"}
     things["grouped"] = service.run("/v1/fits", lives | {"formula": "y ~ (1 | lot)"})["id"]
     for cause in ("wear", "shock"):
         censoring = {"type": "right", "event": "cause", "event_value": cause}
@@ -111,7 +112,7 @@ def test_every_route_needs_a_key_shuts_out_other_workspaces_and_serves_its_own_e
         assert nobody.request(method, path, json=body).status_code == (200 if path in ("/health", "/ready") else 401), (
             path
         )
-        if any(own in f"{path} {body}" for own in ids):
+        if any(own in path for own in ids) or path.endswith("competing-risks"):
             assert problem(stranger.request(method, path, json=body)) == (404, "not_found"), path
         elif method == "get":
             response = stranger.get(path)

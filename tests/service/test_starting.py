@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -49,15 +50,21 @@ def test_nor_does_a_python_that_ignores_its_environment(executed, tmp_path_facto
     assert (executed(), done.returncode) == ([], 0), done.stderr
 
 
+def has_ended(process):
+    """With every thread, since until then it holds its pipes open."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+    return True
+
+
 def test_a_service_imports_nothing_from_the_current_folder_even_when_its_helpers_restart(executed, tmp_path):
     service = Service(tmp_path, "--workers", 1)
     service.command = [SCRIPT, "serve", "--workers", "1"]
     with service:
         assert service.http.get(f"/v1/fits/{fit(service)['id']}/plots/cdf.svg").is_success
-        helpers = psutil.Process(service.process.pid).children()
-        for process in service.descendants():
+        for process in (helpers := service.descendants()):
             process.kill()
-        eventually(lambda: all(helper.status() == psutil.STATUS_ZOMBIE for helper in helpers))
+        eventually(lambda: all(map(has_ended, helpers)))
         assert fit(service)["result"]["n"] == 120
     assert executed() == []
 

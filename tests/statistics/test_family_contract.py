@@ -1,5 +1,6 @@
 """What every family must satisfy. A new one joins by being in the catalogue."""
 
+import re
 import zlib
 from itertools import permutations
 from unittest.mock import Mock
@@ -72,7 +73,7 @@ def test_derivatives_match_finite_differences(family, quantity):
         return getattr(family.standard_law(t, own), quantity)
 
     # The incomplete gamma and beta functions' own differences in their shapes leave up to 1.5e-6.
-    here, tolerance = at(0, 0), 5e-6 if "gamma" in family.name or "beta" in family.name else 3e-7
+    here, tolerance = at(0, 0), 5e-6 if re.search("gamma|beta|gb2|box_cox_t", family.name) else 3e-7
     for i in range(len(point)):
         up, down = at(i, 1e-6), at(i, -1e-6)
         pairs = [(up.value - down.value, here.first[i])]

@@ -23,6 +23,17 @@ def prentice(z, sigma, q):
     return lower if q > 0 else 1 - lower
 
 
+def student(t, df):
+    tail = mp.betainc(df / 2, 0.5, 0, df / (df + t**2), regularized=True) / 2
+    return tail if t < 0 else 1 - tail
+
+
+def box_cox(kernel, z, sigma, nu):
+    """For nu above 0."""
+    cut = kernel(-1 / (nu * sigma))
+    return (kernel((z**nu - 1) / (nu * sigma)) - cut) / (1 - cut)
+
+
 BASELINES = {
     "exponential": lambda z: 1 - mp.exp(-z),
     "rayleigh": lambda z: 1 - mp.exp(-(z**2)),
@@ -43,6 +54,9 @@ BASELINES = {
     "inverse_lomax": lambda z, k: (1 + 1 / z) ** -k,
     "burr": lambda z, c, k: 1 - (1 + z**c) ** -k,
     "generalized_gamma": prentice,
+    "gb2": lambda z, k, a, b: mp.betainc(a, b, 0, 1 / (1 + z**-k), regularized=True),
+    "box_cox_normal": lambda z, sigma, nu: box_cox(mp.ncdf, z, sigma, nu),
+    "box_cox_t": lambda z, sigma, nu, tau: box_cox(lambda t: student(t, tau), z, sigma, nu),
 }
 GENERATORS = {
     None: lambda g: g,
@@ -55,6 +69,8 @@ GENERATORS = {
     "exponentiated": lambda g, alpha: g**alpha,
     "kumaraswamy": lambda g, a, b: 1 - (1 - g**a) ** b,
     "marshall_olkin": lambda g, alpha: g / (g + alpha * (1 - g)),
+    "topp_leone": lambda g, alpha: (1 - (1 - g) ** 2) ** alpha,
+    "lindley": lambda g, theta: 1 - (1 - theta * mp.log(1 - g) / (1 + theta)) * (1 - g) ** theta,
 }
 
 
