@@ -4,6 +4,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
 COPY models models
 COPY migrations migrations
+COPY skewfit skewfit
 RUN python -m venv /opt/skewfit && /opt/skewfit/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim

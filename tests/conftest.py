@@ -11,6 +11,7 @@ from app.files.options import ReadOptions
 from app.files.reading import read_file
 from app.settings import Settings
 
+ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
 EXAMPLES = Path(__file__).parents[1] / "examples"
 R = json.loads((DATA / "reference.json").read_text())

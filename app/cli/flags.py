@@ -14,7 +14,7 @@ _FLAGS = {
     "quantities": "--quantity",
     "side": "--side",
     "fits": "--cause",
-} | {name: f"--{name}" for name in ("form", "cure", "threshold", "fixed", "given", "remaining")}
+} | {name: f"--{name}" for name in ("form", "cure", "threshold", "fixed", "given", "remaining", "by", "keep")}
 _PHRASES = {
     '"censoring": {"type": "rounded", "unit": 1}': "--rounded 1",
     '"zero": "~ 1"': "--zero '~ 1'",

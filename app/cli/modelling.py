@@ -2,13 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 from urllib.parse import quote
 
 import typer
 
+from app.cli.client import Client, connect
 from app.cli.options import (
-    TABLE_FORMATS,
+    MEDIA_TYPES,
     AsJson,
     File,
     Key,
@@ -21,9 +22,8 @@ from app.cli.options import (
     quantity,
     reading_options,
 )
-
-if TYPE_CHECKING:
-    from app.cli.client import Client
+from skewfit.connection import log_notes
+from skewfit.results import TABLE_FORMATS
 
 commands = typer.Typer()
 
@@ -34,7 +34,9 @@ def _table_file(file: Path | None) -> Path | None:
     return file
 
 
-Formula = Annotated[str, typer.Argument(help='Such as "cost ~ age + region".')]
+Formula = Annotated[
+    str, typer.Argument(help="In single quotes, so that backticks survive: 'cost ~ age + `home region`'.")
+]
 Event = Annotated[
     str | None,
     typer.Option(
@@ -94,7 +96,7 @@ def _effects(contrasts: list[str] | None, averaged: str | None) -> dict[str, Any
 
 
 def _write(
-    client: "Client",
+    client: Client,
     path: str,
     fit_id: str,
     save: Path | None,
@@ -110,6 +112,26 @@ def _write(
         client.save(f"{path}/table", table, params={"format": TABLE_FORMATS[table.suffix]})
     for plot, query in plots:
         client.save(f"{path}/plots/{quote(plot.name)}", plot, params=query)
+
+
+def _fit_groups(client: Client, request: dict[str, Any], table: Path | None, as_json: bool, url: str | None) -> None:
+    from app.cli.tables import say, show_batch
+
+    job = client.run("/v1/batches", request)
+    path, query = f"/v1/batches/{job['id']}", {"limit": 1_000_000}
+    tables = {
+        name: client.request("GET", f"{path}/{name}", params=query).json()["columns"]
+        for name in ("groups", "coefficients")
+    }
+    if as_json:
+        typer.echo(json.dumps(job | tables))
+    else:
+        show_batch(job, **tables)
+        log_notes(job["result"]["notes"])
+        if url:
+            say(f"The batch's id is {job['id']}.")
+    if table:
+        client.save(f"{path}/coefficients", table, headers={"Accept": MEDIA_TYPES[table.suffix]})
 
 
 @commands.command()
@@ -140,6 +162,9 @@ def fit(
     averaged: Annotated[
         str | None, typer.Option("--quantity", help="What --contrast compares, such as restricted_mean=10.")
     ] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Fit each group of rows. --table gets the coefficients.")
+    ] = None,
     fields: Fields = None,
     sheet: Sheet = None,
     read: Reading = None,
@@ -152,7 +177,6 @@ def fit(
     key: Key = None,
 ) -> None:
     """Fit one model, and say what its effects mean."""
-    from app.cli.client import connect, show_notes
     from app.cli.tables import say, show_fit
 
     known = {name: json_value(text) for name, text in pairs(fixed)}
@@ -160,26 +184,33 @@ def fit(
         formula, event, rounded, fields, zero=zero, form=form, cure=cure, threshold=threshold, fixed=known
     )
     options, drawn, effects = reading_options(sheet, read), _plots(plots), _effects(contrasts, averaged)
+    if by and (not family or report or plots or save or contrasts or (table and table.suffix not in MEDIA_TYPES)):
+        raise typer.BadParameter(
+            "--by needs --family. It takes no --report, --plot, --save or --contrast, and its --table is .csv or .xlsx."
+        )
     with connect(url, key) as client:
-        request |= {"dataset_id": client.upload(file, options)}
+        request |= {"dataset_id": client.dataset_id(file, options)}
+        if by and family:
+            _fit_groups(client, request | {"family": family_from(family), "by": by}, table, as_json, url)
+            return
         if family is None:
-            ranked = client.run("/v1/comparisons", request, "Choosing a family")["result"]
-            job = client.send("GET", f"/v1/fits/{ranked['recommended']}").json()
+            ranked = client.run("/v1/comparisons", request)["result"]
+            job = client.request("GET", f"/v1/fits/{ranked['recommended']}").json()
             chosen = job["spec"]["family"] + " with zero" * bool(job["spec"].get("zero"))
             typer.echo(
                 f"Chose {chosen}. `skewfit compare` shows how the others rank.",
                 err=True,
             )
-            show_notes([note for note in ranked["notes"] if note["code"] in ("tie", "best_has_no_mean")])
+            log_notes([note for note in ranked["notes"] if note["code"] in ("tie", "best_has_no_mean")])
         else:
-            job = client.run("/v1/fits", request | {"family": family_from(family)}, "Fitting")
+            job = client.run("/v1/fits", request | {"family": family_from(family)})
         path = f"/v1/fits/{job['id']}"
         if as_json:
-            found = {"effects": client.send("POST", f"{path}/effects", json=effects).json()} if contrasts else {}
+            found = {"effects": client.request("POST", f"{path}/effects", json=effects).json()} if contrasts else {}
             typer.echo(json.dumps(job | found, indent=2))
         else:
-            show_fit(job, found := client.send("POST", f"{path}/effects", json=effects).json())
-            show_notes(job["result"]["notes"] + found["notes"])
+            show_fit(job, found := client.request("POST", f"{path}/effects", json=effects).json())
+            log_notes(job["result"]["notes"] + found["notes"])
             if url:
                 say(f"The fit's id is {job['id']}.")
         _write(client, path, job["id"], save, report, table, drawn)
@@ -212,7 +243,6 @@ def compare(
     key: Key = None,
 ) -> None:
     """Rank many families on the same rows. --save writes the recommended one."""
-    from app.cli.client import connect, show_notes
     from app.cli.tables import show_ranking
 
     request = {
@@ -222,12 +252,12 @@ def compare(
     } | _request(formula, event, rounded, fields, form=form, cure=cure)
     options, drawn = reading_options(sheet, read), _plots(plots)
     with connect(url, key) as client:
-        job = client.run("/v1/comparisons", request | {"dataset_id": client.upload(file, options)}, "Comparing")
+        job = client.run("/v1/comparisons", request | {"dataset_id": client.dataset_id(file, options)})
         if as_json:
             typer.echo(json.dumps(job, indent=2))
         else:
             show_ranking(job["result"])
-            show_notes(job["result"]["notes"])
+            log_notes(job["result"]["notes"])
         _write(client, f"/v1/comparisons/{job['id']}", job["result"]["recommended"], save, report, table, drawn)
 
 

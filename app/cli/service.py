@@ -1,6 +1,5 @@
 """Run the service, and back it up."""
 
-import gc
 import signal
 import socket
 import threading
@@ -10,7 +9,7 @@ from typing import Annotated
 import typer
 
 from app.cli.setup import fail, settings_and_database
-from app.jobs.fork_server import start_fork_server
+from app.jobs.fork_server import start_fork_server, starting_up
 
 commands = typer.Typer()
 
@@ -25,13 +24,14 @@ def serve(
 ) -> None:
     """Serve the API, with its workers inside."""
     start_fork_server("app.delegate")
-    import uvicorn
+    with starting_up():
+        import uvicorn
 
-    from app.api import create_app
-    from app.logs import configure_logs
-    from app.node import Node
-    from app.storage import keys
-    from app.web.guard import is_loopback
+        from app.api import create_app
+        from app.logs import configure_logs
+        from app.node import Node
+        from app.storage import keys
+        from app.web.guard import is_loopback
 
     settings, engine = settings_and_database(workers)
     if not is_loopback(host) and not any(keys.workspaces(engine).values()):
@@ -45,10 +45,9 @@ def serve(
     app = create_app(node, "server", on_loopback=is_loopback(host))
     config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=3)
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    typer.echo(f"skewfit is serving at {address} (its docs page is {address}/docs)")
+    typer.echo(f"skewfit is serving at {address} (a page to start from; the API is at {address}/docs)")
     for number in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises the signal again once it has stopped.
         signal.signal(number, lambda *_: node.exit())
-    gc.freeze()  # A full collection would walk everything imported, and stall requests for 0.1 s.
     uvicorn.Server(config).run([listener])
     node.exit()
 

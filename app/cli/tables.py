@@ -1,6 +1,7 @@
 """Results as tables for a terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from rich import box
@@ -63,6 +64,28 @@ def show_fit(job: dict[str, Any], effects: Mapping[str, Any]) -> None:
         _table(["contrast", "", *_ENDS], changes, words=(0, 1))
 
 
+def show_batch(job: dict[str, Any], groups: dict[str, list[Any]], coefficients: dict[str, list[Any]]) -> None:
+    spec, result, count = job["spec"], job["result"], len(job["spec"]["by"])
+    say(f"{spec['formula']}  ({family_name(spec)}, {spec['estimator']['method']})", "bold")
+    say(", ".join(f"{result[name]:,} {name}" for name in ("groups", "converged", "boundary", "failed")) + ".")
+    lines = [
+        [*map(str, line[: count + 2]), *(figure(own) for own in (*line[-5:-3], *line[-2:])), p_figure(line[-3])]
+        for line in islice(zip(*coefficients.values(), strict=True), _MOST_ROWS)
+    ]
+    _table([*spec["by"], "parameter", "term", "estimate", "se", "lower", "upper", "p"], lines, range(count + 2))
+    say("Each is on the scale of its parameter's link.")
+    if (total := len(coefficients["term"])) > _MOST_ROWS:
+        say(f"These are the first {_MOST_ROWS} of {total:,}. Write them all with --table FILE.csv.")
+    keys = zip(*list(groups.values())[:count], strict=True)
+    troubled = (
+        (key, error or notes)
+        for key, error, notes in zip(keys, groups["error"], groups["notes"], strict=True)
+        if error or notes
+    )
+    for key, words in islice(troubled, _MOST_ROWS):
+        say(f"{', '.join(map(str, key))}: {in_flags(words)}")
+
+
 def show_total(answer: dict[str, Any]) -> None:
     lines = [
         [name, *(figure(answer[own]) for own in ("estimate", f"{prefix}lower", f"{prefix}upper"))]
@@ -91,7 +114,8 @@ def show_ranking(result: dict[str, Any]) -> None:
 
 
 def show_predictions(answer: dict[str, Any]) -> None:
-    heads, columns = ["row"], []
+    kept = answer.get("kept") or {}
+    heads, columns = ["row", *kept], [["" if cell is None else str(cell) for cell in own] for own in kept.values()]
     for entry in answer["predictions"]:
         name = " ".join(
             str(entry[key]["column"] if isinstance(entry[key], dict) else entry[key])
@@ -104,12 +128,8 @@ def show_predictions(answer: dict[str, Any]) -> None:
             else {name: "estimate", "lower": "lower", "upper": "upper"}
         )
         heads += ends
-        columns += [entry[end] for end in ends.values()]
-    lines = (
-        [str(row), *map(figure, values)]
-        for row, values in enumerate(zip(*columns, strict=True), 1)
-        if row <= _MOST_ROWS
-    )
+        columns += [list(map(figure, entry[end][:_MOST_ROWS])) for end in ends.values()]
+    lines = ([str(row), *cells] for row, cells in enumerate(zip(*columns, strict=False), 1))
     _table(heads, lines, words=())
     if answer["total"] > _MOST_ROWS:
         say(f"The first {_MOST_ROWS} of {answer['total']:,} rows. Write them all with --output FILE.csv.")

@@ -2,18 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from app.cli.client import Client, connect
 from app.cli.options import MEDIA_TYPES, AsJson, File, Key, Reading, Sheet, Url, pairs, point, quantity, reading_options
-
-if TYPE_CHECKING:
-    from app.cli.client import Client
+from skewfit.connection import log_notes
 
 commands = typer.Typer()
 
-_MODEL = "A file from --save; or with --url, a fit's id or a model's name."
+_MODEL = "A file from --save; or with --url, a fit's or a batch's id, or a model's name."
 Model = Annotated[str, typer.Argument(help=_MODEL)]
 Output = Annotated[
     Path | None, typer.Option(dir_okay=False, help="Write every row to this .csv, .xlsx or .parquet file.")
@@ -37,23 +36,22 @@ def _condition(given: str | None, remaining: bool) -> dict[str, Any]:
     return ({"given": point(given)} if given else {}) | ({"remaining": True} if remaining else {})
 
 
-def _rows(client: "Client", file: Path, options: list[tuple[str, str]], text_columns: list[str]) -> dict[str, Any]:
-    return {"dataset_id": client.upload(file, options + [("text", name) for name in text_columns])}
+def _rows(client: Client, file: Path, options: list[tuple[str, str]], text_columns: list[str]) -> dict[str, Any]:
+    return {"dataset_id": client.dataset_id(file, options + [("text", name) for name in text_columns])}
 
 
-def _give(client: "Client", path: str, body: dict[str, Any], output: Path | None, as_json: bool) -> None:
-    from app.cli.client import show_notes
+def _give(client: Client, path: str, body: dict[str, Any], output: Path | None, as_json: bool) -> None:
     from app.cli.tables import show_predictions
 
     if output:
         client.save(path, output, json=body, headers={"Accept": MEDIA_TYPES[output.suffix]})
-    answer = client.send("POST", path, json=body, params={"limit": 1_000_000} if as_json else {}).json()
+    answer = client.request("POST", path, json=body, params={"limit": 1_000_000} if as_json else {}).json()
     if as_json:
         typer.echo(json.dumps(answer))
         return
     if not output:
         show_predictions(answer)
-    show_notes(answer["notes"])
+    log_notes(answer["notes"])
 
 
 @commands.command()
@@ -69,6 +67,7 @@ def predict(
     ] = None,
     given: Given = None,
     remaining: Remaining = False,
+    keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Give it back beside each row.")] = None,
     output: Output = None,
     level: Level = None,
     side: Side = "both",
@@ -80,13 +79,12 @@ def predict(
     key: Key = None,
 ) -> None:
     """Predict for the rows of a file."""
-    from app.cli.client import connect
 
     _check([model], url, output)
     asked = [quantity(text) | _condition(given, remaining) for text in quantities or ("median", "interval")]
     with connect(url, key) as client:
         path, text_columns = client.model_at(model)
-        body = _rows(client, file, reading_options(sheet, read), text_columns)
+        body = _rows(client, file, reading_options(sheet, read), text_columns) | ({"keep": keep} if keep else {})
         _give(
             client,
             f"{path}/predict",
@@ -114,7 +112,6 @@ def total(
     key: Key = None,
 ) -> None:
     """The sum of the responses of a file's rows, or with --at how many of them fail."""
-    from app.cli.client import connect, show_notes
     from app.cli.tables import show_total
 
     _check([model], url)
@@ -122,14 +119,14 @@ def total(
     with connect(url, key) as client:
         path, text_columns = client.model_at(model)
         body |= _rows(client, file, reading_options(sheet, read), text_columns)
-        answer = client.send(
+        answer = client.request(
             "POST", f"{path}/total", json=body | {"level": level, "side": side, "rivals": rivals}
         ).json()
     if as_json:
         typer.echo(json.dumps(answer))
     else:
         show_total(answer)
-        show_notes(answer["notes"])
+        log_notes(answer["notes"])
 
 
 @commands.command()
@@ -150,7 +147,6 @@ def risks(
     key: Key = None,
 ) -> None:
     """The chance of failing from each of several causes, and of surviving them all."""
-    from app.cli.client import connect
 
     models = dict(pairs(causes))
     _check(list(models.values()), url, output)
@@ -172,10 +168,9 @@ def draws(
     key: Key = None,
 ) -> None:
     """Write draws of the coefficients, for a sensitivity analysis elsewhere."""
-    from app.cli.client import connect, show_notes
 
     _check([model], url, output)
     with connect(url, key) as client:
         path = f"{client.model_at(model)[0]}/draws"
-        show_notes(client.send("GET", path, params={"count": 1}).json()["notes"])
+        log_notes(client.request("GET", path, params={"count": 1}).json()["notes"])
         client.save(path, output, params={"count": count, "seed": seed}, headers={"Accept": MEDIA_TYPES[output.suffix]})

@@ -1,5 +1,6 @@
 """The six types of column, and their conversion for the statistics."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,7 +16,7 @@ from models.core.table import MARKS, TRUTH, Categorical, Censored, Column
 ColumnType = Literal["number", "integer", "boolean", "text", "date", "censored"]
 NUMERIC_TYPES = {"number", "integer", "censored"}
 
-DOUBT, CENSORED, MERGED = b"doubt", b"censored", b"merged"
+DOUBT, CENSORED, MERGED, ORDER = b"doubt", b"censored", b"merged", b"order"
 """Keys of a field's metadata, and part of the stored format."""
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -67,6 +68,8 @@ def to_column(about: pa.Field, values: pa.ChunkedArray) -> Column:
     match type_of(about):
         case "text" | "censored" as kind:
             levels = pc.unique(values).drop_null().sort()
+            if order := (about.metadata or {}).get(ORDER):  # Any level that it lacks comes last.
+                levels = levels.take(pc.sort_indices(pc.index_in(levels, pa.array(json.loads(order), pa.string()))))
             codes = pc.index_in(values, levels).fill_null(-1).to_numpy().astype(np.intp)
             if kind == "text":
                 return Categorical(codes, tuple(levels.to_pylist()), doubt_of(about))

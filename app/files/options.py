@@ -30,6 +30,9 @@ class ReadOptions(Labels):
     number: list[str] = Field(default_factory=list)
     """Columns to read as numbers, even with leading zeros or in quotes. Likewise."""
 
+    categories: list[str] = Field(default_factory=list)
+    """Parquet columns that are to keep their own order of categories, whose first is the reference. They are text."""
+
     @model_validator(mode="after")
     def _gives_a_column_one_type(self) -> Self:
         if both := set(self.text) & set(self.number):

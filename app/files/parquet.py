@@ -1,12 +1,13 @@
 """Parquet files."""
 
+import json
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from app.files.columns import Read
+from app.files.columns import ORDER, Read
 from app.files.inference import typed_table
 from app.files.limits import check_size, check_unpacked
 from app.files.native import not_cells
@@ -32,7 +33,18 @@ def read_parquet(path: Path, options: ReadOptions, settings: Settings) -> Read:
     table.validate(full=True)
     table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
     check_unpacked(sum(_text_bytes(chunk) for column in table.columns for chunk in column.chunks), settings)
-    return typed_table(table.column_names, [_plain(column) for column in table.columns], options, typed_source=True)
+    options = options.model_copy(update={"text": [*options.text, *options.categories]})
+    read = typed_table(table.column_names, [_plain(column) for column in table.columns], options, typed_source=True)
+    fields = [
+        _in_order(about, cells) if about.name in options.categories and pa.types.is_dictionary(cells.type) else about
+        for about, cells in zip(read.table.schema, table.columns, strict=True)
+    ]
+    return Read(pa.table(read.table.columns, pa.schema(fields)), read.notes)
+
+
+def _in_order(about: pa.Field, cells: pa.ChunkedArray) -> pa.Field:
+    levels = pc.unique(pa.chunked_array(chunk.dictionary.cast(pa.string()) for chunk in cells.chunks))
+    return about.with_metadata({ORDER: json.dumps(pc.utf8_trim_whitespace(levels).to_pylist())})
 
 
 def _text_bytes(chunk: pa.Array) -> int:

@@ -5,7 +5,10 @@ from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 
-with suppress(Exception):  # The fork server's preload. A child meets the same error below, and reports it.
+from app.jobs.fork_server import starting_up
+
+# The fork server's preload. A child meets the same error below, and reports it.
+with suppress(Exception), starting_up():
     import app.jobs.compute  # noqa: F401
 
 

@@ -1,8 +1,22 @@
 """The process that children are forked from. It does the imports once, so that a child starts in milliseconds."""
 
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from multiprocessing import forkserver, util
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """What is made meanwhile lasts. Collections would slow the imports, and later stall requests by walking it all."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def start_fork_server(*preloaded: str) -> None:

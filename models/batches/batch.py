@@ -75,7 +75,7 @@ def share_of(groups: Groups, number: int, count: int) -> Integers:
     """One of `count` shares of about equal work. Groups of one size stay together, to be stacked."""
     order = np.argsort(groups.sizes, kind="stable")
     work = groups.sizes[order] + _ROWS_IN_A_FIT
-    return order[(np.cumsum(work) - work // 2) * count // max(work.sum(), 1) == number]
+    return np.extract((np.cumsum(work) - work // 2) * count // max(work.sum(), 1) == number, order)
 
 
 @quietly()
@@ -108,7 +108,7 @@ def own_fit(formulas: Formulas, groups: Groups, group: int, limits: Limits) -> G
         result.outcome,
         result.n,
         result.loglik,
-        result.criteria and result.criteria.aic,
+        result.criteria.aic if result.criteria else None,
         " ".join(note.message for note in result.notes if note.code not in _LEFT_OUT_NOTES) or None,
         labels=done.model.labels,
         figures=np.array([[getattr(line, name) for name in FIGURES] for line in result.coefficients], dtype=float),

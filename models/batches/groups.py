@@ -48,7 +48,7 @@ class Groups:
     def name(self, group: int) -> str:
         def cell(name: str) -> str:
             if isinstance(column := self.table[name][self.firsts[[group]]], Categorical):
-                return column.levels[column.codes[0]]
+                return column.levels[int(column.codes[0])]
             return day(column[0]) if name in self.table.dates else level_name(column[0])
 
         return ", ".join(map(cell, self.by))

@@ -3,11 +3,14 @@
 import copy
 import os
 import random
+import shutil
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 import sqlalchemy as sa
+from playwright.sync_api import sync_playwright
 
 from app.files.options import ReadOptions
 from app.files.reading import read_file
@@ -25,6 +28,7 @@ ENDLESS = {
     "replicates": 100_000,
 }
 TABLE = (DATA / "reference.csv").read_bytes()
+KEY = "a-key-for-a-browser"
 ROWS = {"rows": [{"x": 0.5, "u": 3, "g": "b", "h": "w"}]}
 
 
@@ -87,6 +91,13 @@ def eventually(holds, seconds=40):
     return found
 
 
+def has_ended(process):
+    """With every thread, since until then it holds its pipes open."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+    return True
+
+
 def problem(response):
     assert response.headers["content-type"] == "application/problem+json", response.text
     return response.status_code, response.json()["code"]
@@ -131,3 +142,16 @@ def upload(tmp_path):
 def note(read, code):
     (found,) = (each for each in read.notes if each.code == code)
     return found
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        own = playwright.chromium.launch(executable_path=chromium).new_page(
+            http_credentials={"username": "", "password": KEY}
+        )
+        own.requested = []
+        own.on("request", lambda request: own.requested.append(request.url))
+        yield own

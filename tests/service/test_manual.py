@@ -6,13 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.conftest import ROOT
+
 SKEWFIT = [sys.executable, "-m", "app"]
 ENGEL = ["examples/engel.csv", "food ~ log(income)"]
 
@@ -104,3 +104,28 @@ def test_the_survival_page_contrasts_the_arms_and_its_causes_add_up(run, tmp_pat
     assert re.search(r"arm: new against control +difference +\d", said)
     assert sum(map(float, said.split()[-9::3])) == pytest.approx(1, abs=2e-4)
     assert pd.read_csv(tmp_path / "draws.csv").shape == (1000, 4)
+
+
+def test_a_command_fits_each_group_and_its_batch_predicts(run, tmp_path):
+    trial = pd.read_csv(ROOT / "examples/trial.csv")
+    response = trial.select_dtypes("float").columns[0]
+    said = run(
+        *SKEWFIT,
+        "fit",
+        "examples/trial.csv",
+        f"{response} ~ 1",
+        "--family",
+        "exponential",
+        "--by",
+        "arm",
+        "--table",
+        "by.csv",
+    )
+    means = trial.groupby("arm")[response].mean()
+    assert "2 groups, 2 converged" in said
+    assert np.exp(pd.read_csv(tmp_path / "by.csv")["estimate"]).tolist() == pytest.approx(means.tolist())
+    batch_id = re.search("id is (\\w+)", said)[1]
+    found = json.loads(run(*SKEWFIT, "predict", batch_id, "examples/trial.csv", "--quantity", "mean", "--json"))
+    assert found["predictions"][0]["estimate"] == pytest.approx(means[found["kept"]["arm"]].tolist())
+    assert "--by needs --family" in run(*SKEWFIT, "fit", *ENGEL, "--by", "income", status=2)
+    assert re.fullmatch(r"skewfit \d+\.\d+\.\d+\n", run(*SKEWFIT, "--version"))

@@ -5,18 +5,15 @@ import subprocess
 import sys
 import sysconfig
 import venv
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 from benchmarks.service import Service
-from tests.conftest import DATA
-from tests.service.conftest import eventually, fit
+from tests.conftest import DATA, ROOT
+from tests.service.conftest import eventually, fit, has_ended
 
 SCRIPT = Path(sys.executable).with_name("skewfit")
-ROOT = Path(__file__).parents[2]
 FIT = ["fit", DATA / "reference.csv", "y ~ x", "--family", "weibull"]
 OWN_FILES = ["app.py", "models.py", "numpy.py", "random.py", "signal.py", "matplotlib.py", "migrations/__init__.py"]
 
@@ -48,13 +45,6 @@ def test_nor_does_a_python_that_ignores_its_environment(executed, tmp_path_facto
     (next(folder.rglob("site-packages")) / "ours.pth").write_text(f"{ROOT}\n{sysconfig.get_path('purelib')}")
     done = run([folder / "bin" / "python", "-E", SCRIPT, *FIT])
     assert (executed(), done.returncode) == ([], 0), done.stderr
-
-
-def has_ended(process):
-    """With every thread, since until then it holds its pipes open."""
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
-    return True
 
 
 def test_a_service_imports_nothing_from_the_current_folder_even_when_its_helpers_restart(executed, tmp_path):
