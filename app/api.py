@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import Depends, FastAPI
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from app.node import Node
@@ -26,6 +26,7 @@ from app.routes import (
     serving,
     tables,
 )
+from app.site import pages
 from app.web import errors, examples
 from app.web.common import Role
 from app.web.delegation import Delegation
@@ -37,8 +38,13 @@ from app.web.query import refuse_unknown_parameters
 _DESCRIPTION = """
 Regression for positive, skewed outcomes: rates, counts, lifetimes and costs.
 
-To try it, run **Create Fit** with its example and `wait` set to 10. Paste the `id` of the answer
-into **Predict From Fit** or any other route of a fit: their examples match it.
+To work with no JSON, use [the start page](./). To try the routes:
+
+1. **Upload Dataset** takes a file, such as `examples/engel.csv`. Copy the `id` of the answer.
+2. In **Create Fit**, choose the example *Uploaded table*, and paste that id. The other examples bring their own rows.
+3. Paste the fit's `id` into **Predict From Fit** or any other route of a fit: their examples match it.
+
+A report is a page of its own, so open its URL in a browser tab.
 
 Errors are problem objects, with a stable `code` and a `detail` that names the cause.
 """
@@ -97,9 +103,23 @@ def _describe_errors_and_keys(document: dict[str, Any]) -> None:
         for operation in operations_by_method.values():
             operation["tags"] = operation["tags"][-1:]
             operation["responses"].pop("422", None)
+            _describe_for_generators(operation)
             operation["responses"]["default"] = {"description": "A problem", "content": problem}
             if path not in OPEN_PATHS:
                 operation["security"] = [{"key": []}, {}]
+
+
+def _describe_for_generators(operation: dict[str, Any]) -> None:
+    """Generators of clients know a file as a stream of bytes, and would send null for a body that is left out."""
+    content = operation["responses"].get("200", {}).get("content", {})
+    if content and not content.keys() & {"application/json", "text/html", "text/event-stream"}:
+        content = operation["responses"]["200"]["content"] = {"application/octet-stream": {}} | content
+    for kind, own in content.items():
+        own.setdefault("schema", {"type": "string"} | ({} if kind.startswith("text/") else {"format": "binary"}))
+    body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+    match body.get("schema"):
+        case {"anyOf": [schema, {"type": "null"}]}:
+            body["schema"] = schema
 
 
 def create_app(node: Node, role: Role, *, on_loopback: bool = True) -> FastAPI:
@@ -110,13 +130,13 @@ def create_app(node: Node, role: Role, *, on_loopback: bool = True) -> FastAPI:
         openapi_tags=[{"name": name, "description": text} for name, text in _TAGS.items()],
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
-        dependencies=[Depends(refuse_unknown_parameters)],
         docs_url=None,
         redoc_url=None,
     )
     app.state.node, app.state.role, app.state.models = node, role, ModelCache(role)
     for module in _ROUTERS:
-        app.include_router(module.router)
+        app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
+    app.include_router(pages.router)
     errors.install(app)
     if role == "server":
         app.add_middleware(Delegation, node=node)
@@ -124,10 +144,6 @@ def create_app(node: Node, role: Role, *, on_loopback: bool = True) -> FastAPI:
         app.add_middleware(Guard, node=node, on_loopback=on_loopback)
         app.add_middleware(Forwarded, settings=node.settings)
     app.mount("/assets", StaticFiles(packages=[("fastapi_swagger", "resources")]))
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> RedirectResponse:
-        return RedirectResponse("docs")
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:

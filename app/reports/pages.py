@@ -4,26 +4,21 @@ from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from app.figures import figure, model_names, p_figure, parameter_lines
+from app.figures import model_names, parameter_lines
 from app.loader import Loader
 from app.pictures.canvas import MOST_LINES, render
 from app.pictures.subjects import FitSubject, comparison
 from app.reports.checks import checks
 from app.reports.rows import unusual_rows
+from app.reports.templating import templates
 from models.formula.syntax import label, parse
 from models.inference.fitted import Fitted
 from models.prediction.charts import numeric_inputs
 from models.prediction.effects import EffectsSpec
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("app.reports"),
-    autoescape=True,
-    undefined=StrictUndefined,
-)
-_TEMPLATES.filters |= {"figure": figure, "p_figure": p_figure}
+_TEMPLATES = templates()
 
 
 class _Picture(NamedTuple):

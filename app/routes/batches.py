@@ -49,7 +49,7 @@ async def create_batch(
 
 
 add_collection(router, BatchKind.name, BatchJob)
-add_refit(router, BatchKind, BatchJob)
+add_refit(router, BatchKind, BatchJob, examples.BATCH)
 
 
 async def _table(call: Caller, batch_id: str, name: str, offset: int, limit: int | None) -> Response:

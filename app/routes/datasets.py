@@ -42,7 +42,6 @@ _BODIES = {
         "schema": JsonDataset.model_json_schema(),
         "example": {"name": "engel", "columns": examples.ENGEL},
     },
-    "text/csv": {"schema": {"type": "string"}, "example": "income,food\n420,256\n541,311\n901,486\n"},
     "application/octet-stream": {"schema": _FILE},
 }
 _UPLOAD: dict[str, Any] = {
@@ -123,9 +122,9 @@ async def _receive(request: Request, path: Path, options: ReadOptions) -> tuple[
                 raise Refusal("invalid_request", "Send the table as a file, in the field `file`.")
             await run_in_threadpool(shutil.copyfileobj, file.file, target)
             fields: dict[str, Any] = {
-                name: form.getlist(name) if name in ("missing", "text", "number", "tags") else form[name]
+                name: form.getlist(name) if name in ("missing", "text", "number", "categories", "tags") else form[name]
                 for name in form
-                if name != "file"
+                if name != "file" and (form[name] or name == "missing")  # A browser sends the blank ones too.
             }
     return validated(ReadOptions, options.model_dump(exclude_defaults=True) | fields), (file.filename or "")[
         :200

@@ -53,6 +53,7 @@ async def create_fit(
         FitRequest,
         examples.body(
             gamma_maxwell=examples.MODEL | {"family": "gamma_maxwell"},
+            uploaded_table={"dataset_id": examples.UPLOADED, "formula": examples.MODEL["formula"], "family": "gamma"},
             rounded_values=examples.MODEL | {"family": "weibull", "censoring": {"type": "rounded", "unit": 1}},
         ),
     ],

@@ -12,7 +12,7 @@ import orjson
 import pyarrow as pa
 from fastapi import Depends, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from app.files.writing import TABLE_WRITERS
 from app.loader import Loader
@@ -25,7 +25,13 @@ PAGE_ROWS = 10_000
 _QUICK_ROWS = 10_000
 
 
-class Page(Record, Generic[Item]):
+class Template(Record):
+    """For a generic record. To look for docstrings, pydantic would search every module at each use of one."""
+
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+
+class Page(Template, Generic[Item]):
     items: list[Item]
     total: int
 
@@ -134,7 +140,15 @@ RowLimit = Annotated[
     int | None,
     Query(ge=1, le=1_000_000, description="How many rows to give: by default 10,000 as JSON, and all as a file."),
 ]
-Wait = Annotated[float, Query(ge=0, le=60, description="Answer when the job ends, or after this many seconds.")]
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        le=60,
+        description="Answer when the job ends, or after this many seconds.",
+        json_schema_extra={"example": 30},
+    ),
+]
 IdempotencyKey = Annotated[
     str | None,
     Header(

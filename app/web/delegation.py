@@ -50,7 +50,7 @@ class Delegation:
         """By lane and workspace, so that a request which waits holds no thread."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] != "http" or scope["path"].startswith(f"{scope['root_path']}/pages/"):  # It only relays.
             return await self.app(scope, receive, send)
         head: dict[str, Any] = {"type": "http.request", "body": b"", "more_body": True}
         while head["more_body"] and len(head["body"]) <= _SMALL_BYTES:
@@ -60,7 +60,7 @@ class Delegation:
             if len(head["body"]) > _SMALL_BYTES and scope["method"] in ("POST", "PUT", "PATCH"):
                 await self._delegate(scope, head, receive, send, NotSmall())
             else:
-                await self.app(scope, _beginning_with(head, receive), send)
+                await self.app(scope, beginning_with(head, receive), send)
         except NotSmall as large:
             await self._delegate(scope, head | {"more_body": False}, receive, send, large)
         return None
@@ -112,7 +112,7 @@ async def _next_piece(receive: Receive) -> Message:
     return message
 
 
-def _beginning_with(head: Message, receive: Receive) -> Receive:
+def beginning_with(head: Message, receive: Receive) -> Receive:
     left = [head]
 
     async def again() -> Message:

@@ -19,6 +19,7 @@ BATCH = {
     "by": ["lot"],
 }
 """Its numbers are made up."""
+UPLOADED = "the id from Upload Dataset"
 LABELS = {"name": "food", "tags": ["engel", "1857"]}
 NEW_ROWS = [{"income": 600}, {"income": 1500}]
 SCORED_ROWS = [{"income": 541, "food": 311}, {"income": 901, "food": 486}]

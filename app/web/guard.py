@@ -22,11 +22,12 @@ from app.storage import keys
 from app.web.errors import answer_for
 from models.core.records import Refusal
 
-OPEN_PATHS = ("/", "/health", "/ready", "/docs", "/openapi.json")
+OPEN_PATHS = ("/health", "/ready", "/docs", "/openapi.json")
 _KEYS_FRESH_SECONDS = 0.25
 _EXPORT_BYTES_PER_PAIR = 100
 """Of coefficients. An export has up to four square matrices, at 25 bytes a number."""
-_UPLOADS = re.compile(r"/v1/datasets(/[^/]+/append)?")
+_FORM_BYTES = 2**18
+_UPLOADS = re.compile(r"/v1/datasets(/[^/]+/append)?|/pages/(tables|models/[^/]+/predictions)")
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 
 
@@ -106,6 +107,8 @@ class Guard:
     def _limited(self, path: str, headers: dict[bytes, bytes], receive: Receive) -> Receive:
         setting = "max_upload_bytes" if _UPLOADS.fullmatch(path) else "max_json_bytes"
         limit = getattr(self.node.settings, setting)
+        if setting == "max_json_bytes" and path.startswith("/pages/"):  # The API process reads a page's form itself.
+            limit = min(limit, _FORM_BYTES)
         if path == "/v1/fits/import":  # Whatever was exported must come back.
             limit = max(limit, _EXPORT_BYTES_PER_PAIR * self.node.settings.max_coefficients**2)
         left = limit

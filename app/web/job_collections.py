@@ -55,12 +55,12 @@ class Refit(WithData):
     """The other table. The name and the tags carry over, unless others are given."""
 
 
-def add_refit(router: APIRouter, kind: type[FittingKind[Any]], model: Any) -> None:
+def add_refit(router: APIRouter, kind: type[FittingKind[Any]], model: Any, example: Any = examples.MODEL) -> None:
     @router.post("/{id}/refit", name=f"refit_{kind.name}", **job_responses(model))
     async def refit(
         call: Call,
         id: str,
-        request: Annotated[Refit, examples.body(rows={"data": examples.MODEL["data"]})],
+        request: Annotated[Refit, examples.body(rows={"data": example["data"]})],
         wait: Wait = 0,
         idempotency_key: IdempotencyKey = None,
     ) -> Response:

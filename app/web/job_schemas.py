@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
+from pydantic import Field
+
 from app.kinds.fitting import OnDataset
 from app.problems import ProblemDetails
 from app.storage.jobs import Status
-from app.web.common import Page
-from models.core.records import Record
+from app.web.common import Page, Template
 from models.core.specification import FitSpec
 from models.inference.results import FitResult
 
@@ -15,16 +16,14 @@ Spec = TypeVar("Spec")
 Result = TypeVar("Result")
 
 
-class JobSummary(Record, Generic[Spec]):
+class JobSummary(Template, Generic[Spec]):
     id: str
     kind: str
     name: str | None
     tags: list[str]
-    comparison_id: str | None
-    """For a fit that a comparison made."""
+    comparison_id: str | None = Field(description="For a fit that a comparison made.")
     status: Status
-    progress: float
-    """From 0 to 1."""
+    progress: float = Field(description="From 0 to 1.")
     spec: Spec
     error: ProblemDetails | None
     created_at: datetime

@@ -20,8 +20,9 @@ import sys
 from skewfit_client import Client
 from skewfit_client.api.datasets import upload_dataset
 from skewfit_client.api.fits import create_fit
-from skewfit_client.api.predictions import predict_from_fit
-from skewfit_client.models import FitRequest, PredictRequest
+from skewfit_client.api.pictures import plot_fit
+from skewfit_client.api.predictions import get_effects, predict_from_fit
+from skewfit_client.models import FitRequest, PlotFitForm, PlotFitName, PredictRequest
 from skewfit_client.models import UploadDatasetJsonJsonDataset as JsonDataset
 
 client = Client(sys.argv[1])
@@ -30,7 +31,8 @@ spec = FitRequest(dataset_id=dataset.id, formula="y ~ 1", family="exponential")
 job = create_fit.sync(client=client, wait=60, body=spec)
 asked = PredictRequest.from_dict({"rows": [{}], "quantities": [{"kind": "mean"}]})
 mean = predict_from_fit.sync(job.id, client=client, body=asked).predictions[0].estimate[0]
-print(job.result.coefficients[0].term, round(mean, 6))
+plot = plot_fit.sync(job.id, PlotFitName.CDF, PlotFitForm.PNG, client=client).payload.read(4)[1:].decode()
+print(job.result.coefficients[0].term, round(mean, 6), plot, get_effects.sync(job.id, client=client).ratios)
 """
 
 
@@ -61,7 +63,8 @@ def test_a_generated_client_uploads_fits_and_predicts_with_typed_results(plain_s
     options = {"cwd": tmp_path, "capture_output": True, "text": True, "env": os.environ | {"PATH": str(BIN)}}
     made = subprocess.run([BIN / "openapi-python-client", "generate", "--path=openapi.json", "--meta=none"], **options)
     used = subprocess.run([sys.executable, "-c", CLIENT, plain_service.url], **options)
-    assert used.stdout == "Intercept 3.0\n", made.stdout + made.stderr + used.stderr
+    assert "warning" not in (made.stdout + made.stderr).lower()
+    assert used.stdout == "Intercept 3.0 PNG []\n", made.stdout + made.stderr + used.stderr
 
 
 def test_a_damaged_export_is_refused_or_still_predicts(plain_service):

@@ -1,19 +1,20 @@
 """Pictures, reports and the docs page, the last two in a real browser."""
 
 import io
-import shutil
+import re
 from typing import get_args
 from xml.etree import ElementTree
 
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from app.routes.pictures import FitPicture
-from tests.service.conftest import TABLE, fit
+from app.web.examples import UPLOADED
+from tests.conftest import ROOT
+from tests.service.conftest import KEY, TABLE, fit
 
 ODD = "<script>$x$ & y</script>"
-KEY = "a-key-for-a-browser"
 
 
 @pytest.fixture(scope="module")
@@ -22,19 +23,6 @@ def odd_fit(plain_service):
     return fit(
         plain_service, dataset_id=dataset, formula=f"y ~ `{ODD}` + g", censoring={"type": "right", "event": "event"}
     )
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        own = playwright.chromium.launch(executable_path=chromium).new_page(
-            http_credentials={"username": "", "password": KEY}
-        )
-        own.requested = []
-        own.on("request", lambda request: own.requested.append(request.url))
-        yield own
 
 
 @pytest.mark.parametrize("name", get_args(FitPicture))
@@ -99,12 +87,28 @@ def test_a_report_fits_a_phone_and_a_sheet_of_paper_with_its_intervals_in_view(p
     assert page.locator("figcaption").count() == page.locator("img").count()
 
 
-def test_the_docs_page_works_offline_and_its_example_runs(plain_service, page):
-    page.goto(plain_service.url)
-    route = page.locator("#operations-Fits-create_fit")
-    route.locator(".opblock-summary").click()
-    route.get_by_role("button", name="Try it out").click()
-    route.get_by_placeholder("wait").fill("30")
-    route.get_by_role("button", name="Execute").click()
-    expect(route.locator(".live-responses-table")).to_contain_text('"converged"', timeout=40_000)
+def test_the_docs_page_works_offline_and_leads_from_a_file_to_a_fit(plain_service, page):
+    def opened(name):
+        route = page.locator(f"#operations-{name}")
+        route.locator(".opblock-summary").click()
+        route.get_by_role("button", name="Try it out").click()
+        return route
+
+    def answer(route):
+        with page.expect_response("**/v1/**", timeout=40_000) as sent:
+            route.get_by_role("button", name="Execute").click()
+        return sent.value.json()
+
+    page.goto(f"{plain_service.url}/docs")
+    (route := opened("Datasets-upload_dataset")).locator("input[type=file]").set_input_files(
+        ROOT / "examples/engel.csv"
+    )
+    dataset_id = answer(route)["id"]
+    (route := opened("Fits-create_fit")).locator(".opblock-section-request-body .examples-select select").select_option(
+        "uploaded_table"
+    )
+    body = route.locator("textarea")
+    expect(body).to_have_value(re.compile(UPLOADED))
+    body.fill(body.input_value().replace(UPLOADED, dataset_id))
+    assert answer(route)["result"]["n"] == 235
     assert all(url.startswith((plain_service.url, "data:", "blob:")) for url in page.requested)

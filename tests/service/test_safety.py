@@ -66,6 +66,8 @@ def every_request(document, things):
             if path.endswith("random-effects"):
                 path = path.replace(things["fits"], things["grouped"])
             for body in examples(operation):
+                if body and "dataset_id" in body:
+                    body = body | {"dataset_id": things["datasets"]}
                 if path == "/v1/competing-risks":
                     body = body | {"fits": {cause: things[cause] for cause in body["fits"]}}
                 yield method, path, {"fit_id": things["fits"]} if method == "put" else body
@@ -112,7 +114,7 @@ def test_every_route_needs_a_key_shuts_out_other_workspaces_and_serves_its_own_e
         assert nobody.request(method, path, json=body).status_code == (200 if path in ("/health", "/ready") else 401), (
             path
         )
-        if any(own in path for own in ids) or path.endswith("competing-risks"):
+        if any(own in path for own in ids) or {"fits", "dataset_id"} & set(body or ()):
             assert problem(stranger.request(method, path, json=body)) == (404, "not_found"), path
         elif method == "get":
             response = stranger.get(path)

@@ -1,0 +1,1 @@
+"""Plain pages for people with a spreadsheet and no JSON. They are a client of the API, and nothing more."""
