@@ -85,9 +85,11 @@ def test_exit_codes_tell_faults_apart(run, start):
     [("gamma_maxwell", ["--replicates", "2"], "table_4"), ("inverted_exponential", [], "table_8")],
 )
 def test_each_papers_script_runs(run, plain_service, tmp_path, script, options, table):
-    run(sys.executable, f"examples/{script}.py", *ENGEL, "--url", plain_service.url, *options)
+    said = run(sys.executable, f"examples/{script}.py", *ENGEL, "--url", plain_service.url, *options)
     with (tmp_path / "results" / f"{table}.csv").open() as file:
-        assert next(csv.DictReader(file))["term"] == "Intercept"
+        assert next(csv.DictReader(file))["Parameter"] == "log scale: Intercept"
+    assert "failed" not in said
+    assert not any(re.search(r"\d{9}", own.read_text()) for own in tmp_path.glob("results/*.csv"))
     assert len(list(tmp_path.glob("results/figure_*.svg"))) >= 8
 
 
