@@ -12,13 +12,13 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.local import formula, regression_data
+from benchmarks.local import RIGHT, formula, regression_data
 from benchmarks.python_peers import glum_slopes, lifelines_weibull
 from benchmarks.service import Service
 from benchmarks.timing import Absent, duration, heading, in_r, line, race, same_maximum, timed, within
@@ -207,4 +207,36 @@ def study():
     )
 
 
-PARTS = (requests, predictions, study)
+def batches():
+    """survreg gives the textbook intervals, which `normal` matches."""
+    heading(*COLUMNS)
+
+    def lots(count, sizes):
+        lot = np.repeat(np.arange(count), np.random.default_rng(3).choice(sizes, count))
+        return regression_data("weibull", len(lot), 1, censored=0.2) | {"case": 1.0 * lot}
+
+    def logliks(body):
+        return own.get(f"/v1/batches/{own.run('/v1/batches', body)['id']}/groups")["columns"]["loglik"]
+
+    def agree(ours, theirs):
+        ours, theirs = np.array([ours, theirs], dtype=float)
+        return np.mean(np.abs(ours - theirs) < 1e-4) > 0.99
+
+    request = {"formula": formula(1), "family": "weibull", "censoring": RIGHT, "by": ["case"]}
+    with service() as own:
+        for sizes, name in (([20], "20"), (range(10, 61), "10 to 60")):
+            body = request | {"dataset_id": stored(own, columns := lots(3000, sizes))}
+            peer = {"survreg": cache(partial(in_r, "survival", "sweep", columns, family="weibull"))}
+            race(
+                f"3,000 Weibull fits of {name} rows, `normal` intervals",
+                partial(logliks, body | {"intervals": "normal"}),
+                peer,
+                10,
+                agree,
+            )
+            race("The same, with the default intervals", partial(logliks, body), peer, None, agree)
+        body = request | {"dataset_id": stored(own, lots(100_000, [20]))}
+        line("100,000 such fits of 20 rows", duration(timed(partial(logliks, body)).seconds), "", "", "")
+
+
+PARTS = (requests, predictions, study, batches)

@@ -35,6 +35,43 @@ def commands(page):
     return "bash", "-euo", "pipefail", "-c", "".join(blocks).replace(".venv/bin/skewfit", " ".join(SKEWFIT))
 
 
+def script(page):
+    return sys.executable, "-c", "".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
+
+
+def test_the_readmes_python_predicts_what_its_curl_does(run, plain_service):
+    request = {"formula": "murder ~ poverty + single", "family": "gamma_maxwell"}
+    job = plain_service.run(
+        "/v1/fits",
+        request | {"dataset_id": plain_service.upload((ROOT / "examples/statecrime.csv").read_bytes())["id"]},
+    )
+    median = plain_service.post(f"/v1/fits/{job['id']}/predict", {"rows": [{"poverty": 14, "single": 25}]})[
+        "predictions"
+    ][0]
+    assert float(run(*script("README.md")).splitlines()[1].split()[1]) == pytest.approx(median["estimate"][0], rel=1e-6)
+
+
+def test_the_python_page_works(run, tmp_path):
+    assert re.search(r"median.*survival_at_5.*control +0\.\d", run(*script("docs/python.md")), re.S)
+    assert (tmp_path / "survival.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_new_generator_goes_from_its_cdf_to_a_ranked_table_and_a_study(run, tmp_path):
+    said = run(*script("docs/own-family.md"))
+    assert re.search(r"4 models on 62 rows; 0 more.*sine_exponential +converged.*\| 100 \| a \| 1.5 \|", said, re.S)
+    assert r"sine\_exponential & scale" in (tmp_path / "ranking.tex").read_text()
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="curl or jq is not installed")
+def test_the_page_on_many_fits_works(run, plain_service):
+    said = run(*commands("docs/many-fits.md"))
+    assert [words in said for words in ('"control","converged"', '"kept":{"patient":["A-17"]}', '"kind":"batch"')] == [
+        True
+    ] * 3
+    (left,) = plain_service.get("/v1/fits", tag="monthly")["items"]
+    assert plain_service.get(f"/v1/fits/{left['id']}")["result"]["n"] == 400
+
+
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_the_readme_works(run, tmp_path):
     said = run(*commands("README.md"))
