@@ -105,7 +105,7 @@ class _Predicting(_Job):
         body = fields | {"quantities": [{"kind": own} if isinstance(own, str) else own for own in quantities] or None}
         rows = None if data is None else uploaded(self._connection, data, {"text": self._text_columns})
         try:
-            body.update({"rows": [{}]} if rows is None else {"dataset_id": rows.id})
+            body |= {"rows": None if rows else [{}], "dataset_id": rows and rows.id}
             frame = frame_of(self._connection.request("POST", f"{self._path}/predict", json=body, headers=PARQUET))
         finally:
             if rows is not None and rows is not data:
