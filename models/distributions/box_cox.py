@@ -15,7 +15,7 @@ _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 _NEAR_THE_BOUND = 0.05
 """In units in which the density changes. Nearer, a difference of cdfs cancels, and a short quadrature does not."""
 _LARGE = 40
-"""In logs. Beyond it the transform is a plain power."""
+"""In logs. Beyond it the transform is a plain power, and so is the t's tail."""
 
 Kernel = Callable[[Curve], Law]
 """A law that is symmetric about 0."""
@@ -95,7 +95,8 @@ def _student(t: Curve, log_sigma: Jet, nu: Jet, log_df: Jet) -> Law:
         return Curve(2 * arcsinh(x), w.log_slope + LOG_2 - 0.5 * (log_df + log1p(x * x)))
 
     def law(t: Curve, nu: Jet) -> Law:
-        near, is_far = log_odds(_transformed(t, log_sigma, nu)), nu.value * t.at.value > _LARGE
+        near, power = log_odds(_transformed(t, log_sigma, nu)), nu.value * t.at.value
+        is_far = np.minimum(power, power - np.log(nu.value) - log_sigma.value - log_df.value / 2) > _LARGE
         at = where(is_far, lambda: 2 * (nu * t.at - log(nu) - log_sigma + LOG_2) - log_df, lambda: near.at)
         whole = Beta(half, half, Curve(at, where(is_far, lambda: t.log_slope + log(2 * nu), lambda: near.log_slope)))
         return _BoxCox(lambda w: Beta(half, half, log_odds(w)), whole, t, log_sigma, nu)

@@ -29,7 +29,8 @@ def student(t, df):
 
 
 def box_cox(kernel, z, sigma, nu):
-    """For nu above 0."""
+    if nu < 0:
+        return 1 - box_cox(kernel, 1 / z, sigma, -nu)
     cut = kernel(-1 / (nu * sigma))
     return (kernel((z**nu - 1) / (nu * sigma)) - cut) / (1 - cut)
 
@@ -120,6 +121,10 @@ def test_every_family_in_both_tails(name):
         ("generalized_gamma", [0.5, -0.009], [0.05, 1, 12]),
         ("generalized_gamma", [0.5, 0.011], [0.05, 1, 12]),
         ("transmuted_maxwell", [-1.0], [1e-8, 1, 9]),
+        ("box_cox_t", [1e18, -1.2, 1.6], [1e-17, 1e-15, 1e-13]),
+        ("box_cox_t", [1e18, 1.2, 40.0], [1e13, 1e15, 1e20]),
+        ("box_cox_normal", [1e18, -1.2], [1e-15, 1e-13]),
+        ("gb2", [2.0, 900.0, 3.0], [0.9, 1.5]),
         ("alpha_power_weibull", [1.5, 1 + 1e-9], [1e-8, 1, 9]),
     ],
 )
