@@ -6,7 +6,14 @@ from scipy import special
 from models.core.arrays import Array
 from models.core.lazy import lazy
 from models.distributions.laws import Curve
-from models.distributions.ratio_law import FAR, FRACTION_DEPTH, RatioLaw, in_own_variables, tail_ratio
+from models.distributions.ratio_law import (
+    FAR,
+    FRACTION_DEPTH,
+    RatioLaw,
+    continued_fraction,
+    in_own_variables,
+    tail_ratio,
+)
 from models.numerics.jets import Jet, piecewise, where
 from models.numerics.special import LOG_ROOT_2PI, exp, log, softplus, stirling_error
 
@@ -77,9 +84,8 @@ def _nearer_tail(x: Array, log_a: Array, log_b: Array) -> Array:
 def _lower_fraction(x: Jet, log_a: Jet, log_b: Jet) -> Jet:
     """Gauss's fraction for 2F1(1, 1 - b; a + 1; -odds), whose terms do not cancel."""
     a, b, log_odds = exp(log_a), exp(log_b), x + log_a - log_b
-    odds, rest = exp(log_odds), Jet(0.0)
-    for k in range(FRACTION_DEPTH, 0, -1):
-        even = k / (a + 2 * k) * ((a + b + (k - 1)) / (a + (2 * k - 1))) * odds / (1 + rest)
-        share = (a + (k - 1)) / (a + (2 * k - 2))
-        rest = share * ((k - b) / (a + (2 * k - 1))) * odds / (1 + even)
-    return softplus(log_odds) - log_a - log(1 + rest)
+    place = np.arange(1.0, 2 * FRACTION_DEPTH + 1).reshape(-1, *[1] * log_odds.value.ndim)
+    k, is_odd = np.ceil(place / 2), place % 2
+    first = (a * is_odd + (k - is_odd)) / (a + (place - is_odd))
+    second = (a * (1 - is_odd) + b * (1 - 2 * is_odd) + (k - 1 + is_odd)) / (a + (2 * k - 1))
+    return softplus(log_odds) - log_a - log(1 + continued_fraction(first * second * exp(log_odds)))

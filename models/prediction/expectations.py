@@ -13,6 +13,7 @@ from models.distributions.modifiers import Shifted
 from models.distributions.moments import panel_nodes, tail_indices
 from models.distributions.zeros import WithZero, log_mass
 from models.likelihood.rows import log_probability
+from models.numerics.chebyshev import FEWEST_POINTS, interpolated
 from models.numerics.jets import Jet, combined, where
 from models.numerics.special import exp, expm1, log, log1mexp, log_sum
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from models.prediction.distribution import Distribution
 
 _LOWEST_LOG_ODDS = 32
+_MOMENT_ERROR = 1e-10
 _DEEPEST = -30
 """In log y from the median. Below a negative threshold, quantiles have no log."""
 _FEW_CELLS, _MANY_CELLS, _LARGE = 16, 128, 100
@@ -92,8 +94,16 @@ def _shortcut(fitted: "Distribution", order: int) -> Jet | None:
         return family.log_variance(fitted.predictors)
     if not (scale.first or scale.value.any()) or family.knots or family.base.needs_scale:
         return None
-    standard = replace(fitted, predictors=family.arranged(Jet(np.zeros((1, 1))), fitted.shapes))
-    return order * scale + (log_excess_mean(standard, None) if order == 1 else log_variance(standard))
+
+    def at_unit_scale(*shapes: Jet) -> Jet:
+        standard = replace(fitted, predictors=family.arranged(Jet(np.zeros((1, 1))), shapes))
+        return log_excess_mean(standard, None) if order == 1 else log_variance(standard)
+
+    match fitted.shapes:
+        case [shape] if not shape.first and shape.value.size >= FEWEST_POINTS:  # As for a posterior's draws.
+            found = interpolated(lambda own: at_unit_scale(Jet(own[None])).value, shape.value.ravel(), _MOMENT_ERROR)
+            return order * scale + found.reshape(shape.value.shape)
+    return order * scale + at_unit_scale(*fitted.shapes)
 
 
 def _tail_index(fitted: "Distribution") -> Array:

@@ -76,12 +76,22 @@ def needed_columns(model: Model, quantities: Sequence[Quantity], available: Coll
 
 
 def block_size(model: Model, quantities: Sequence[Quantity]) -> int:
-    has_mean = (
-        model.base if isinstance(model, Extended) else model
-    ).family.without_zero.scale_is == "the mean" and not model.spec.rounding
-    nodes = 64 if any(own.kind in _QUADRATURES and not (has_mean and own == _MEAN) for own in quantities) else 1
+    nodes = 64 if any(_is_integrated_by_row(model, own) for own in quantities) else 1
     nodes *= prod(own.nodes // 4 for own in model.mixed_by) if isinstance(model, Extended) else 1
     return max(1, BLOCK // nodes // max(1, len(model.draws) // 16))
+
+
+def _is_integrated_by_row(model: Model, quantity: Quantity) -> bool:
+    """A plain moment may have a closed form, or one quadrature for all the rows."""
+    if quantity.kind not in ("mean", "variance") or vars(quantity)["given"] is not None or model.spec.rounding:
+        return quantity.kind in _QUADRATURES
+    family = (model.base if isinstance(model, Extended) else model).family.without_zero
+    if quantity.kind == "mean" and family.scale_is == "the mean":
+        return False
+    has_shared_shapes = (
+        all(plan.is_constant or not plan.width for plan in model.plans[1:]) and not model.spec.precision_column
+    )
+    return not (family.is_standard and family.is_scale_family and has_shared_shapes) or isinstance(model, Extended)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from models.distributions.beta_law import Beta
+from models.distributions.catalogue import FAMILIES
 from models.distributions.gamma_law import gamma_law, prentice_law
 from models.distributions.inverse_gaussian_law import InverseGaussian
 from models.distributions.laws import Curve
 from models.distributions.maxwell_law import Maxwell
+from models.distributions.quantiles import standard_quantile
+from models.numerics.chebyshev import interpolated
 from models.numerics.jets import Jet, variables
 from tests.statistics.derivatives import exact_parts, jet_parts
 
@@ -139,3 +142,35 @@ def test_the_inverse_gaussian_law_has_exact_derivatives(point, tolerance):
 )
 def test_the_maxwell_law_has_exact_derivatives(point, tolerance):
     check(Maxwell, maxwell, point, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("gamma", [-3.0]),
+        ("gamma", [0.9]),
+        ("gamma", [7.0]),
+        ("gb2", [0.3, -1.0, 2.0]),
+        ("generalized_gamma", [0.2, -0.6]),
+    ],
+)
+def test_on_many_rows_the_interpolated_derivatives_are_those_of_a_few_rows_at_a_time(name, shapes):
+    family, shapes = FAMILIES[name], [np.array([shape]) for shape in shapes]
+    with np.errstate(all="ignore"):
+        t = standard_quantile(family, np.linspace(-9, 9, 2000), shapes)
+
+        def derivatives(some):
+            own, *rest = variables([some, *shapes])
+            found = family.standard_law(own, rest).log_survival
+            return np.array(
+                np.broadcast_arrays(*(part[key] for part in (found.first, found.second) for key in sorted(part)))
+            )
+
+        assert derivatives(t) == pytest.approx(
+            np.hstack([derivatives(own) for own in np.split(t, 20)]), rel=3e-7, abs=3e-7
+        )
+
+
+def test_a_function_with_a_corner_is_not_interpolated():
+    x = np.linspace(-1, 2, 1000)
+    assert interpolated(lambda own: np.abs(own)[None], x, 1e-10)[0] == pytest.approx(np.abs(x), abs=0)

@@ -10,7 +10,7 @@ from models.estimators import markov, posterior
 from models.estimators.posterior import Posterior, _highest_distinct
 from models.estimators.priors import weak_prior
 from tests.statistics.derivatives import differences
-from tests.statistics.entry_points import estimates, fit_of
+from tests.statistics.entry_points import estimates, fit_of, predicted
 from tests.statistics.oracles import design, least_squares
 
 CENTRE, PRECISION = np.array([0.5, 0.2]), np.array([[0.3, 0.1], [0.1, 0.4]])
@@ -149,3 +149,12 @@ def test_a_curved_posterior_is_reached_by_adapting_and_splitting_the_proposal():
     assert (len(proposal.shares) > len(own.modes.value), sample.pareto_k < 0.7) == (True, True)
     assert 5000 <= sample.effective_size < len(sample.points) < 20_000
     assert 0 <= reported[0] < reported[-1] < 0.3
+
+
+def test_a_posterior_mean_has_the_interval_of_the_closed_form_at_each_draw():
+    rng = np.random.default_rng(5)
+    model = fit_of({"x": rng.normal(size=40), "y": rng.weibull(1.3, 40)}, estimator={"method": "bayes"}).model
+    x, (intercept, slope, log_shape) = np.linspace(-1, 1, 300), model.posterior.T[..., None]
+    means = np.exp(intercept + slope * x) * special.gamma(1 + np.exp(-log_shape))
+    expected = np.quantile(means, [(1 - 0.95) / 2, 0.975], axis=0, method="inverted_cdf")
+    assert predicted(model, {"x": x}, {"kind": "mean"}).values[0, 1:] == pytest.approx(expected, rel=1e-8)
