@@ -28,6 +28,7 @@ from app.routes import (
 )
 from app.site import pages
 from app.web import errors, examples
+from app.web.coalescing import Coalescer
 from app.web.common import Role
 from app.web.delegation import Delegation
 from app.web.forwarded import Forwarded
@@ -134,6 +135,7 @@ def create_app(node: Node, role: Role, *, on_loopback: bool = True) -> FastAPI:
         redoc_url=None,
     )
     app.state.node, app.state.role, app.state.models = node, role, ModelCache(role)
+    app.state.coalescer = Coalescer()
     for module in _ROUTERS:
         app.include_router(module.router, dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(pages.router)

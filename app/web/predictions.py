@@ -18,6 +18,7 @@ from app.problems import too_large
 from app.storage.chunks import page_of
 from app.storage.fits import StoredModel
 from app.web import examples
+from app.web.coalescing import Row
 from app.web.common import Caller, Item, answer
 from models.core.arrays import Integers, blocks
 from models.core.records import Note, Number, Record, Refusal
@@ -41,6 +42,7 @@ from models.prediction.quantities import (
 )
 from models.prediction.rows import needed_columns
 
+_ONE_ROW = Table.numbered({}, 1, ())
 _ENDS = ("estimate", "lower", "upper")
 _DEFAULT: list[Quantity] = [Summary(kind="median"), NewObservation(kind="interval")]
 
@@ -173,20 +175,27 @@ async def stored_model(call: Caller, fit_id: str) -> StoredModel:
 
 
 async def predictions(call: Caller, fit_id: str, request: PredictRequest, offset: int, limit: int | None) -> Response:
-    stored, quantities = await call.request.app.state.models.get(call.workspace, fit_id), request.each_quantity()
-    if stored is None or request.dataset_id or not is_instant(stored.model, request.count, quantities):
+    state, quantities = call.request.app.state, request.each_quantity()
+    stored = await state.models.get(call.workspace, fit_id)
+    is_quick = stored and not request.dataset_id and is_instant(stored.model, request.count, quantities)
+    if not is_quick:
         call.needs_delegate(request.work)
-    table = request.table(
-        call,
-        stored.column_types,
-        needed_columns(
-            stored.model, quantities, request.column_names(call) if stored.model.has_optional_inputs else ()
-        ),
-    )
+    model = stored.model
+    names = needed_columns(model, quantities, request.column_names(call) if model.has_optional_inputs else ())
+    if is_quick and request.rows and request.count == 1 and not offset:
+
+        def of_rows(rows: Sequence[Row]) -> Predicted:
+            table = request.model_copy(update={"rows": rows}).table(call, stored.column_types, names)
+            return predict(model, table, quantities, request)
+
+        key = id(stored), *names, request.model_dump_json(exclude={"rows", "keep"})
+        found = await state.coalescer.predict(key, request.rows[0], of_rows)
+        return answer_with(call, request, _ONE_ROW, 1, quantities, found)
+    table = request.table(call, stored.column_types, names)
     page = request.page(call, table, len(quantities), offset, limit)
-    neighbourhood = call.loader.neighbourhood(fit_id) if stored.model.may_need_rows else None
+    neighbourhood = call.loader.neighbourhood(fit_id) if model.may_need_rows else None
     return answer_with(
-        call, request, page, len(table), quantities, predict(stored.model, page, quantities, request, neighbourhood)
+        call, request, page, len(table), quantities, predict(model, page, quantities, request, neighbourhood)
     )
 
 
