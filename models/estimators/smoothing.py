@@ -187,7 +187,9 @@ def smoothed(problem: Problem, objective: Objective, start: Maximum) -> Smoothed
     )
     top = replace(top, coefficients=point, iterations=start.iterations + rounds)
     found = Smoothed(problem, top, precisions, overlap, smoothness.doubt(logs), (*notes, *crowding_notes(problem)))
-    return replace(found, problem=replace(problem, edf=float(found.edfs.sum()) + len(point) - width))
+    if not 0 <= (edf := float(found.edfs.sum())) < 2 * width:  # The weights ran away, and only rounding is left.
+        raise no_convergence(problem.family)
+    return replace(found, problem=replace(problem, edf=edf + len(point) - width))
 
 
 def _concave(problem: Problem, point: Array, at: Evaluation) -> Evaluation:

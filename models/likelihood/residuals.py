@@ -141,6 +141,8 @@ class Residuals:
         """The signed root of twice what an exact row's log-likelihood would gain from a scale of its own."""
         if self.family.holds_zeros:
             return self._glm_deviance()
+        if not self.observations.exact.any():
+            return np.full(np.broadcast_shapes(self.observations.lower.shape, self.predictors[0].shape), np.nan)
         observations = Observations(
             np.where(self.observations.exact, self.observations.lower, np.nan),
             None,
