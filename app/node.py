@@ -10,16 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from app.jobs.queue import Queue
 from app.settings import Settings
-from app.storage import keys
-from app.storage.database import migrate, open_engine
-
-
-def open_database(settings: Settings) -> sa.Engine:
-    engine = open_engine(settings)
-    migrate(engine)
-    if settings.bootstrap_key:
-        keys.bootstrap(engine, settings.bootstrap_key.get_secret_value())
-    return engine
 
 
 @dataclass(frozen=True)

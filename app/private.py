@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 
-from app.jobs.fork_server import start_fork_server, starting_up
+from app.jobs.fork_server import starting_up
 
 
 def _end_with_input(folder: str) -> None:
@@ -17,10 +17,8 @@ def _end_with_input(folder: str) -> None:
 
 
 def main(folder: str, descriptor: int) -> None:
-    threading.Thread(target=_end_with_input, args=(folder,), daemon=True).start()
     tempfile.tempdir = folder  # So that nothing else is left.
     os.set_inheritable(descriptor, False)
-    start_fork_server()
     with starting_up():
         import typer
         import uvicorn
@@ -30,6 +28,7 @@ def main(folder: str, descriptor: int) -> None:
         from app.logs import configure_logs
         from app.node import Node
 
+    threading.Thread(target=_end_with_input, args=(folder,), daemon=True).start()
     try:
         settings, engine = settings_and_database(
             database_url=f"sqlite:///{folder}/skewfit.db", bootstrap_key=None, log_level="ERROR", root_path=""

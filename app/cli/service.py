@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from app.cli.setup import fail, settings_and_database
-from app.jobs.fork_server import start_fork_server, starting_up
+from app.jobs.fork_server import starting_up
 
 commands = typer.Typer()
 
@@ -23,8 +23,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the API, with its workers inside."""
-    start_fork_server("app.delegate")
-    with starting_up():
+    with starting_up("app.delegate"):
         import uvicorn
 
         from app.api import create_app
@@ -78,11 +77,11 @@ def worker(
     metrics_host: str = "127.0.0.1",
 ) -> None:
     """Take jobs from the database, and serve no API."""
-    start_fork_server()
-    from prometheus_client import start_http_server
+    with starting_up():
+        from prometheus_client import start_http_server
 
-    from app.logs import configure_logs
-    from app.node import Node
+        from app.logs import configure_logs
+        from app.node import Node
 
     settings, engine = settings_and_database(workers)
     if not settings.workers:

@@ -31,9 +31,9 @@ def settings_and_database(
     from alembic.util import CommandError
     from pydantic import ValidationError
 
-    from app.node import open_database
     from app.settings import Settings
     from app.storage.database import open_engine
+    from app.storage.opening import open_database
 
     try:
         settings = Settings(**fixed) if workers is None else Settings(workers=workers, **fixed)

@@ -5,10 +5,8 @@ from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 
-from app.jobs.fork_server import starting_up
-
 # The fork server's preload. A child meets the same error below, and reports it.
-with suppress(Exception), starting_up():
+with suppress(Exception):
     import app.jobs.compute  # noqa: F401
 
 

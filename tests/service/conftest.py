@@ -63,6 +63,12 @@ def database(request):
     return _settings(request)
 
 
+@pytest.fixture(params=DATABASES[-1:])
+def shared_database(request):
+    """The same on PostgreSQL alone if it is there, for a slow test in which the two hardly differ."""
+    return _settings(request)
+
+
 @pytest.fixture
 def start(tmp_path):
     with ExitStack() as stack:

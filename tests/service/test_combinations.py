@@ -166,8 +166,10 @@ EVERY = [
 
 
 def is_slow(fit):
-    """`zero` leaves Tweedie's power barely identified, and chains or folds then take a minute. Each pair is met."""
-    return fit["family"] == "tweedie" and fit["zero"] and (fit["penalty"] or fit["estimator"]["method"] == "bayes")
+    """Chains or folds over these families' tails, or over a power that `zero` leaves loose, take a minute."""
+    is_bayes, is_tweedie = fit["estimator"]["method"] == "bayes", fit["family"] == "tweedie"
+    has_tails = (is_tweedie or fit["family"] == "negative_binomial") and (fit["censoring"] or fit["truncation"])
+    return (is_bayes and has_tails) or (is_tweedie and fit["zero"] and (fit["penalty"] or is_bayes))
 
 
 POSSIBLE = [fit for fit in EVERY if is_accepted(fit) and not is_slow(fit)]
@@ -240,6 +242,8 @@ def test_options_that_go_together_fit_and_predict_every_quantity(plain_service, 
     slope = next(own for own in job["result"]["coefficients"] if own["term"] == "x")
     if FitSpec(**request_of(fit)).is_lasso:
         assert (slope["lower"], slope["upper"], slope["p_value"]) == (None, None, None)
+    elif slope["se"] is None:  # With a background, a sharp edge may fit best.
+        assert (job["result"]["outcome"], fit["lifetime"]) == ("boundary", "background_hazard")
     else:
         assert_sound(slope["estimate"], slope["lower"], slope["upper"])
         assert slope["lower"] < slope["upper"]

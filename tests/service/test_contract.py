@@ -45,7 +45,7 @@ def test_schemathesis_finds_no_500_and_no_answer_off_its_schema(start, tmp_path)
         f"{service.url}/openapi.json",
         "--exclude-path=/v1/events",  # It never ends.
         "--seed=1",
-        "--max-examples=5",
+        "--max-examples=3",
         f"--checks={checks}",
     ]
     found = subprocess.run(

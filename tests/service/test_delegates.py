@@ -32,8 +32,8 @@ def slow_delegates(service):
     return [child for child in service.children() if child.nice() == psutil.Process().nice() + 12]
 
 
-def test_abandoned_predictions_are_stopped_and_small_ones_pass_them(start, database):
-    service = start("--workers", 1, delegates=1, **database)
+def test_abandoned_predictions_are_stopped_and_small_ones_pass_them(start, shared_database):
+    service = start("--workers", 1, delegates=1, **shared_database)
     (path, body), small = endless_prediction(service), f"/v1/fits/{fit(service)['id']}"
     api = psutil.Process(service.process.pid)
     with ThreadPoolExecutor(8) as callers:

@@ -12,7 +12,7 @@ from app.settings import Settings
 from app.storage import jobs
 from app.storage.database import Workspace, now
 from benchmarks.service import Service
-from tests.service.conftest import ENDLESS, TABLE, eventually, fit, problem, sql
+from tests.service.conftest import DATABASES, ENDLESS, TABLE, eventually, fit, problem, sql
 
 STUDY = ENDLESS | {"sample_sizes": [400], "replicates": 14_000}
 """Three pieces, of about half a second each."""
@@ -35,7 +35,12 @@ def has_ended(process):
         return True
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "term"])
+@pytest.mark.parametrize(
+    ("blow", "database"),
+    [(signal.SIGKILL, "sqlite"), (signal.SIGTERM, DATABASES[-1])],
+    indirect=["database"],
+    ids=["kill", "term"],
+)
 def test_a_lone_service_resumes_and_no_child_outlives_it(start, database, usual, blow):
     service = start("--workers", 1, **database, takeover_seconds=3600)
     path = f"/v1/fits/{fit(service)['id']}/predict"

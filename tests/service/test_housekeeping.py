@@ -147,7 +147,9 @@ def test_predictions_keep_the_callers_columns_on_every_page_and_in_a_workbook(se
     for source in ({"columns": columns}, {"dataset_id": service.post("/v1/datasets", {"columns": columns})["id"]}):
         body = source | {"keep": ["serial", "median"]}
         assert service.post(path, body, offset=1, limit=1)["kept"] == {"serial": ["=1+1"], "median": [6]}
-        sheet = pd.read_excel(io.BytesIO(service.http.post(path, json=body, headers={"Accept": XLSX}).content))
+        sheet = pd.read_excel(
+            io.BytesIO(service.http.post(path, json=body, headers={"Accept": XLSX}).content), engine="openpyxl"
+        )
         assert sheet.iloc[:, :3].to_dict("list") == {
             "serial": columns["serial"],
             "kept_median": [5, 6, 7],

@@ -15,8 +15,8 @@ from tests.statistics.entry_points import fitted_of
 KEY = "a key of the workspace default"
 
 
-def test_one_workspace_cannot_keep_another_waiting(start, database):
-    service = start("--workers", 1, bootstrap_key=KEY, **database)
+def test_one_workspace_cannot_keep_another_waiting(start, shared_database):
+    service = start("--workers", 1, bootstrap_key=KEY, **shared_database)
     service.http.headers["X-API-Key"] = KEY
     body = {"dataset_id": service.upload(TABLE)["id"], "formula": "y ~ x", "family": "kumaraswamy_burr"}
     for _ in range(30):
@@ -30,8 +30,8 @@ def test_one_workspace_cannot_keep_another_waiting(start, database):
     assert sql(service, "SELECT count(*) FROM jobs WHERE kind = 'fit' AND status = 'queued'")[0][0] > 20
 
 
-def test_a_job_that_outlives_its_estimate_leaves_the_quick_lane_and_still_ends(start, database):
-    service = start("--workers", 1, **database)
+def test_a_job_that_outlives_its_estimate_leaves_the_quick_lane_and_still_ends(start, shared_database):
+    service = start("--workers", 1, **shared_database)
     fit(service)
     (child,) = (own for own in service.children() if own.nice() == psutil.Process().nice() + 5)
     child.suspend()
@@ -41,7 +41,7 @@ def test_a_job_that_outlives_its_estimate_leaves_the_quick_lane_and_still_ends(s
     assert sql(
         service,
         "SELECT count(*) FROM workflow_status WHERE queue_name = 'long'"
-        if not database
+        if not shared_database
         else "SELECT count(*) FROM dbos.workflow_status WHERE queue_name = 'long'",
     ) == [(1,)]
 
@@ -50,12 +50,12 @@ def pieces_of(service, job):
     return sql(service, "SELECT count(*) FROM jobs WHERE parent_id = :id AND kind = 'piece'", id=job["id"])[0][0]
 
 
-def test_a_comparison_and_a_bootstrap_spread_over_nodes_and_give_what_one_process_does(start, database):
-    api, columns = start("--workers", 0, **database), regression_data("weibull", 4000, 2)
+def test_a_comparison_and_a_bootstrap_spread_over_nodes_and_give_what_one_process_does(start, shared_database):
+    api, columns = start("--workers", 0, **shared_database), regression_data("weibull", 4000, 2)
     options = {"formula": formula(2), "families": ["gamma", "weibull", "lomax", "gompertz", "transmuted_weibull"]}
     job = api.post("/v1/comparisons", options | {"dataset_id": stored(api, columns)})
     assert pieces_of(api, job) == 5
-    workers = [start("--workers", 1, command="worker", **database) for _ in range(2)]
+    workers = [start("--workers", 1, command="worker", **shared_database) for _ in range(2)]
     found, expected = api.finish(job)["result"], compared(Table.of(columns), **options)[0]
     assert [(line["family"], line["loglik"], line["weight"]) for line in found["ranking"]] == [
         (line.family, pytest.approx(line.loglik, rel=1e-12), pytest.approx(line.weight, abs=1e-9))

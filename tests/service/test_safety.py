@@ -62,7 +62,7 @@ def every_request(document, things):
             path += (
                 f"?against={things['smaller']}" if path.endswith("ratio") else "?wait=60" if "wait" in values else ""
             )
-            path += "?seconds=0" * path.endswith("events")
+            path += "?seconds=0" * path.endswith("events") + "?cascade=true" * ("cascade" in values)
             if path.endswith("random-effects"):
                 path = path.replace(things["fits"], things["grouped"])
             for body in examples(operation):
@@ -92,8 +92,8 @@ def make_things(service, document):
     return things | {"models": "food", "families": "gamma_maxwell"}
 
 
-def test_every_route_needs_a_key_shuts_out_other_workspaces_and_serves_its_own_examples(start, database):
-    service = start("--workers", 1, **database, bootstrap_key=FIRST_KEY)
+def test_every_route_needs_a_key_shuts_out_other_workspaces_and_serves_its_own_examples(start, shared_database):
+    service = start("--workers", 1, **shared_database, bootstrap_key=FIRST_KEY)
     document, other_key = (
         service.get("/openapi.json"),
         command(service, "keys", "create", "--workspace", "other").stdout.strip(),

@@ -55,7 +55,7 @@ def test_on_a_phone_with_a_key_a_spreadsheet_becomes_a_checked_model_and_predict
     assert fits_the_screen()
     with page.expect_download(timeout=SLOW) as download:
         page.get_by_role("link", name="Excel").click()
-    found = pd.read_excel(download.value.path())
+    found = pd.read_excel(download.value.path(), engine="openpyxl")
     assert (download.value.suggested_filename, found["serial"].tolist()) == ("predictions.xlsx", list(range(30)))
     assert found["food"].between(found["interval_lower"], found["interval_upper"]).mean() > 0.8
     assert all(url.startswith((f"{service.url}/stats/", "data:")) for url in page.requested)

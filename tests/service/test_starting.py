@@ -70,7 +70,10 @@ def test_a_service_imports_nothing_from_the_current_folder_even_when_its_helpers
     ids=["import", "set-up", "exit", "fork server"],
 )
 def test_a_child_that_cannot_start_says_why(tmp_path, fault, reason):
-    (tmp_path / "sitecustomize.py").write_text(f"import os, sys\nif 'forkserver' in sys.orig_argv[-1]: {fault}")
+    (tmp_path / "sitecustomize.py").write_text(f"""import os, sys
+if "forkserver" in sys.orig_argv[-1]: {fault}
+else: os.register_at_fork(after_in_child=lambda: os._exit(0))  # The first fork server dies, so another is spawned.
+""")
     done = run([SCRIPT, *FIT], tmp_path)
     said = done.stderr.partition("Error: The job's process")[2]
     assert done.returncode == 1

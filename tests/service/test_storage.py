@@ -76,6 +76,7 @@ def test_a_backup_beside_running_fits_restores_and_overwrites_nothing(start, tmp
         backing_up = pool.submit(back_up)
         while not backing_up.done():
             fit(service)
+            time.sleep(0.1)
     assert backing_up.result().returncode == 0, backing_up.result().stderr
     assert "File exists" in back_up().stderr
     assert "There is no database" in back_up(SKEWFIT_DATABASE_URL=f"sqlite:///{tmp_path}/absent.db").stderr

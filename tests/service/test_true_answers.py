@@ -24,7 +24,7 @@ def test_every_route_refuses_a_query_parameter_that_it_lacks(plain_service):
         for method in operations:
             response = plain_service.http.request(method, path.replace("{", "").replace("}", ""), params={"after": 1})
             assert "There is no query parameter 'after'" in response.json()["detail"], (method, path)
-    assert "'status', 'dataset_id'" in plain_service.http.get("/v1/fits?family=gamma").json()["detail"]
+    assert "'dataset_id', 'family'" in plain_service.http.get("/v1/fits?famly=gamma").json()["detail"]
 
 
 def test_a_key_with_another_body_is_refused_and_with_the_same_one_respaced_is_not(service):
