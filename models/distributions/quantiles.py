@@ -198,12 +198,17 @@ def quantile_table(family: Family, *shapes: float) -> Callable[[Array], Array]:
     coarse = CubicHermiteSpline(grid[::2], t[::2], slope[::2])
     # Half the spacing leaves a sixteenth of a cubic's error.
     exact = (np.abs(coarse(grid[1::2]) - t[1::2]) / 16 < _TABLE_TOLERANCE * slope[1::2]).all()
-    spline = CubicHermiteSpline(grid, t, slope, extrapolate=False)
+    cubics, step = CubicHermiteSpline(grid, t, slope).c, grid[1] - grid[0]
 
     def look_up(log_odds: Array) -> Array:
-        found: Array = spline(np.arcsinh(log_odds))
-        if (redo := np.isnan(found) | ~exact).any():
-            found[redo] = standard_quantile(family, log_odds[redo], arrays, np.nan_to_num(found[redo]))
+        """On an even grid, a division finds the cell many times faster than SciPy's search."""
+        at = np.arcsinh(log_odds)
+        is_inside = np.abs(at) < _TABLE_END
+        at = np.where(is_inside, at, 0) + _TABLE_END
+        cells = np.minimum((at / step).astype(np.intp), _TABLE_NODES - 1)
+        found: Array = np.polyval(cubics.take(cells, axis=1), at - cells * step)
+        if (redo := ~(is_inside & exact)).any():
+            found[redo] = standard_quantile(family, log_odds[redo], arrays, (found * is_inside)[redo])
         return found
 
     return look_up
@@ -223,8 +228,8 @@ def log_odds_at(family: Family, log_y: Array, predictors: Sequence[Array]) -> Ar
     """The log odds of the cdf, at log values that may be infinite."""
     if np.isinf(log_y).all():
         return log_y
-    log_odds = family.law(np.nan_to_num(log_y, posinf=0, neginf=0), constants(predictors)).log_odds.at.value
-    return np.where(np.isinf(log_y), log_y, log_odds)
+    law = family.law(np.nan_to_num(log_y, posinf=0, neginf=0), constants(predictors))
+    return np.where(np.isinf(log_y), log_y, law.log_cdf.value - law.log_survival.value)
 
 
 def log_odds_between(share: Array, lower: Array, upper: Array) -> Array:
