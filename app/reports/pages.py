@@ -79,6 +79,7 @@ def _fit_context(subject: FitSubject, skipped: Mapping[str, str]) -> dict[str, A
         "spec": fit["spec"],
         "result": fit["result"],
         "family": fitted.problem.family,
+        "method": fitted.model.spec.estimator.title,
         "response": label(fitted.problem.formulas.left),
         "censored": int((subject.residuals["censored"] * frequencies).sum()),
         "dataset": subject.loader.dataset_of(subject.fit_id),

@@ -110,6 +110,8 @@ Covariance = Annotated[PlainCovariance | ClusterCovariance | SerialCovariance, F
 class Method(Request):
     """An estimator's options, and what it can do. The rest of the code asks for these, never for its name."""
 
+    title: ClassVar[str]
+    """As in: fitted by ..."""
     maximises_likelihood: ClassVar[bool] = False
     """Its fits have criteria, profiles and likelihood ratios, and Newton's method refits them in batches."""
     has_posterior: ClassVar[bool] = False
@@ -126,6 +128,7 @@ class Method(Request):
 
 class MaximumLikelihood(Method):
     method: Literal["mle"] = "mle"
+    title = "maximum likelihood"
     maximises_likelihood = True
     allows_for_dependence = True
 
@@ -134,6 +137,7 @@ class Robust(Method):
     """The consistent M-estimator, which weights each row by its quantile residual."""
 
     method: Literal["robust"]
+    title = "the robust M-estimator"
     weight_function: WeightFunction = "biweight"
     tuning: Tuning = None
     needs_sandwich = True
@@ -153,6 +157,7 @@ class Bayes(Method):
     """The posterior of all coefficients."""
 
     method: Literal["bayes"]
+    title = "Bayes' rule"
     prior: Literal["weak", "flat", "empirical"] | list[NormalPrior] = "weak"
     """Coefficients that a list leaves out keep the weak prior."""
     loss: Literal["squared", "absolute", "zero_one", "linex"] = "squared"
@@ -172,6 +177,7 @@ class TwoStage(Method):
     """IE-BReg and IE-EBReg as published. They shrink slopes, whatever the sample size."""
 
     method: Literal["two_stage"]
+    title = "the two-stage estimator"
     prior: GammaPrior
     loss: Literal["zero_one", "linex"] = "zero_one"
     linex_a: float | None = None
@@ -185,6 +191,7 @@ class Spacings(Method):
     """The maximum product of spacings, for one sample with no covariates."""
 
     method: Literal["spacings"]
+    title = "the product of spacings"
     is_bootstrapped = True
 
 
@@ -192,6 +199,7 @@ class Distance(Method):
     """The least distance between the fitted cdf and the sample's, with no covariates."""
 
     method: Literal["distance"]
+    title = "the least distance"
     statistic: Literal["cramer_von_mises", "anderson_darling", "least_squares"]
     is_bootstrapped = True
 
