@@ -51,15 +51,16 @@ class Modified(Family):
 Kind = TypeVar("Kind", bound=Modified)
 
 
-def _modified(kind: type[Kind], family: Family, shape: Shape, **changes: Any) -> Kind:
+def _modified(kind: type[Kind], family: Family, shape: Shape, *, scale_is: str, **changes: Any) -> Kind:
+    """`scale_is` must be said anew: a scale that is called the mean is predicted as the mean."""
     kept = {
-        name: getattr(family, name)
-        for name in ("name", "cdf", "scale_is", "one_peak", "baseline", "generator", "main", "knots")
+        name: getattr(family, name) for name in ("name", "cdf", "one_peak", "baseline", "generator", "main", "knots")
     }
     return kind(
         law_at=lambda t, *shapes: family.law_at(t, *shapes[:-1]),
         shapes=(*family.shapes, shape),
         inner=family,
+        scale_is=scale_is,
         **kept | changes,
     )
 
