@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.local import RIGHT, formula, regression_data
-from benchmarks.python_peers import glum_slopes, lifelines_weibull
+from benchmarks.python_peers import bare_gamma_peers, lifelines_weibull
 from benchmarks.service import Service
 from benchmarks.timing import Absent, duration, heading, in_r, line, race, same_maximum, timed, within
 
@@ -54,10 +54,10 @@ def quick_client(own, path, body):
 def requests():
     heading(*COLUMNS)
     with service() as own:
-        columns = regression_data("weibull", 50, 3)
+        columns = regression_data("weibull", 60, 3)
         body = {"dataset_id": stored(own, columns), "formula": formula(3), "family": "weibull"}
         peer = {"lifelines": partial(lifelines_weibull, columns)}
-        race("Weibull, 50 x 3, submit to result", partial(_loglik, own, body), peer, 4, same_maximum)
+        race("Weibull, 60 x 3, submit to result", partial(_loglik, own, body), peer, 8, same_maximum)
 
         def many(_):
             call = quick_client(own, "/v1/fits?wait=60", body)
@@ -69,29 +69,29 @@ def requests():
                 f"{1200 / timed(lambda: list(pool.map(many, range(8)))).seconds:.0f} a second",
                 "",
                 "",
-                "100",
+                "150",
             )
 
-        columns = regression_data("weibull", 1_000_000, 10)
-        body = {"dataset_id": stored(own, columns), "formula": formula(10), "family": "weibull"}
+        columns = regression_data("weibull", 800_000, 12)
+        body = {"dataset_id": stored(own, columns), "formula": formula(12), "family": "weibull"}
         race(
-            "Weibull, 1,000,000 x 10",
+            "Weibull, 800,000 x 12",
             partial(_loglik, own, body),
             {"lifelines": partial(lifelines_weibull, columns)},
-            15,
+            40,
             same_maximum,
         )
-        columns = regression_data("gamma", 1_000_000, 10)
+        columns = regression_data("gamma", 800_000, 12)
         body |= {"dataset_id": stored(own, columns), "family": "gamma"}
 
         def slopes():
             return [each["estimate"] for each in own.run("/v1/fits", body)["result"]["coefficients"][1:6]]
 
-        race("Gamma, 1,000,000 x 10", slopes, {"glum": partial(glum_slopes, columns, formula(10))}, 2, within(1e-2))
+        race("Gamma, 800,000 x 12", slopes, bare_gamma_peers(columns), 2.5, within(1e-2))
         content = pd.DataFrame(columns).to_csv(index=False).encode()
         peer = {"pandas.read_csv": lambda: timed(lambda: len(pd.read_csv(io.BytesIO(content))))}
         race(
-            "Store a CSV of 1,000,000 x 11",
+            "Store a CSV of 800,000 x 13",
             lambda: quick_client(own, "/v1/datasets", content)()["n_rows"],
             peer,
             0.5,
@@ -160,7 +160,7 @@ def predictions():
             ("With the interval for a new row too", row),
         ):
             rate = wrk(url, body, 8)[0]
-            line(name, f"{rate:,.0f} a second", f"a bare route {bare:,.0f}", f"{rate / bare:.0%}", "40%")
+            line(name, f"{rate:,.0f} a second", f"a bare route {bare:,.0f}", f"{rate / bare:.0%}", "50%")
         idle = wrk(url, row, 8)[1]
         own.post("/v1/simulations", STUDY | {"replicates": 10_000})
         time.sleep(1)

@@ -1,5 +1,7 @@
 """The peers in Python. Each gives its time and its answer, or raises Absent."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -28,6 +30,20 @@ def glum_slopes(columns, formula=None, family="gamma"):
         return own.coef_[:5]
 
     return timed(work)
+
+
+def rustystats_slopes(columns, family="gamma"):
+    """With standard errors."""
+    need("rustystats")
+    import polars
+    import rustystats
+
+    frame, terms = polars.DataFrame(columns), {name: {"type": "linear"} for name in columns if name != "y"}
+    return timed(lambda: rustystats.glm_dict("y", terms, frame, family=family, link="log").fit().params[1:6])
+
+
+def bare_gamma_peers(columns):
+    return {"glum on bare arrays": partial(glum_slopes, columns), "rustystats": partial(rustystats_slopes, columns)}
 
 
 def numpyro_weibull(columns, effective_size):

@@ -13,6 +13,7 @@ from functools import partial
 
 import pandas as pd
 
+import skewfit
 from benchmarks.local import formula, regression_data
 from benchmarks.over_http import service
 from benchmarks.timing import duration, heading, line
@@ -67,7 +68,18 @@ def calls(own, n):
     yield "Plot", get(f"{fit}/plots/predicted.svg")
     yield "Report", get(f"{fit}/report")
     if modest:
-        yield "Compare twenty families", partial(own.run, "/v1/comparisons", data | {"formula": formula(5)})
+        yield "Compare the default families", partial(own.run, "/v1/comparisons", data | {"formula": formula(5)})
+    yield (
+        "Append 50 rows",
+        lambda: own.http.post(
+            f"/v1/datasets/{data['dataset_id']}/append", content=frame[:50].to_csv(index=False)
+        ).raise_for_status(),
+    )
+    yield "Table for a paper", get(f"{fit}/table?format=latex")
+    yield "The page of a model", get(fit.replace("/v1/fits", "/pages/models"))
+    if modest:
+        with skewfit.connect(own.url) as client:
+            yield "Python: a frame to its predictions", lambda: client.fit(frame, formula(5), "weibull").predict(frame)
     yield "Backward selection", partial(own.run, "/v1/selections", spec)
     (file := own.folder / "table.csv").write_bytes(text)
     command = [sys.executable, "-m", "app", "fit", file, formula(5), "--family", "weibull"]

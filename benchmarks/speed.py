@@ -6,7 +6,9 @@ python -m benchmarks.speed [PART ...]
 import argparse
 import multiprocessing
 import resource
+import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -16,11 +18,13 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from benchmarks import over_http
 from benchmarks.local import RIGHT, analyse, compared, fit_columns, fitted, formula, regression_data, slopes
-from benchmarks.python_peers import glum_slopes, lifelines_weibull, numpyro_weibull
+from benchmarks.python_peers import bare_gamma_peers, glum_slopes, lifelines_weibull, numpyro_weibull
 from benchmarks.timing import duration, heading, in_r, line, race, same_maximum, timed, within
+from models.core.records import Refusal
 from models.core.table import Categorical, Table
+from models.distributions.catalogue import POSITIVE_FAMILIES
 from models.prediction.predict import predict
-from models.prediction.quantities import Quantile
+from models.prediction.quantities import Quantile, Summary
 
 COLUMNS = ("Work", "skewfit", "Peers", "Ratio to the fastest", "Target")
 
@@ -48,25 +52,17 @@ def fits():
         300,
         same_maximum,
     )
-    for n, target in ((10_000, 10), (1_000_000, 30)):
-        columns = regression_data("weibull", n, 10)
+    for n, p, target in ((10_000, 10, 10), (800_000, 12, 40)):
+        columns = regression_data("weibull", n, p)
         peers = {
             "survreg": partial(in_r, "survival", "survreg", columns, family="weibull"),
             "gamlss": partial(in_r, "gamlss", "gamlss", columns),
             "lifelines": partial(lifelines_weibull, columns),
         }
-        race(f"Weibull, {n:,} x 10", loglik(columns, "weibull"), peers, target, same_maximum)
-    for n, target in ((10_000, 2), (1_000_000, 5)):
-        columns = regression_data("gamma", n, 10)
-        ours = gamma_slopes(columns, formula(10))
-        race(f"Gamma, {n:,} x 10", ours, {"glum": partial(glum_slopes, columns, formula(10))}, target, within(1e-2))
-        race(
-            "The same; glum on bare arrays, with no standard errors",
-            ours,
-            {"glum": partial(glum_slopes, columns)},
-            None,
-            within(1e-2),
-        )
+        race(f"Weibull, {n:,} x {p}", loglik(columns, "weibull", p), peers, target, same_maximum)
+    for n, p, target in ((10_000, 10, 2), (800_000, 12, 4)):
+        columns = regression_data("gamma", n, p)
+        race(f"Gamma, {n:,} x {p}", gamma_slopes(columns, formula(p)), bare_gamma_peers(columns), target, within(1e-2))
 
 
 def shapes():
@@ -130,15 +126,12 @@ def censored():
             target,
             same_maximum,
         )
-    columns = regression_data("generalized_gamma", 100_000, 10, censored=0.4)
-    peers = {"flexsurv": partial(in_r, "flexsurv", "flexsurv", columns, family="gengamma")}
-    race(
-        "Generalised gamma, 100,000 x 10, 40% censored",
-        loglik(columns, "generalized_gamma", censoring=RIGHT),
-        peers,
-        30,
-        same_maximum,
-    )
+    for family, theirs in (("gamma", "gamma"), ("generalized_gamma", "gengamma")):
+        columns = regression_data(family, 60_000, 10, censored=0.4)
+        peers = {"flexsurv": partial(in_r, "flexsurv", "flexsurv", columns, family=theirs)}
+        race(
+            f"`{family}`, 60,000 x 10, 40% censored", loglik(columns, family, censoring=RIGHT), peers, 120, same_maximum
+        )
     columns, shape = regression_data("weibull", 100_000, 10, censored=0.4), "~ x0 + x1 + x2"
     peers = {"flexsurv": partial(in_r, "flexsurv", "flexsurv", columns, family="weibull", shape=shape)}
     ours = loglik(columns, "weibull", censoring=RIGHT, shape_formulas={"shape": shape})
@@ -225,7 +218,7 @@ def choosing():
         "Rank 8 families, 10,000 x 10",
         alone(ranked),
         {"chooseDist": partial(in_r, "gamlss", "choose", columns, families=list(shared.values()))},
-        20,
+        40,
         agree,
     )
     columns = regression_data("weibull", 10_000, 10)
@@ -237,6 +230,37 @@ def choosing():
         {"flexsurv": partial(in_r, "flexsurv", "quantiles", columns, rows=10_000)},
         100,
         within(1e-3),
+    )
+
+
+def means():
+    heading("A mean with its interval, Weibull", "Plain fit", "Bayes fit", "Ratio")
+    columns, mean = regression_data("weibull", 1000, 3), [Summary(kind="mean")]
+    models = [
+        fit_columns(columns, formula=formula(3), family="weibull", estimator={"method": own}).model
+        for own in ("mle", "bayes")
+    ]
+    for rows in (1, 100, 1000):
+        table = Table.of(columns).take(slice(rows))
+        plain, bayes = (timed(alone(partial(predict, model, table, mean))).seconds for model in models)
+        line(f"{rows:,} rows", duration(plain), duration(bayes), f"{bayes / plain:.1f}")
+
+
+def every_family():
+    """Each once, on rows from another family, which is the hard case."""
+    heading("Families on 50 x 3", "Median", "Under 1 s", "Slowest")
+    columns, seconds = regression_data("weibull", 50, 3, seed=11), {}
+    for name in list(POSITIVE_FAMILIES)[::-4]:
+        started = time.perf_counter()
+        with suppress(Refusal):
+            loglik(columns, name, 3)()
+        seconds[name] = time.perf_counter() - started
+    times, slowest = np.array(list(seconds.values())), max(seconds, key=seconds.get)
+    line(
+        f"Every fourth, {len(times)} in all",
+        duration(np.median(times)),
+        (times < 1).sum(),
+        f"`{slowest}` {duration(times.max())}",
     )
 
 
@@ -259,7 +283,19 @@ def scaling():
         line(f"{n:,} x 10", duration(seconds), f"{memory:.2f}x")
 
 
-PARTS = (fits, shapes, zeros, censored, diagnostics, estimators, choosing, scaling, *over_http.PARTS)
+PARTS = (
+    fits,
+    shapes,
+    zeros,
+    censored,
+    diagnostics,
+    estimators,
+    choosing,
+    means,
+    every_family,
+    scaling,
+    *over_http.PARTS,
+)
 
 
 def main():
