@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import httpx
 
-from skewfit.connection import log_notes
+from skewfit.connection import Error, log_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,9 +29,11 @@ def upload_of(data: Data) -> Iterator[tuple[Any, dict[str, Any]]]:
         return
     import pandas as pd
 
-    frame = pd.DataFrame(data)
+    is_one_row = isinstance(data, Mapping | pd.Series) and all(pd.api.types.is_scalar(own) for _, own in data.items())
+    frame = pd.DataFrame([dict(data)] if is_one_row else data)  # type: ignore[arg-type]
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
+    frame = frame.set_axis(["_".join(map(str, own)) if isinstance(own, tuple) else str(own) for own in frame], axis=1)
+    frame = frame.reset_index(named) if named else frame
     columns = [_writable(cells) for _, cells in frame.items()]
     categories = [str(cells.name) for cells in columns if cells.dtype == "category"]
     # A frame marks its own missing values, so no word such as NA stands for one.
@@ -39,10 +41,17 @@ def upload_of(data: Data) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 def _writable(cells: "pd.Series") -> "pd.Series":
+    import pyarrow as pa
     from pandas.api.types import infer_dtype
 
     if cells.dtype == "category":
+        if cells.cat.categories.dtype.kind == "M":  # Spelt as the service spells a plain column of them.
+            return cells.cat.rename_categories(pa.array(cells.cat.categories).cast(pa.string()).to_pylist())
         return cells.cat.rename_categories(lambda own: str(own).removesuffix(".0" * isinstance(own, float)))
+    if cells.dtype.name.startswith("Sparse"):
+        return cells.sparse.to_dense()
+    if cells.dtype.kind == "c":
+        raise Error("unreadable_file", f"The column {cells.name!r} holds complex numbers. Leave it out.")
     if cells.dtype.name.startswith("period"):
         return cells.dt.to_timestamp()
     is_mixed = cells.dtype == object and infer_dtype(cells) in ("mixed", "mixed-integer")

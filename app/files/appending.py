@@ -1,12 +1,13 @@
 """More rows for a table that is stored. They are read as its own were."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.files.columns import NUMERIC_TYPES, ColumnType, Read, doubt_of, type_of
 from app.files.json_tables import column_as
+from app.files.numbers import EXACT_INTEGERS
 from app.files.options import ReadOptions
 from models.core.records import Note, Refusal, listing, quoted
 from models.core.table import as_numbers, matching_levels
@@ -21,10 +22,22 @@ def options_like(types: Mapping[str, ColumnType], blank: set[str], options: Read
         [name for name, kind in types.items() if kind in wanted and name not in blank]
         for wanted in ({"text", "boolean"}, NUMERIC_TYPES)
     )
-    return options.model_copy(update={"text": [*options.text, *text], "number": [*options.number, *number]})
+    categories = [name for name in options.categories if name not in number]
+    return options.model_copy(
+        update={"text": [*options.text, *text], "number": [*options.number, *number], "categories": categories}
+    )
 
 
-def conformed(read: Read, schema: pa.Schema, blank: set[str], stored: Callable[[str], pa.ChunkedArray]) -> Read:
+def with_code_na(read: Read, as_typed: pa.Table, names: Sequence[str]) -> Read:
+    """NA is a value in these columns, which the new rows alone may not show."""
+    table = read.table
+    for name in set(names) & set(table.column_names):
+        cells = pc.if_else(pc.equal(as_typed[name], "NA"), "NA", table[name])
+        table = table.set_column(table.column_names.index(name), table.field(name), cells)
+    return Read(table, [note for note in read.notes if note.code != "na_in_text"])
+
+
+def conformed(read: Read, schema: pa.Schema, blank: set[str], levels: Mapping[str, list[str]]) -> Read:
     """The new rows in the old order and spellings, with types that hold both. A `blank` column has no type yet."""
     new, names = read.table, schema.names
     for some, fault in (
@@ -42,11 +55,17 @@ def conformed(read: Read, schema: pa.Schema, blank: set[str], stored: Callable[[
             own = old
         elif old.name in blank:
             old = own
+        elif (type_of(old), type_of(own)) == ("integer", "number") and pc.max(pc.abs(cells)).as_py() >= EXACT_INTEGERS:
+            raise Refusal(
+                "invalid_value",
+                f"The new rows of {quoted(old.name)} have more digits than a number keeps. If they are codes, upload "
+                "the dataset again with that column in the option `text`.",
+            )
         elif type_of(old) == "boolean":
             truths = as_numbers(column_as(old.name, cells.to_pylist(), "boolean"), old.name)
             own, cells = old, pa.chunked_array([pa.array(truths, from_pandas=True).cast(pa.bool_())])
         elif type_of(old) == "text":
-            cells, more = _respelt(old.name, cells, pc.unique(stored(old.name)).drop_null().to_pylist())
+            cells, more = _respelt(old.name, cells, levels[old.name])
             notes += more
         fields.append(_holding_both(old, own))
         columns.append(cells)

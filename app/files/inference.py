@@ -54,7 +54,8 @@ def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions, typed_source:
         is_numbers = values.type in (pa.int64(), pa.float64())
         if name not in options.text and (is_numbers or name not in options.number):
             return Readings(name, cells, {"": values}, notes=[duration_note(name)] * pa.types.is_duration(cells.type))
-        cells = (values if pa.types.is_duration(cells.type) else cells).cast(pa.string())
+        is_converted = pa.types.is_duration(cells.type) or pa.types.is_time(cells.type)
+        cells = (values if is_converted else cells).cast(pa.string())
     own = _Cells(name, pc.utf8_trim_whitespace(cells) if typed_source else cells, options)
     if name in options.text:
         return own.as_text()

@@ -6,13 +6,14 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Annotated, Any
 
+import pyarrow.compute as pc
 import sqlalchemy as sa
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from app.files.appending import conformed, options_like
+from app.files.appending import conformed, options_like, with_code_na
 from app.files.columns import ColumnType, Read
 from app.files.json_files import JsonDataset
 from app.files.limits import check_size
@@ -35,6 +36,7 @@ router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 
 _ORDERED = ("min", "q1", "median", "q3", "max")
 _MOST_CORRELATED = 200
+_LASTING_OPTIONS = {"missing", "decimal", "date_order"}
 _FILE = {"type": "string", "format": "binary"}
 _BODIES = {
     "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}, "required": ["file"]}},
@@ -139,12 +141,12 @@ def _store(call: Caller, idempotency_key: str | None, path: Path, options: ReadO
         with call.workspace.begin() as scope:
             if first := datasets.repeated(scope, dataset_id, digest):
                 return first
-    if base_id is None:
-        read, labels = read_file(path, options, call.node.settings)
-        dataset = Dataset.of(dataset_id, labels.over(options), read)
-    else:
-        read, labels = _more_rows(call, base := call.loader.dataset(base_id), path, options)
-        dataset = base.appended(dataset_id, labels.over(options), read)
+    base = call.loader.dataset(base_id) if base_id else None
+    reading = (base.reading if base else {}) | options.model_dump(include=_LASTING_OPTIONS, exclude_none=True)
+    options = options.model_copy(update=reading)
+    read, labels = _more_rows(call, base, path, options) if base else read_file(path, options, call.node.settings)
+    dataset = (base.appended if base else Dataset.of)(dataset_id, labels.over(options), read)
+    dataset = dataset.model_copy(update={"reading": reading})
     with suppress(sa.exc.IntegrityError), call.workspace.begin() as scope:
         datasets.add(scope, dataset, read.table, digest)
         return dataset
@@ -157,7 +159,15 @@ def _more_rows(call: Caller, base: Dataset, path: Path, options: ReadOptions) ->
     read, labels = read_file(path, options_like(base.types, blank, options), loader.settings)
     check_size(base.n_rows + len(read.table), len(base.columns), loader.settings)
     schema = loader.read(base, list(base.types), range(0)).schema
-    return conformed(read, schema, blank, lambda name: loader.read(base, [name])[name]), labels
+    levels = {
+        name: pc.unique(loader.read(base, [name])[name]).drop_null().to_pylist()
+        for name, kind in base.types.items()
+        if kind == "text"
+    }
+    if options.missing is None and (coded := [name for name in levels if "NA" in levels[name]]):
+        as_typed = options.model_copy(update={"missing": [], "text": list(base.types), "number": []})
+        read = with_code_na(read, read_file(path, as_typed, loader.settings)[0].table, coded)
+    return conformed(read, schema, blank, levels), labels
 
 
 @router.get("", response_model=DatasetList)

@@ -1,6 +1,7 @@
 """From a file to a checked model and its predictions, one page for each step."""
 
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
@@ -91,6 +92,9 @@ async def upload(api: Api) -> Response:
 
 async def _table(api: Relay, dataset_id: str, form: ModelForm, refusal: Refusal | None = None) -> Response:
     dataset = await api.get(f"datasets/{dataset_id}")
+    if refusal and '"zero": "~ 1"' in refusal.detail:  # The rest of it speaks of JSON.
+        cause = refusal.detail.partition(" For a cost")[0]
+        refusal = Refusal("unknown_family", f"{cause} Leave this blank, to have models that hold zeros tried.")
     return _page(
         api,
         "table",
@@ -133,8 +137,15 @@ async def _model_job(api: Relay, job_id: str) -> Any:
 
 
 async def _fit_of(api: Relay, job: Mapping[str, Any]) -> Any:
-    is_ranked = job["kind"] == "comparison" and job["result"]
-    return await api.get(f"fits/{job['result']['recommended']}", limit=1) if is_ranked else job
+    """For a comparison, the recommended fit, or the best that has not been deleted."""
+    if job["status"] != "succeeded":
+        raise Refusal("not_succeeded", f"The model has no result: its status is {job['status']}.")
+    if job["kind"] == "fit":
+        return job
+    for fit_id in (job["result"]["recommended"], *(line["fit_id"] for line in job["result"]["ranking"])):
+        with suppress(Refusal):
+            return await api.get(f"fits/{fit_id}", limit=1)
+    raise Refusal("not_found", "The comparison's fits have been deleted.")
 
 
 @router.get("/pages/models/{id}")

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 import sqlalchemy as sa
+from pydantic import Field
 
 from app.files.appending import retyped
 from app.files.columns import ColumnInfo, ColumnType, Read, describe
@@ -29,6 +30,8 @@ class Dataset(Record):
     columns: list[ColumnInfo]
     notes: list[Note]
     """What was skipped or assumed in reading it."""
+    reading: dict[str, str | list[str]] = Field(default_factory=dict)
+    """The options `missing`, `decimal` and `date_order`, if they were given. They hold for appended rows too."""
     created_at: datetime
 
     @property

@@ -78,6 +78,7 @@ datasets = sa.Table(
     sa.Column("chunk_rows", sa.Integer),
     sa.Column("request_digest", Text),
     sa.Column("tags", Tags),
+    sa.Column("reading", Json, nullable=False, server_default="{}"),
     # The dataset whose rows come before this one's own. If that is deleted, it stays until none builds on it.
     sa.Column("base_id", Text, index=True),
     sa.Column("is_deleted", sa.Boolean, nullable=False, server_default=sa.false()),

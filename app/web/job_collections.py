@@ -66,6 +66,6 @@ def add_refit(router: APIRouter, kind: type[FittingKind[Any]], model: Any, examp
     ) -> Response:
         """The same request on another table, as a new job."""
         old = await finished(call, id, kind.name, 0)
-        labels = request.over(Labels(name=old["name"], tags=old["tags"]))
-        new = kind(kind.schema.validate_python(old["spec"] | dict(request) | dict(labels)), call.loader)
+        labels = {name: old[name] for name in Labels.model_fields if name not in request.model_fields_set}
+        new = kind(kind.schema.validate_python(old["spec"] | dict(request) | labels), call.loader)
         return await submit(call, new, wait, idempotency_key, router.prefix.removeprefix("/v1/"))

@@ -18,6 +18,7 @@ def upgrade() -> None:
     for table, names in (("datasets", ("tags", "base_id")), ("jobs", ("name", "tags", "family", "comparison_id"))):
         for name in names:
             op.add_column(table, sa.Column(name, sa.Text()))
+    op.add_column("datasets", sa.Column("reading", sa.JSON(), nullable=False, server_default="{}"))
     for name in ("is_deleted", "is_inline"):
         op.add_column("datasets", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
     op.create_index("datasets_by_base_id", "datasets", ["base_id"])

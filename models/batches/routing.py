@@ -6,9 +6,11 @@ from functools import cache, partial
 import numpy as np
 
 from models.batches.groups import Groups, places_by_code
+from models.core.arrays import Integers
 from models.core.records import LISTED_ROWS, Note, Refusal, quoted, row_notes
 from models.core.specification import Limits
 from models.core.table import Table
+from models.formula.syntax import columns_in
 from models.inference.fitted import Fitted
 from models.inference.model import Model
 from models.inference.neighbourhood import Neighbourhood
@@ -26,7 +28,7 @@ def predict_by_group(
     quantities: Sequence[Quantity],
     options: IntervalOptions,
 ) -> Predicted:
-    """`model_of` gives None for a group that failed. What one group refuses leaves its rows null, unless all do."""
+    """`model_of` gives None for a group that failed. Rows that a group refuses are null, unless all are."""
 
     def neighbourhood(group: int, model: Model) -> Neighbourhood:
         problem = prepare(formulas, groups.rows_of(np.array([group])), Limits(), model.plans)
@@ -41,17 +43,30 @@ def predict_by_group(
         elif (model := model_of(group)) is None:
             own = row_notes("group_failed", "The fit of these rows' group failed, so they are null.", rows.rows)
         else:
-            try:
-                found = predict(model, rows, quantities, options, cache(partial(neighbourhood, group, model)))
-                values[..., places], own, has_answer = found.values, found.notes, True
-            except Refusal as refusal:
-                refusals.append(refusal)
-                own = row_notes(refusal.code, f"{refusal.detail} The group's rows are null.", rows.rows)
+            near, own, parts = cache(partial(neighbourhood, group, model)), [], [places]
+            for some in parts:
+                try:
+                    found = predict(model, new.take(some), quantities, options, near)
+                    values[..., some], has_answer = found.values, True
+                    own += found.notes
+                except Refusal as refusal:
+                    if refusal.code == "unseen_level" and len(alike := _by_levels(model, new, some)) > 1:
+                        parts += alike
+                    else:
+                        refusals.append(refusal)
+                        own += row_notes(refusal.code, f"{refusal.detail} Such rows are null.", new.rows[some])
         notes += [(group, note) for note in own]
     if refusals and not has_answer:
         raise refusals[0]
     codes = dict.fromkeys(note.code for _, note in notes)
     return Predicted(values, [_merged(groups, [own for own in notes if own[1].code == code]) for code in codes])
+
+
+def _by_levels(model: Model, table: Table, places: Integers) -> list[Integers]:
+    names = [
+        name for plan in model.plans for own in plan.variables if own.levels for name in columns_in(own.expression)
+    ]
+    return [places[alike] for alike in places_by_code(table.take(places).distinct(names)[1])]
 
 
 def _merged(groups: Groups, alike: list[tuple[int, Note]]) -> Note:

@@ -90,3 +90,12 @@ def test_a_batch_in_pieces_has_the_closed_form_of_every_group(service):
 def test_a_wrong_by_is_refused_at_once(service, small, by, code):
     request = MODEL | {"dataset_id": small[1]["spec"]["dataset_id"], "by": by}
     assert problem(service.http.post("/v1/batches", json=request)) == (422, code)
+
+
+def test_a_level_that_a_group_never_had_leaves_only_its_own_rows_null(service):
+    columns = {"lot": list("aaaabbbb"), "oil": list("uuvvvvww"), "y": [1, 3, 4, 8, 2, 4, 5, 9]}
+    request = {"data": {"columns": columns}, "formula": "y ~ oil", "family": "exponential", "by": ["lot"]}
+    asked = {"columns": {"lot": list("aab"), "oil": list("wvw")}, "quantities": [{"kind": "mean"}]}
+    found = service.post(f"/v1/batches/{service.run('/v1/batches', request)['id']}/predict", asked)
+    assert found["predictions"][0]["estimate"] == [None, pytest.approx(6), pytest.approx(7)]
+    assert [(note["code"], note["rows"]) for note in found["notes"]] == [("unseen_level", [1])]

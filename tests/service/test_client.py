@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -81,6 +82,13 @@ def test_a_batch_is_refitted_on_appended_rows(service, frame):
     means = (frame["life"] / pd.Timedelta(days=1)).groupby(frame["dose"]).mean()
     assert batch.groups[["dose", "n"]].to_numpy().tolist() == [[dose, 12] for dose in DOSES]
     assert batch.predict({"dose": DOSES}, "mean")["mean"].tolist() == pytest.approx(means.tolist())
+
+
+def test_one_row_times_of_day_sparse_columns_and_two_levels_of_names_are_taken(service):
+    frame = pd.DataFrame({("y", "max"): pd.arrays.SparseArray([1.0, 3, 4, 8]), "shift": [time(6), time(14)] * 2})
+    fit = service.fit(frame, "y_max ~ shift", "exponential")
+    for row in ({"shift": time(14)}, frame.iloc[1]):
+        assert fit.predict(row, "mean")["mean"].tolist() == pytest.approx([5.5])
 
 
 def test_problems_are_exceptions_and_notes_are_logged(service, frame, caplog):

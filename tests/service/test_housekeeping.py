@@ -61,6 +61,20 @@ def test_rows_that_do_not_fit_the_dataset_are_refused_by_name(service, content, 
     assert words in append(service, service.upload(FIRST), content).json()["detail"]
 
 
+def test_what_stood_for_missing_or_settled_a_date_holds_for_appended_rows(service):
+    first = service.upload("y,day\n1,03/04/2020\n-999,04/04/2020\n", missing="-999", date_order="dmy")
+    later = append(service, append(service, first, "y,day\n2,05/04/2020\n").json(), "y,day\n-999,06/04/2020\n").json()
+    assert rows(service, later) == {"y": [1, None, 2, None], "day": [f"2020-04-0{k}" for k in (3, 4, 5, 6)]}
+    regions = service.upload("region,y\nNA,1\nEU,2\n")
+    assert rows(service, append(service, regions, "region,y\nNA,3\nn/a,NA\n").json())["region"] == [
+        "NA",
+        "EU",
+        "NA",
+        None,
+    ]
+    assert "more digits" in append(service, regions, "region,y\nEU,9007199254740993\n").json()["detail"]
+
+
 def test_a_refit_on_appended_rows_is_the_fit_of_the_whole_and_outlives_its_base(service):
     head, *lines = TABLE.splitlines(keepends=True)
     first = service.upload(b"".join([head, *lines[:70]]))
@@ -69,8 +83,8 @@ def test_a_refit_on_appended_rows_is_the_fit_of_the_whole_and_outlives_its_base(
         append(service, first, b"".join([head, *lines[70:]])).json(),
     )
     assert service.http.delete(f"/v1/datasets/{first['id']}").status_code == 409
-    new = service.run(f"/v1/fits/{old['id']}/refit", {"dataset_id": later["id"], "tags": ["b"]})
-    assert (new["result"], new["name"], new["tags"]) == (fit(service)["result"], "life", ["b"])
+    new = service.run(f"/v1/fits/{old['id']}/refit", {"dataset_id": later["id"], "tags": []})
+    assert (new["result"], new["name"], new["tags"]) == (fit(service)["result"], "life", [])
     assert service.http.delete(f"/v1/datasets/{first['id']}?cascade=true").status_code == 204
     assert [
         service.http.get(f"/v1/{path}").status_code for path in (f"datasets/{first['id']}", f"fits/{old['id']}")
