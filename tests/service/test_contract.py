@@ -90,8 +90,27 @@ def test_a_database_and_an_export_of_format_1_open_whole(start, tmp_path):
     service, expected = start("--workers", 1), json.loads((STORED / "expected.json").read_text())
     for path, answer in expected["stored"].items():
         assert holds(service.get(path), answer), path
+    assert service.get("/v1/fits", family="weibull")["total"]  # The migration fills that in.
     assert service.finish(expected["waiting"])["result"]["n"] == 120
     imported = service.post("/v1/fits/import", json.loads((STORED / "export.json").read_text()))["id"]
     for path in ("/v1/models/kept/predict", f"/v1/fits/{imported}/predict"):
         for found, old in zip(service.post(path, ROWS)["predictions"], expected["predictions"], strict=True):
             assert found["estimate"] + found["upper"] == pytest.approx(old["estimate"] + old["upper"], rel=1e-9)
+
+
+def test_a_database_and_the_exports_of_format_2_open_whole(start, tmp_path):
+    """From data/keep_format.py."""
+    folder = DATA / "format_2"
+    (tmp_path / "skewfit.db").write_bytes(gzip.decompress((folder / "sqlite.gz").read_bytes()))
+    service, expected = start("--workers", 0), json.loads((folder / "expected.json").read_text())
+    for path, answer in expected["stored"].items():
+        assert holds(service.get(path), answer), path
+    imported = {
+        f"/v1/fits/{service.post('/v1/fits/import', own)['id']}": expected["predictions"][path]
+        for path, own in json.loads((folder / "exports.json").read_text()).items()
+    }
+    for path, old in (expected["predictions"] | imported).items():
+        found = service.post(f"{path}/predict", ROWS)["predictions"]
+        assert found[0]["estimate"] + found[1]["upper"] == pytest.approx(
+            old[0]["estimate"] + old[1]["upper"], rel=1e-6
+        ), path
