@@ -138,7 +138,7 @@ def continued_fraction(terms: Jet) -> Jet:
     """t₁ / (1 + t₂ / (1 + …)), along the first axis. It stops where the product of the terms is lost in rounding."""
     reach = np.cumprod(np.fmin(np.abs(terms.value), 1), axis=0).reshape(len(terms.value), -1).max(axis=1)
     # A term that is 0, as at a whole shape, ends the value. The next still counts in the derivatives.
-    depth = min(np.count_nonzero(reach > _LOST) + _SPARE_TERMS, len(reach))
+    depth = min(int(np.count_nonzero(reach > _LOST)) + _SPARE_TERMS, len(reach))
     terms, rest = terms.map(lambda part: np.broadcast_to(part, terms.value.shape)), None
     for k in reversed(range(depth)):
         term = terms.map(itemgetter(k))
