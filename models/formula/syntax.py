@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
@@ -144,6 +144,7 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", transformer=_Tree())
 
 
+@lru_cache(maxsize=64)  # One request reads its formula several times.
 def parse(text: str) -> tuple[Expression | None, Expression]:
     """The two sides of a formula."""
     if len(text) > MAX_LENGTH:

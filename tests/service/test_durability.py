@@ -7,10 +7,10 @@ import signal
 import psutil
 import pytest
 
-from app.node import open_database
 from app.settings import Settings
 from app.storage import jobs
 from app.storage.database import Workspace, now
+from app.storage.opening import open_database
 from benchmarks.service import Service
 from tests.service.conftest import DATABASES, ENDLESS, TABLE, eventually, fit, problem, sql
 

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 import app.loader
 from app.kinds.catalogue import KINDS
 from app.loader import Loader
-from app.node import open_database
 from app.settings import Settings
 from app.storage.database import Workspace
+from app.storage.opening import open_database
 from app.storage.tables import jobs
 from models.core.progress import unreported
 from models.prediction.effects import EffectsSpec

@@ -20,11 +20,11 @@ from alembic.config import Config
 from app import machine
 from app.files.columns import Read
 from app.labels import UNLABELLED
-from app.node import open_database
 from app.settings import Settings
 from app.storage import chunks, datasets, nodes, tables
 from app.storage.database import Workspace, changing_schema, open_engine
 from app.storage.deleting import delete_dataset
+from app.storage.opening import open_database
 from models.core.records import Refusal
 from tests.conftest import DATA
 from tests.service.conftest import ROWS, TABLE, eventually, fit
