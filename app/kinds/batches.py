@@ -77,7 +77,7 @@ class BatchKind(FittingKind[BatchRequest]):
         return min(ceil(sqrt(self.cost() / SPREAD_CELLS)), _MOST_PIECES)
 
     def piece_cost(self) -> float:
-        return self.cost() / self.count_pieces() ** 2
+        return self.cost() / self.count_pieces()
 
     def _fitted(self, number: int, count: int, progress: Progress) -> dict[str, pa.Array]:
         some = share_of(self.groups, number, count)

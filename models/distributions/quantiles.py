@@ -39,16 +39,29 @@ def normal_log_odds(score: Array) -> Array:
     return log_odds
 
 
-def standard_quantile(family: Family, log_odds: Array, shapes: Sequence[Array], guess: Array | float = 0.0) -> Array:
+def standard_quantile(
+    family: Family, log_odds: Array, shapes: Sequence[Array], guess: Array | float | None = None
+) -> Array:
     """The t = log(y / scale) at which the log odds of the cdf are `log_odds`. The arguments broadcast."""
     if (base := family.base).log_never:
         log_odds = _within_reach(base, log_odds, base.arranged(np.zeros(1), shapes[: len(base.shapes)]))
     layout = np.broadcast_shapes(np.shape(log_odds), *(np.shape(shape) for shape in shapes))
+    guess = _first_guess(family, log_odds, shapes) if guess is None else guess
     target, t = (np.broadcast_to(part, layout).flatten() for part in (log_odds, guess))
     flat = [s.ravel() if s.size == 1 else np.broadcast_to(s, layout).ravel() for s in shapes]
     for rows in blocks(len(t)):
         t[rows] = _solve(family, target[rows], [s if s.size == 1 else s[rows] for s in flat], t[rows])
     return t.reshape(layout)
+
+
+def _first_guess(family: Family, log_odds: Array, shapes: Sequence[Array]) -> Array | float:
+    """Where a lone shape only stretches log y, as the Weibull's does, this is exact, and one step confirms it."""
+    powers = [shape.spread_power for shape in family.shapes]
+    if not (family.one_peak and family.is_standard and powers in ([], [1], [-1])):
+        return 0.0
+    at_zero = quantile_table(family, *[0.0] * len(powers))(np.atleast_1d(log_odds)).reshape(np.shape(log_odds))
+    guess = at_zero * np.exp(powers[0] * shapes[0]) if powers else at_zero
+    return np.where(np.isfinite(guess), guess, 0)
 
 
 def highest_log_odds(family: Family, predictors: Sequence[Array]) -> Array:
@@ -191,10 +204,10 @@ def quantile_table(family: Family, *shapes: float) -> Callable[[Array], Array]:
     """`standard_quantile` by Hermite interpolation, where that checks out to 1e-9 in the odds."""
     arrays = [np.array([shape]) for shape in shapes]
     grid = np.linspace(-_TABLE_END, _TABLE_END, _TABLE_NODES + 1)
-    t = standard_quantile(family, np.sinh(grid), arrays)
+    t = standard_quantile(family, np.sinh(grid), arrays, 0.0)
     slope = np.cosh(grid) / np.exp(family.standard_law(Jet(t), constants(arrays)).log_odds.log_slope.value)
     if not np.isfinite(t + slope).all():
-        return lambda log_odds: standard_quantile(family, log_odds, arrays)
+        return lambda log_odds: standard_quantile(family, log_odds, arrays, 0.0)
     coarse = CubicHermiteSpline(grid[::2], t[::2], slope[::2])
     # Half the spacing leaves a sixteenth of a cubic's error.
     exact = (np.abs(coarse(grid[1::2]) - t[1::2]) / 16 < _TABLE_TOLERANCE * slope[1::2]).all()
