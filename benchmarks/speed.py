@@ -135,7 +135,7 @@ def censored():
     columns, shape = regression_data("weibull", 100_000, 10, censored=0.4), "~ x0 + x1 + x2"
     peers = {"flexsurv": partial(in_r, "flexsurv", "flexsurv", columns, family="weibull", shape=shape)}
     ours = loglik(columns, "weibull", censoring=RIGHT, shape_formulas={"shape": shape})
-    race("Weibull with 3 covariates on its shape, the same", ours, peers, 30, same_maximum)
+    race("Weibull with 3 covariates on its shape, 100,000 x 10, 40% censored", ours, peers, 30, same_maximum)
 
 
 def diagnostics():
