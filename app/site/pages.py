@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 
 from app.figures import family_name, model_names, parameter_lines
 from app.files.writing import XLSX
-from app.problems import ProblemDetails
+from app.problems import ProblemDetails, not_found
 from app.reports.templating import templates
 from app.site import forms
 from app.site.forms import ModelForm
@@ -130,8 +130,15 @@ async def fit(api: Api, id: str, form: Annotated[ModelForm, Form()]) -> Response
     return _go_to(api, f"models/{job['id']}")
 
 
+def _checked(given_id: str) -> str:
+    """One from a query could hold a slash, and so name another route."""
+    if not given_id.isalnum():
+        raise not_found("id", given_id)
+    return given_id
+
+
 async def _model_job(api: Relay, job_id: str) -> Any:
-    if (job := await api.get(f"jobs/{job_id}", limit=1))["kind"] not in ("fit", "comparison"):
+    if (job := await api.get(f"jobs/{_checked(job_id)}", limit=1))["kind"] not in ("fit", "comparison"):
         raise Refusal("not_found", "These pages show fits and comparisons alone.")
     return job
 
@@ -208,7 +215,7 @@ async def _columns(api: Relay, fit: Mapping[str, Any]) -> dict[str, Any]:
 async def _body(api: Relay, typed: Mapping[str, str]) -> dict[str, Any]:
     body = forms.prediction_request(typed)
     if "dataset_id" in body:
-        columns = (await api.get(f"datasets/{body['dataset_id']}"))["columns"]
+        columns = (await api.get(f"datasets/{_checked(body['dataset_id'])}"))["columns"]
         return body | {"keep": [own["name"] for own in columns[:_MOST_KEPT]]}
     return body | {"keep": list(body["rows"][0])}
 

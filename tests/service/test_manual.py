@@ -168,3 +168,10 @@ def test_a_command_fits_each_group_and_its_batch_predicts(run, tmp_path):
     assert found["predictions"][0]["estimate"] == pytest.approx(means[found["kept"]["arm"]].tolist())
     assert "--by needs --family" in run(*SKEWFIT, "fit", *ENGEL, "--by", "income", status=2)
     assert re.fullmatch(r"skewfit \d+\.\d+\.\d+\n", run(*SKEWFIT, "--version"))
+
+
+def test_a_command_takes_a_definition_and_writes_its_table(run, tmp_path):
+    (tmp_path / "own.json").write_text(json.dumps({"name": "own", "cdf": "1 - exp(-z)"}))
+    run(*SKEWFIT, "fit", ENGEL[0], "food ~ 1", "--family", "own.json", "--table", "own.md")
+    assert f"| scale | {pd.read_csv(ROOT / ENGEL[0])['food'].mean():.1f} |" in (tmp_path / "own.md").read_text()
+    assert "Its cdf is 1 - (1 + z)^-shape" in run(*SKEWFIT, "families", "Pareto")

@@ -111,3 +111,4 @@ def test_a_job_that_waits_shows_progress_and_can_be_cancelled(start, page):
     page.get_by_role("link", name="Change the model").click()
     expect(page.get_by_label("Formula")).to_have_value("y ~ 1")
     assert "its status is cancelled" in service.http.get(f"/pages/models/{job['id']}/predictions").text
+    assert service.http.get(f"/pages/tables/{job['spec']['dataset_id']}?like=../families").status_code == 404
