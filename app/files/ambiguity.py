@@ -42,20 +42,25 @@ class Readings:
         return len(with_mark) > MOST_CODES or bool(pc.match_substring_regex(with_mark, _MEASURED).true_count)
 
 
-def settled(column: Readings, table: Sequence[Readings], options: ReadOptions) -> tuple[pa.ChunkedArray, list[Note]]:
+def settled(column: Readings, table: Sequence[Readings], options: ReadOptions) -> tuple[str, list[Note]]:
+    """The key of the reading to use."""
     if len(column.values) == 1:
-        return column.first, _notes_on_commas(column, options)
+        return next(iter(column.values)), _notes_on_commas(column, options)
     clear = [other for other in table if other.option == column.option and len(other.values) == 1]
     example = column.cells[pc.index(pc.not_equal(*column.values.values()), True).as_py()].as_py()
+    earlier = options.earlier_format(column.name)
+    shown = {key: "the earlier rows" for key in column.values if key == earlier}
     if column.option == "decimal":
         # A file with commas between its cells has points in its numbers, whatever a quoted cell may suggest.
         clear = [other for other in clear if "." in other.values or options.delimiter != ","]
-        if options.delimiter != ";" and not any("," in other.values for other in clear):
+        if shown and options.delimiter == ",":
+            shown["."] = "its delimiter"
+        if not shown and options.delimiter != ";" and not any("," in other.values for other in clear):
             if "." in example:
-                return column.values["."], []
+                return ".", []
         else:
             clear = [other for other in clear if other.is_firm]
-    shown = {key: other.name for other in clear for key in other.values}
+    shown |= {key: quoted(other.name) for other in clear for key in other.values}
     if len(shown) != 1:
         choices = " or ".join(f"{column.option}={key}" for key in column.values)
         raise Refusal(
@@ -66,9 +71,9 @@ def settled(column: Readings, table: Sequence[Readings], options: ReadOptions) -
     key, witness = shown.popitem()
     message = (
         f"In {quoted(column.name)}, {quoted(example)} can be read in two ways. It was read with "
-        f"`{column.option}={key}`, like {quoted(witness)}. If that is wrong, set the option."
+        f"`{column.option}={key}`, like {witness}. If that is wrong, set the option."
     )
-    return column.values[key], [Note(code="format_assumed", message=message)]
+    return key, [Note(code="format_assumed", message=message)]
 
 
 def _notes_on_commas(column: Readings, options: ReadOptions) -> list[Note]:

@@ -5,27 +5,27 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.files.columns import NUMERIC_TYPES, ColumnType, Read, doubt_of, type_of
+from app.files.columns import FORMAT, NUMERIC_TYPES, Read, doubt_of, type_of
 from app.files.json_tables import column_as
 from app.files.numbers import EXACT_INTEGERS
-from app.files.options import ReadOptions
-from models.core.records import Note, Refusal, listing, quoted
+from app.files.options import AppendOptions, ReadOptions
+from models.core.records import Note, Refusal, listing, quoted, validated
 from models.core.table import as_numbers, matching_levels
 
 _WIDER = ("integer", "number", "censored")
 """Each can hold the values of those before it."""
 
 
-def options_like(types: Mapping[str, ColumnType], blank: set[str], options: ReadOptions) -> ReadOptions:
-    """A few rows alone might look like another type: codes like numbers, say."""
+def options_like(schema: pa.Schema, blank: set[str], options: ReadOptions) -> AppendOptions:
+    """A few rows alone might look like another type, as codes like numbers, or leave their format in doubt."""
     text, number = (
-        [name for name, kind in types.items() if kind in wanted and name not in blank]
+        [old.name for old in schema if type_of(old) in wanted and old.name not in blank]
         for wanted in ({"text", "boolean"}, NUMERIC_TYPES)
     )
     categories = [name for name in options.categories if name not in number]
-    return options.model_copy(
-        update={"text": [*options.text, *text], "number": [*options.number, *number], "categories": categories}
-    )
+    formats = {old.name: old.metadata[FORMAT].decode() for old in schema if FORMAT in (old.metadata or {})}
+    types = {"text": [*options.text, *text], "number": [*options.number, *number], "categories": categories}
+    return validated(AppendOptions, dict(options) | types | {"formats": formats})
 
 
 def with_code_na(read: Read, as_typed: pa.Table, names: Sequence[str]) -> Read:

@@ -16,7 +16,7 @@ from models.core.table import MARKS, TRUTH, Categorical, Censored, Column
 ColumnType = Literal["number", "integer", "boolean", "text", "date", "censored"]
 NUMERIC_TYPES = {"number", "integer", "censored"}
 
-DOUBT, CENSORED, MERGED, ORDER = b"doubt", b"censored", b"merged", b"order"
+DOUBT, CENSORED, MERGED, ORDER, FORMAT = b"doubt", b"censored", b"merged", b"order", b"format"
 """Keys of a field's metadata, and part of the stored format."""
 _MICROSECONDS_A_DAY = 86_400e6
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from app.files import censored, dates, missing, numbers
 from app.files.ambiguity import MOST_CODES, Readings, settled
-from app.files.columns import CENSORED, DOUBT, Read
+from app.files.columns import CENSORED, DOUBT, FORMAT, Read
 from app.files.native import duration_note, native_values
 from app.files.options import ReadOptions
 from app.files.text import read_text
@@ -37,9 +37,11 @@ def typed_table(
     found = list(each(lambda k: _read(names[k], columns[k], options, typed_source), range(len(names))))
     fields, arrays, notes = [], [], []
     for column in found:
-        values, more_notes = settled(column, found, options)
+        key, more_notes = settled(column, found, options)
+        values = column.values[key]
+        metadata = column.metadata | ({} if key in ("", ".") else {FORMAT: key})
         arrays.append(missing.without_sentinels(values, options))
-        fields.append(pa.field(column.name, values.type, metadata=column.metadata or None))
+        fields.append(pa.field(column.name, values.type, metadata=metadata or None))
         notes += column.notes + more_notes
     return Read(pa.table(arrays, pa.schema(fields)), notes)
 

@@ -38,3 +38,14 @@ class ReadOptions(Labels):
         if both := set(self.text) & set(self.number):
             raise ValueError(f"{quoted(min(both))} cannot be both `text` and `number`")
         return self
+
+    def earlier_format(self, name: str) -> str | None:
+        return None
+
+
+class AppendOptions(ReadOptions):
+    formats: dict[str, str]
+    """The decimal comma or the order of dates that a column's earlier rows showed."""
+
+    def earlier_format(self, name: str) -> str | None:
+        return self.formats.get(name)

@@ -156,9 +156,9 @@ def _store(call: Caller, idempotency_key: str | None, path: Path, options: ReadO
 
 def _more_rows(call: Caller, base: Dataset, path: Path, options: ReadOptions) -> tuple[Read, Labels]:
     loader, blank = call.loader, {column.name for column in base.columns if column.missing == base.n_rows}
-    read, labels = read_file(path, options_like(base.types, blank, options), loader.settings)
-    check_size(base.n_rows + len(read.table), len(base.columns), loader.settings)
     schema = loader.read(base, list(base.types), range(0)).schema
+    read, labels = read_file(path, options_like(schema, blank, options), loader.settings)
+    check_size(base.n_rows + len(read.table), len(base.columns), loader.settings)
     levels = {
         name: pc.unique(loader.read(base, [name])[name]).drop_null().to_pylist()
         for name, kind in base.types.items()

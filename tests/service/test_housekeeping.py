@@ -75,6 +75,24 @@ def test_what_stood_for_missing_or_settled_a_date_holds_for_appended_rows(servic
     assert "more digits" in append(service, regions, "region,y\nEU,9007199254740993\n").json()["detail"]
 
 
+def european(service):
+    content = "day\tcost\n13/01/2024\t1.234,5\n14/01/2024\t20,25\n"
+    return service.http.post("/v1/datasets", content=content).json()
+
+
+def test_an_appended_cell_that_reads_two_ways_is_read_like_the_earlier_rows(service):
+    plain = append(service, european(service), "day\tcost\n2024-02-01\t7\n").json()
+    dataset = append(service, plain, "day\tcost\n03/04/2024\t1.234\n").json()
+    assert rows(service, dataset, offset=3) == {"day": ["2024-04-03"], "cost": [1234]}
+    assert ["like the earlier rows" in note["message"] for note in dataset["notes"]] == [True, True]
+
+
+def test_an_append_whose_delimiter_speaks_against_the_earlier_decimal_mark_needs_the_option(service):
+    first, content = european(service), "day,cost\n2024-02-01,1.234\n"
+    assert append(service, first, content).json()["code"] == "ambiguous_format"
+    assert rows(service, append(service, first, content, decimal=".").json())["cost"] == [1234.5, 20.25, 1.234]
+
+
 def test_a_refit_on_appended_rows_is_the_fit_of_the_whole_and_outlives_its_base(service):
     head, *lines = TABLE.splitlines(keepends=True)
     first = service.upload(b"".join([head, *lines[:70]]))
