@@ -100,7 +100,8 @@ def column_as(name: str, cells: list[Any], kind: ColumnType) -> Column:
     text = [(cell_text(cell) or "").strip() if cell == cell else "" for cell in cells]  # NaN is missing.
     if kind == "text":
         levels = {level: code for code, level in enumerate(sorted(set(text) - {""}))}
-        return Categorical(np.array([levels.get(cell, -1) for cell in text], dtype=np.intp), tuple(levels))
+        codes = np.array([levels.get(cell, -1) for cell in text], dtype=np.intp)
+        return Categorical(codes, tuple(levels), from_numbers=not any(isinstance(cell, str) for cell in cells))
     if kind == "boolean":
         codes = np.array([SPELLINGS_OF_TRUTH.get(cell.lower(), -1) for cell in text], dtype=np.intp)
         _refuse_unread(name, text, codes < 0, "true or false")

@@ -66,7 +66,8 @@ def _one_after_another(known: Column, new: Column) -> Column:
     if not isinstance(known, Categorical):
         return np.append(known, np.full(len(new), np.nan) if isinstance(new, Categorical) else new)
     new, places = as_categorical(new), {level: code for code, level in enumerate(known.levels)}
-    codes = [-1 if level is None else places[level] for level in matching_levels(new.levels, known.levels)]
+    found = matching_levels(new.levels, known.levels, from_numbers=new.from_numbers)
+    codes = [-1 if level is None else places[level] for level in found]
     return Categorical(np.append(known.codes, np.array([*codes, -1])[new.codes]), known.levels)
 
 

@@ -24,6 +24,8 @@ class Categorical:
     levels: tuple[str, ...]
     doubt: str | None = None
     """Why this text may be a column of numbers or dates that could not be read."""
+    from_numbers: bool = False
+    """Whether the levels name numbers, which have lost any zeros that were typed at their ends."""
 
     def __getitem__(self, rows: Rows) -> "Categorical":
         return replace(self, codes=self.codes[rows])
@@ -156,16 +158,18 @@ def as_categorical(column: Column) -> Categorical:
         return column
     values, codes = np.unique(column, return_inverse=True)
     levels = tuple(level_name(value) for value in values[~np.isnan(values)].tolist())
-    return Categorical(np.where(np.isnan(column), -1, codes), levels)
+    return Categorical(np.where(np.isnan(column), -1, codes), levels, from_numbers=True)
 
 
 def matching_level(value: str | float | bool, levels: Sequence[str]) -> str | None:
     return matching_levels([level_name(value)], levels)[0]
 
 
-def matching_levels(names: Sequence[str], levels: Sequence[str]) -> list[str | None]:
+def matching_levels(names: Sequence[str], levels: Sequence[str], *, from_numbers: bool = False) -> list[str | None]:
     """The level that a user means by each name: that very one, or the only one that is another spelling of it."""
     known = set(levels)
+    if from_numbers:
+        _refuse_twins(known.intersection(names), levels)
     if known.issuperset(names):
         return list(names)
     alike, truths = defaultdict(list), defaultdict(list)
@@ -185,6 +189,21 @@ def matching_levels(names: Sequence[str], levels: Sequence[str]) -> list[str | N
         return found[0] if len(found) == 1 else None
 
     return [name if name in known else respelt(name) for name in names]
+
+
+def _refuse_twins(numbers: set[str], levels: Sequence[str]) -> None:
+    for level in levels:
+        if (
+            level.endswith("0")
+            and "." in level
+            and "e" not in level
+            and (bare := level.rstrip("0").rstrip(".")) in numbers
+        ):
+            raise Refusal(
+                "ambiguous_format",
+                f"The new rows have the number {bare}, and the fit has both {quoted(bare)} and {quoted(level)} as "
+                "levels. Send it in quotes, or upload with its column in the option `text`.",
+            )
 
 
 def level_name(value: str | float | bool) -> str:

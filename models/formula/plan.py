@@ -65,7 +65,7 @@ class Variable:
         """Each row's position in `levels`. Refuses a level that is not there."""
         found = categories(self.expression, table)
         position: dict[str | None, int] = {level: code for code, level in enumerate(self.levels)}
-        matches = matching_levels(found.levels, self.levels)
+        matches = matching_levels(found.levels, self.levels, from_numbers=found.from_numbers)
         codes = np.array([position.get(level, -1) for level in matches], dtype=np.intp)[found.codes]
         if (unseen := codes < 0).any():
             new = [found.levels[code] for code in np.unique(found.codes[unseen])]

@@ -101,7 +101,8 @@ class LevelEffects(Request):
         for name, known in zip(self.group, self.levels, strict=True):
             column = as_categorical(table[name][first])
             present, own = np.unique(column.codes, return_inverse=True)
-            found = matching_levels([column.levels[code] for code in present[present >= 0]], list(dict.fromkeys(known)))
+            given = [column.levels[code] for code in present[present >= 0]]
+            found = matching_levels(given, list(dict.fromkeys(known)), from_numbers=column.from_numbers)
             names.append(np.array([None] * int(present[0] < 0) + found, dtype=object)[own])
         return np.array([self._places.get(level, -1) for level in zip(*names, strict=True)])[codes]
 

@@ -62,3 +62,34 @@ def test_a_misspelt_column_in_new_rows_is_to_be_renamed(plain_service, route, wr
     columns = {name + "_" * (name == wrong): [1.5] for name in "xy"}
     for answer in inline_and_stored(plain_service, path, columns):
         assert f"needs the column '{wrong}'. If '{wrong}_' is that column, rename it." in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("fits", {"formula": "y ~ C(code)"}),
+        ("fits", {"formula": "y ~ (1 | code)"}),
+        ("batches", {"formula": "y ~ 1", "by": ["code"]}),
+    ],
+)
+def test_a_number_that_may_be_either_of_two_codes_is_refused_until_it_is_text(plain_service, kind, options):
+    def uploaded(content, **query):
+        return plain_service.http.post("/v1/datasets", content=content, params=query).json()["id"]
+
+    rows = [
+        f"{code},{unit * k}"
+        for code, unit in (("1.1", 1), ("1.10", 100), ("A", 10), ("B", 5), ("C", 20))
+        for k in range(1, 9)
+    ] * 4
+    request = {"dataset_id": uploaded("\n".join(["code,y", *rows])), "family": "exponential", **options}
+    path = f"/v1/{kind}/{plain_service.http.post(f'/v1/{kind}?wait=60', json=request).json()['id']}/predict"
+    as_number, as_text = (
+        plain_service.http.post(
+            path, json={"dataset_id": uploaded("code\n1.10\n", **query), "quantities": [{"kind": "mean"}]}
+        )
+        for query in ({}, {"text": "code"})
+    )
+    assert problem(as_number) == (422, "ambiguous_format")
+    assert as_text.json()["predictions"][0]["estimate"] == pytest.approx(
+        [450], rel=0.1
+    )  # A random effect is shrunk a little.
