@@ -67,10 +67,11 @@ class Counts:
         @primitive
         def log_mass(log_mean: Array) -> Iterator[Array]:
             gap = log_mean - self.logs
-            excess = self.positive * np.expm1(gap) + (self.positive - self.values)
+            mean = np.exp(log_mean)
+            excess = np.where(self.values == 0, mean, self.positive * np.expm1(gap))
             yield self.values * gap - excess + self.log_own_mass
             yield -excess
-            yield -np.exp(log_mean)
+            yield -mean
 
         return log_mass(log_mean)
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, gammaln
 
 from models.distributions.catalogue import FAMILIES
+from models.distributions.counts import Counts
 from models.distributions.evaluation import EvaluationSpec, evaluate
 from models.distributions.quantiles import drawn_logs, log_odds_at, log_quantiles
-from models.distributions.zeros import with_zero
+from models.distributions.zeros import log_mass, with_zero
 from models.likelihood.observations import Observations
 from models.likelihood.rows import row_logliks
 from models.numerics.jets import variables
@@ -104,3 +105,11 @@ def test_draws_follow_the_cdf(family):
         at = np.array([family.log_zero, *np.log([1.5, 3.5, 8.5])])
         expected = expit(log_odds_at(family, at, generic(family)))
     assert (logs[:, None] <= at).mean(axis=0) == pytest.approx(expected, abs=0.008)
+
+
+@pytest.mark.parametrize("log_mean", [-300.0, -36.0, -25.0, -3.0])
+def test_a_poisson_hurdle_keeps_its_digits_where_nearly_every_count_is_one(log_mean):
+    counts, mean = np.array([1.0, 2, 5]), np.exp(log_mean)
+    found = log_mass(with_zero(FAMILIES["poisson"]), Counts(counts), variables([np.array([log_mean]), np.zeros(1)]))
+    exact = counts * log_mean - gammaln(counts + 1) - np.log(2 * np.expm1(mean))
+    assert_allclose(found.value, exact, rtol=1e-13)
