@@ -179,12 +179,9 @@ def searched(case, problem):
             done.result.loglik - problem.likelihood.jacobian[0],
             lambda: marginal_search(own, case.rng()),
         )
-    found = SimpleNamespace(converged=not done.model.at_boundary, coefficients=own.coefficients)
-    return (
-        done.result.outcome,
-        own.likelihood.values(own.coefficients[None])[0],
-        lambda: slow_search(own.problem, case.rng(), found),
-    )
+    value = own.likelihood.values(own.coefficients[None])[0]
+    found = SimpleNamespace(converged=not done.model.at_boundary, coefficients=own.coefficients, value=value)
+    return done.result.outcome, value, lambda: slow_search(own.problem, case.rng(), found)
 
 
 def run(case):
