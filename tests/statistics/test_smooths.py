@@ -78,6 +78,14 @@ def test_a_straight_line_costs_one_degree_and_a_flat_one_is_not_significant():
     assert (flat.p_value > 0.05, flat.reading) == (True, "Along z, the data show no clear change in the scale of y.")
 
 
+def test_a_cycle_has_no_jump_at_its_ends_and_its_columns_span_the_periods_harmonics():
+    x = np.linspace(0, 7, 50, endpoint=False)
+    learned = learn_smooth([x], None, {"period": 7.0}, 6)
+    assert_allclose(*smooth_columns([np.array([7 - 1e-9, 7 + 1e-9])], learned).T, atol=1e-7)
+    columns, waves = smooth_columns([x], learned).T, np.sin(2 * np.pi * np.outer(x, [1, 2, 3]) / 7 + 0.4)
+    assert_allclose(columns @ np.linalg.lstsq(columns, waves)[0], waves, atol=1e-12)
+
+
 def test_a_cyclic_curve_repeats_and_a_curve_by_a_factor_is_one_for_each_level():
     columns = sample(lambda x, z: np.where(z > 0.5, np.sin(4 * np.pi * x), 1))
     own = fit_of(columns, formula="y ~ s(x, period = 0.5, by = g)", family="gamma")
