@@ -60,18 +60,19 @@ def test_two_small_exponential_groups_have_the_interval_and_the_likelihood_ratio
     assert [line.p_value, test.p_value] == pytest.approx([2 * law.sf(ratio)] * 2, rel=0.02)
 
 
-def test_a_joint_test_of_normal_variances_has_skovgaards_statistic_for_an_exponential_family():
+@pytest.mark.parametrize("spreads", [(0.5, 1, 1.2), (0.2, 1, 1.2, 1)])
+def test_a_joint_test_of_normal_variances_has_skovgaards_statistic_for_an_exponential_family(spreads):
     """In canonical parameters, with v the groups' variances over the pooled one, and 8 rows in each."""
-    rng, codes = np.random.default_rng(3), np.repeat(np.arange(3), 8)
-    logs = rng.normal(size=24) * np.array([0.5, 1, 1.2])[codes]
-    v = logs.reshape(3, 8).var(axis=1) / logs.reshape(3, 8).var(axis=1).mean()
-    ratio = -8 * np.log(v).sum()
-    log_gamma = np.log(np.sum((v - 1) ** 2) / np.sum((v - 1) ** 2 / v)) - 1.5 * np.log(v).sum()
-    columns = {"y": np.exp(logs), "g": Categorical(codes, ("a", "b", "c"))}
+    rng, codes, df = np.random.default_rng(3), np.repeat(np.arange(len(spreads)), 8), len(spreads) - 1
+    logs = rng.normal(size=len(codes)) * np.array(spreads)[codes]
+    v = logs.reshape(-1, 8).var(axis=1) / logs.reshape(-1, 8).var(axis=1).mean()
+    ratio, quadratic, linear = -8 * np.log(v).sum(), 4 * np.sum((v - 1) ** 2), 4 * np.sum((v - 1) ** 2 / v)
+    log_gamma = df / 2 * np.log(quadratic / ratio) + np.log(ratio / linear) - 1.5 * np.log(v).sum()
+    columns = {"y": np.exp(logs), "g": Categorical(codes, tuple("abcd"[: df + 1]))}
     larger = fitted_of(columns, formula="y ~ g", shape_formulas={"sigma": "~ g"}, **LOGNORMAL)
     test = likelihood_ratio(larger, fitted_of(columns, formula="y ~ g", **LOGNORMAL))
     assert test.statistic == pytest.approx(ratio)
-    assert test.p_value == pytest.approx(stats.chi2.sf(ratio * (1 - log_gamma / ratio) ** 2, 2), rel=0.01)
+    assert test.p_value == pytest.approx(stats.chi2.sf(ratio * (1 - log_gamma / ratio) ** 2, df), rel=0.01)
 
 
 def censored_weibull_root(y, end, index, value):
