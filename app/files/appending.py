@@ -73,16 +73,16 @@ def conformed(read: Read, schema: pa.Schema, blank: set[str], levels: Mapping[st
 
 
 def _holding_both(old: pa.Field, new: pa.Field) -> pa.Field:
-    kinds, metadata = (type_of(old), type_of(new)), (new.metadata or {}) | (old.metadata or {}) or None
+    kinds, metadata = (type_of(old), type_of(new)), (new.metadata or {}) | (old.metadata or {})
     if set(kinds) <= NUMERIC_TYPES:
-        return max(old, new, key=lambda own: _WIDER.index(type_of(own))).with_metadata(metadata or {})
+        return max(old, new, key=lambda own: _WIDER.index(type_of(own))).with_metadata(metadata)
     if kinds[0] != kinds[1]:
         raise Refusal(
             "invalid_value",
             f"The type of {quoted(old.name)} is {kinds[0]} in the dataset, and {kinds[1]} in the new rows. "
             f"{doubt_of(new) or 'Write them as the earlier rows are.'}",
         )
-    return (new if pa.types.is_timestamp(new.type) else old).with_metadata(metadata or {})
+    return (new if pa.types.is_timestamp(new.type) else old).with_metadata(metadata)
 
 
 def _respelt(name: str, cells: pa.ChunkedArray, levels: list[str]) -> tuple[pa.ChunkedArray, list[Note]]:

@@ -128,9 +128,8 @@ async def _receive(request: Request, path: Path, options: ReadOptions) -> tuple[
                 for name in form
                 if name != "file" and (form[name] or name == "missing")  # A browser sends the blank ones too.
             }
-    return validated(ReadOptions, options.model_dump(exclude_defaults=True) | fields), (file.filename or "")[
-        :200
-    ] or None
+    filename = (file.filename or "")[:200] or None
+    return validated(ReadOptions, options.model_dump(exclude_defaults=True) | fields), filename
 
 
 def _store(call: Caller, idempotency_key: str | None, path: Path, options: ReadOptions, base_id: str | None) -> Dataset:
