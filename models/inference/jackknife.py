@@ -44,6 +44,16 @@ class Spread(NamedTuple):
     correlations: Sequence[float] = ()
 
 
+class _Shares(NamedTuple):
+    """The covariances of the notable units' steps in each form, under independent normal errors."""
+
+    own: Array
+    """[unit, form]: the variances."""
+    fitted: Array
+    noisy: Array
+    """[unit, coefficient, form]. Two units' covariance is minus the sum of each one's `fitted` times the other's."""
+
+
 @dataclass(frozen=True)
 class _Units:
     """The rows or clusters that are left out in turn."""
@@ -78,6 +88,16 @@ class _Units:
         grams = [design.gram(likelihood.observations.case_weights)[0] for design in likelihood.designs]
         return np.asarray(np.linalg.inv(np.linalg.cholesky(block_diag(*grams))))
 
+    @cached_property
+    def meats(self) -> list[Array]:
+        """For each parameter, the covariance of its orthonormal coefficients."""
+        likelihood = self.problem.likelihood
+        weights = likelihood.observations.case_weights * self.variances
+        return [
+            self.orthonormal[span, span] @ design.gram(weights)[0] @ self.orthonormal[span, span].T
+            for design, span in zip(likelihood.designs, likelihood.spans, strict=True)
+        ]
+
     def columns(self, part: Likelihood, rows: Rows) -> Array:
         """[coefficient, row], orthonormal and weighted."""
         matrix = part.by_coefficient(dict.fromkeys(range(len(part.designs)), np.sqrt(self.weights[rows])))
@@ -105,7 +125,7 @@ def jackknife(problem: Problem, bread: Array, scores: Scores, forms: Array, refi
     )
 
     contrasts = units.orthonormal @ forms.T
-    steps, shares, overlaps, unsupported = _one_by_one(units, notable, scores, contrasts)
+    steps, shares, unsupported = _one_by_one(units, notable, scores, contrasts)
     steps = bread @ steps
     if clusters is not None:
         if refitter is not None:
@@ -113,55 +133,61 @@ def jackknife(problem: Problem, bread: Array, scores: Scores, forms: Array, refi
         steps *= np.sqrt(1 - 1 / units.count)
     factor = np.linalg.qr(np.hstack([bulk, steps * np.sqrt(units.copies[notable])]).T).R.T
     sizes = np.sqrt(np.abs(np.vecdot(unsupported.T @ bread, unsupported.T)))
-    df = _degrees_of_freedom(units, notable, contrasts, shares, overlaps)
+    df = _degrees_of_freedom(units, notable, contrasts, shares)
     return Spread(factor, df, unsupported * sizes * _UNSUPPORTED)
 
 
-def _one_by_one(
-    units: _Units, notable: Integers, scores: Scores, contrasts: Array
-) -> tuple[Array, Array, Array, Array]:
-    """For each notable unit: its score as least squares would inflate it [coefficient, unit], its share of each
-    form's estimated variance [unit, form], and how its residuals overlap the others' [unit, coefficient, form].
-    Last, the directions that rest on one unit.
+def _one_by_one(units: _Units, notable: Integers, scores: Scores, contrasts: Array) -> tuple[Array, _Shares, Array]:
+    """For each notable unit, its score as least squares would inflate it [coefficient, unit], and its shares. Last,
+    the directions that rest on one unit.
     """
     likelihood, orthonormal = units.problem.likelihood, units.orthonormal
-    rows = np.flatnonzero(np.isin(units.codes, notable))
-    if not len(rows):
-        return np.zeros((likelihood.width, 0)), contrasts[:0], contrasts[:0, None], np.zeros((likelihood.width, 0))
+    has_room = 2 * len(notable) * contrasts.size <= _MOST_OVERLAP_NUMBERS
+    steps, alone = np.zeros((likelihood.width, len(notable))), [np.zeros((likelihood.width, 0))]
+    shares = _Shares(
+        np.zeros((len(notable), contrasts.shape[1])), *np.zeros((2, len(notable) * has_room, *contrasts.shape))
+    )
+    if not len(rows := np.flatnonzero(np.isin(units.codes, notable))):
+        return steps, shares, alone[0]
     part, codes = likelihood.take(rows), units.codes[rows]
     columns, own_scores = units.columns(part, rows), orthonormal @ (scores(rows, part) * units.weights[rows])
-    has_room = len(notable) * contrasts.size <= _MOST_OVERLAP_NUMBERS
-    steps, shares = np.zeros((likelihood.width, len(notable))), np.zeros((len(notable), contrasts.shape[1]))
-    overlaps, alone = np.zeros((len(notable) * has_room, *contrasts.shape)), [np.zeros((likelihood.width, 0))]
     for k, unit in enumerate(notable):
         members = np.flatnonzero(codes == unit)
-        steps[:, k], variance = own_scores[:, members].sum(axis=1), units.variances[rows[members]].mean()
-        for span in likelihood.spans:
-            directions, sizes, _ = np.linalg.svd(columns[span, members], full_matrices=False)
+        steps[:, k], variances = own_scores[:, members].sum(axis=1), units.variances[rows[members]]
+        for span, meat in zip(likelihood.spans, units.meats, strict=True):
+            directions, sizes, by_row = np.linalg.svd(columns[span, members], full_matrices=False)
             is_alone = sizes**2 > _ALONE
-            odds = np.where(is_alone, 0, sizes**2 / (1 - sizes**2))
-            along = directions.T @ contrasts[span]
-            steps[span, k] += directions @ (odds * (directions.T @ steps[span, k]))
-            shares[k] += variance * odds @ along**2
+            inflation = np.where(is_alone, 0, 1 / (1 - sizes**2))
+            steps[span, k] += directions @ (inflation * sizes**2 * (directions.T @ steps[span, k]))
+            # The unit's step is its residuals times `by_row.T @ along`.
+            along, noise = (
+                (inflation * sizes)[:, None] * (directions.T @ contrasts[span]),
+                by_row * variances @ by_row.T,
+            )
+            fitted, noisy = sizes[:, None] * along, sizes[:, None] * (noise @ along)
+            shared = directions.T @ meat @ directions @ fitted
+            shares.own[k] += np.sum(along * (noise @ along) - fitted * (2 * noisy - shared), axis=0)
             if has_room:
-                overlaps[k, span] = np.sqrt(variance) * directions * odds @ along
+                shares.fitted[k, span] = directions @ fitted
+                shares.noisy[k, span] = directions @ noisy - meat @ directions @ fitted / 2
             alone.append(orthonormal.T[:, span] @ directions[:, is_alone])
     unsupported = np.hstack(alone)
-    return np.linalg.solve(orthonormal, steps), shares, overlaps, unsupported / np.linalg.norm(unsupported, axis=0)
+    return np.linalg.solve(orthonormal, steps), shares, unsupported / np.linalg.norm(unsupported, axis=0)
 
 
-def _degrees_of_freedom(units: _Units, notable: Integers, contrasts: Array, shares: Array, overlaps: Array) -> Array:
+def _degrees_of_freedom(units: _Units, notable: Integers, contrasts: Array, shares: _Shares) -> Array:
     """Satterthwaite's, for each form's estimated variance under independent normal errors."""
     likelihood, first, second = units.problem.likelihood, np.zeros(contrasts.shape[1]), np.zeros(contrasts.shape[1])
     for some in blocks(contrasts.shape[1], _MOST_OVERLAP_NUMBERS // len(likelihood)):
         own = contrasts[:, some]
         by_unit = units.total(lambda columns: np.sum([(own[s].T @ columns[s]) ** 2 for s in likelihood.spans], axis=0))  # noqa: B023
         by_unit *= np.bincount(units.codes, units.variances) / np.bincount(units.codes)
-        by_unit[:, notable] = shares[:, some].T
+        by_unit[:, notable] = shares.own[:, some].T
         first[some], second[some] = by_unit @ units.copies, by_unit**2 @ units.copies
-    if len(overlaps):
-        copies, by_form = units.copies[notable], overlaps.transpose(2, 1, 0)
-        second += ((by_form * copies @ by_form.mT) ** 2).sum(axis=(1, 2)) - (by_form**2).sum(axis=1) ** 2 @ copies
+    if len(shares.fitted):
+        copies, fitted, noisy = units.copies[notable], shares.fitted.T, shares.noisy.T
+        crossed, squares = fitted * copies @ noisy.mT, (fitted * copies @ fitted.mT) * (noisy * copies @ noisy.mT)
+        second += 2 * (squares + crossed * crossed.mT).sum(axis=(1, 2)) - 4 * (fitted * noisy).sum(axis=1) ** 2 @ copies
     return np.asarray(np.maximum(np.nan_to_num(first**2 / second), 1))
 
 

@@ -25,14 +25,32 @@ def margins(result):
     return (column(result.coefficients, "upper") - column(result.coefficients, "lower")) / 2
 
 
-def bell_mccaffrey_df(x, units, k):
+def bell_mccaffrey_df(x, units, k, weights=1.0):
     """Satterthwaite's for coefficient k of least squares, with each unit's residuals scaled as its refit would."""
+    x = (x.T * np.sqrt(weights)).T
     bread = np.linalg.inv(x.T @ x)
     residual, own = np.eye(len(x)) - x @ bread @ x.T, [units == unit for unit in np.unique(units)]
     g = np.array(
         [residual[:, rows] @ np.linalg.solve(residual[np.ix_(rows, rows)], x[rows] @ bread[k]) for rows in own]
     )
-    return np.trace(g @ g.T) ** 2 / np.sum((g @ g.T) ** 2)
+    covariance = g * weights @ g.T
+    return np.trace(covariance) ** 2 / np.sum(covariance**2)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_under_unequal_sampling_weights_the_degrees_of_freedom_are_exact(size):
+    rng, units = np.random.default_rng(4), np.arange(30) // size
+    x, logs, weights = design(rng.exponential(size=30)), rng.normal(size=30), rng.lognormal(0, 1.2, 30)
+
+    def slope(kept):
+        return np.polyfit(x[kept, 1], logs[kept], 1, w=np.sqrt(weights[kept]))[0]
+
+    steps = np.array([slope(units != unit) for unit in np.unique(units)]) - slope(units >= 0)
+    error = np.linalg.norm(steps) * (np.sqrt(1 - size / 30) if size > 1 else 1)
+    columns = {"y": np.exp(logs), "x": x[:, 1], "count": weights, "cluster": 1.0 * units}
+    found = fit_of(columns, weights=SAMPLING, covariance=CLUSTERS if size > 1 else None, **LOGNORMAL).result
+    expected = stats.t.ppf(0.975, bell_mccaffrey_df(x, units, 1, weights)) * error
+    assert margins(found)[1] == pytest.approx(expected, rel=2e-3)
 
 
 def test_a_sandwich_is_hc3_on_bell_and_mccaffreys_degrees_of_freedom():
