@@ -85,6 +85,8 @@ class Model(Request):
             by_axis.append(own.sparsities)
             if max(own.profiled_axes, default=-1) >= len(own.sparsities):
                 raise ValueError("a profile is along an axis that the covariance lacks")
+            if any((each.inward or 0) > place for place, each in enumerate(own.slices)):
+                raise ValueError("a slice's neighbour must come before it")
         if self.widening:
             matrices += [self.widening.factor, self.widening.unsupported]
             by_axis.append(self.widening.df)

@@ -5,6 +5,7 @@ stands where the likelihood has a sharp edge or several ridges.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -30,6 +31,8 @@ _NEAR = 3
 """In a slice's standard errors."""
 _ALIKE = 0.3
 """On their links. Slices whose held shapes are nearer than this say the same."""
+_LEAST_ERROR = 1e-6
+"""As a share of its slope in the depth. A held shape has none, and its p-value would be 0 / 0."""
 _FARTHEST_SHAPE = 8.5
 """In anchored coefficients. Beyond, a slice is at the limit, and has the fit's own troubles."""
 
@@ -39,15 +42,23 @@ class Slice(Request):
     coefficients: list[float]
     factor: list[list[float]]
     """Of the covariance of the coefficients that are not held."""
+    inward: Annotated[int, Field(ge=0)] | None = None
+    """The place of the nearest slice that is less deep."""
 
 
 @dataclass(frozen=True)
 class Sliced:
-    """Some estimands on each slice. Arrays are [slice, estimand]."""
+    """Some estimands on each slice. Arrays are [slice, estimand].
+
+    The grid is coarse, so the slices between one and its inward neighbour count too. Along them an estimand is taken
+    to be straight in the depth, as it is for a quadratic log-likelihood.
+    """
 
     depths: Array
     values: Array
     errors: Array
+    inward: Integers
+    """A slice with no such neighbour is its own."""
 
     @classmethod
     def of(cls, slices: list[Slice], estimands: Estimands) -> "Sliced":
@@ -57,19 +68,35 @@ class Sliced:
         ]
         # A mean that does not exist is infinite.
         values = np.nan_to_num([own.values for own in near], nan=np.inf, posinf=np.inf, neginf=-np.inf)
-        return cls(np.array([[each.depth] for each in slices]), values, np.nan_to_num(errors, posinf=0))
+        inward = np.array([k if each.inward is None else each.inward for k, each in enumerate(slices)])
+        return cls(np.array([[each.depth] for each in slices]), values, np.nan_to_num(errors, posinf=0), inward)
+
+    @cached_property
+    def _lines(self) -> tuple[Array, Array, Array]:
+        """From the inward neighbour: the value at a depth of 0, its slope in the depth, and the lesser error."""
+        slopes = (self.values - self.values[self.inward]) / (self.depths - self.depths[self.inward])
+        errors = np.maximum(np.minimum(self.errors, self.errors[self.inward]), _LEAST_ERROR * np.abs(slopes))
+        return self.values - slopes * self.depths, slopes, errors
+
+    def _between(self, depths: Array) -> Array:
+        return np.clip(depths, self.depths[self.inward], self.depths)
 
     def at_scores(self, scores: Array) -> Array:
         """[score, estimand]. NaN where no slice is within the score."""
-        side = np.sign(scores)[:, None, None]
-        reach = side * self.values + np.sqrt(scores[:, None, None] ** 2 - self.depths**2) * self.errors
-        return np.asarray(side[:, 0] * np.fmax.reduce(reach, axis=1))
+        scores, (origins, slopes, errors) = scores[:, None, None], self._lines
+        side, best = np.sign(scores), self._between(scores * slopes / np.hypot(slopes, errors))
+        on_slices = side * self.values + np.sqrt(scores**2 - self.depths**2) * self.errors
+        between = side * (origins + slopes * best) + np.sqrt(scores**2 - best**2) * errors
+        return np.asarray(side[:, 0] * np.fmax.reduce(np.fmax(on_slices, between), axis=1))
 
     def depths_at_zero(self, estimates: Array) -> Array:
-        is_past = self.values * estimates <= 0
-        return np.asarray(
-            np.fmin.reduce(np.hypot(self.depths, np.where(is_past, 0, self.values / self.errors)), axis=0)
-        )
+        def reaching(depths: Array, values: Array, errors: Array) -> Array:
+            return np.hypot(depths, np.where(values * estimates <= 0, 0, values / errors))
+
+        origins, slopes, errors = self._lines
+        best = self._between(-origins * slopes / (slopes**2 + errors**2))
+        between = reaching(best, origins + slopes * best, errors)
+        return np.asarray(np.fmin.reduce(np.fmin(reaching(self.depths, self.values, self.errors), between), axis=0))
 
     def pins(self, values: Array) -> Mask:
         """The estimands for which each of these values, [point, estimand], is near some slice's. No held shape is."""
@@ -132,11 +159,17 @@ def slices_of(problem: Problem, fit: Array, others: Array) -> list[Slice]:
         np.sqrt(rows / (rows - likelihood.scale_design.width)) if len(family.shapes) > len(free_shapes(family)) else 1
     )
     found = []
-    for k in kept[:_MOST_SLICES]:
+    for place, k in enumerate(kept[:_MOST_SLICES]):
+        gaps = np.linalg.norm((starts[kept[:place]] - starts[k])[:, held], axis=1)
         sizes, axes = np.linalg.eigh(tops.information[k][np.ix_(~held, ~held)])
         factor = problem.transform @ jacobians[k][:, ~held] @ (axes / np.sqrt(np.abs(sizes))) * inflation
         found.append(
-            Slice(depth=depths[k], coefficients=(problem.transform @ points[k]).tolist(), factor=factor.tolist())
+            Slice(
+                depth=depths[k],
+                coefficients=(problem.transform @ points[k]).tolist(),
+                factor=factor.tolist(),
+                inward=int(gaps.argmin()) if place else None,
+            )
         )
     return found
 

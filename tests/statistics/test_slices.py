@@ -27,6 +27,17 @@ def test_an_interval_and_a_p_value_are_those_of_the_farthest_slice():
     assert sliced_p_value(SLICES, LinearForms(np.eye(1, 2))) == pytest.approx(stats.chi2.sf(1.2**2 + 2.5**2, 1))
 
 
+def test_between_two_slices_an_interval_is_that_of_the_quadratic_that_joins_them():
+    """The held shape has an error of 2, and the slope moves by 1.5 with it and has an error of 4 beside that."""
+    slices = [
+        Slice(depth=0, coefficients=[-9, -3], factor=[[4], [0]]),
+        Slice(depth=3, coefficients=[0, 3], factor=[[4], [0]], inward=0),
+    ]
+    sliced = Sliced.of(slices, LinearForms(np.eye(2)))
+    assert sliced.at_scores(np.array([1.96]))[0] == pytest.approx([-9 + 1.96 * 5, -3 + 1.96 * 2])
+    assert sliced.depths_at_zero(np.array([-9.0, -3])) == pytest.approx([9 / 5, 3 / 2])
+
+
 def test_each_slice_is_scipys_maximum_with_the_tail_held():
     columns = regression_data("loglogistic", 40, 2)
     own, x = fitted_of(columns, family="burr", formula=formula(2)), design(columns["x0"], columns["x1"])
