@@ -33,10 +33,11 @@ class Jet:
         """A function of this jet, from its value and two derivatives there."""
         second = _scaled(self.second, slope)
         for i, by_i in self.first.items():
-            bent = _times(by_i, curvature)
+            bent = curvature if by_i is _ONE else by_i * curvature
             for j, by_j in self.first.items():
                 if i <= j:
-                    _accumulate(second, (i, j), _times(by_j, bent))
+                    term = bent if by_j is _ONE else by_j * bent
+                    second[i, j] = second[i, j] + term if (i, j) in second else term
         return Jet(value, _scaled(self.first, slope), second)
 
     def map(self, change: Callable[[Array], Array]) -> "Jet":
@@ -50,11 +51,15 @@ class Jet:
     def __add__(self, other: "Jet | Array | float") -> "Jet":
         if not isinstance(other, Jet):
             return Jet(self.value + other, self.first, self.second)
+        if not other.first and not other.second:
+            return Jet(self.value + other.value, self.first, self.second)
         return Jet(self.value + other.value, _sum(self.first, other.first), _sum(self.second, other.second))
 
     def __sub__(self, other: "Jet | Array | float") -> "Jet":
         if not isinstance(other, Jet):
             return Jet(self.value - other, self.first, self.second)
+        if not other.first and not other.second:
+            return Jet(self.value - other.value, self.first, self.second)
         return Jet(
             self.value - other.value, _difference(self.first, other.first), _difference(self.second, other.second)
         )
@@ -62,11 +67,13 @@ class Jet:
     def __mul__(self, other: "Jet | Array | float") -> "Jet":
         if not isinstance(other, Jet):
             return Jet(self.value * other, _scaled(self.first, other), _scaled(self.second, other))
+        if not other.first and not other.second:
+            return self * other.value
         second = _sum(_scaled(self.second, other.value), _scaled(other.second, self.value))
         for i, mine in self.first.items():
             for j, theirs in other.first.items():
                 product = _times(mine, theirs)
-                _accumulate(second, (min(i, j), max(i, j)), 2 * product if i == j else product)
+                _accumulate(second, (i, j) if i < j else (j, i), 2 * product if i == j else product)
         first = _sum(_scaled(self.first, other.value), _scaled(other.first, self.value))
         return Jet(self.value * other.value, first, second)
 
@@ -125,8 +132,18 @@ def compose(outer: Jet, inputs: Sequence[Jet]) -> Jet:
             for b, by_b in inputs[j].first.items():
                 if i != j or a <= b:
                     term = _times(by_b, bent)
-                    _accumulate(second, (min(a, b), max(a, b)), 2 * term if i != j and a == b else term)
+                    _accumulate(second, (a, b) if a < b else (b, a), 2 * term if i != j and a == b else term)
     return Jet(outer.value, first, second)
+
+
+def dense(jet: Jet, count: int) -> tuple[Array, Array]:
+    """The gradient [..., variable] and the Hessian [..., variable, variable], in so many variables."""
+    slopes, bends = np.zeros((*np.shape(jet.value), count)), np.zeros((*np.shape(jet.value), count, count))
+    for i, slope in jet.first.items():
+        slopes[..., i] = slope
+    for (i, j), curvature in jet.second.items():
+        bends[..., i, j] = bends[..., j, i] = curvature
+    return slopes, bends
 
 
 def where(mask: Mask, chosen: Callable[[], Jet], otherwise: Callable[[], Jet]) -> Jet:
@@ -207,8 +224,8 @@ def _times(a: Array, b: Any) -> Array:
     return product
 
 
-def _scaled(parts: dict[Key, Array], factor: Array | float) -> dict[Key, Array]:
-    return {key: _times(part, factor) for key, part in parts.items()}
+def _scaled(parts: dict[Key, Array], factor: Any) -> dict[Key, Array]:
+    return {key: factor if part is _ONE else part * factor for key, part in parts.items()} if parts else {}
 
 
 def _accumulate(parts: dict[Key, Array], key: Key, term: Array) -> None:
@@ -218,7 +235,7 @@ def _accumulate(parts: dict[Key, Array], key: Key, term: Array) -> None:
 def _sum(left: dict[Key, Array], right: dict[Key, Array]) -> dict[Key, Array]:
     total = dict(left)
     for key, part in right.items():
-        _accumulate(total, key, part)
+        total[key] = total[key] + part if key in total else part
     return total
 
 

@@ -228,17 +228,21 @@ def stirling_error(log_a: Array) -> Iterator[Array]:
     """log Γ(a) less Stirling's approximation, as a function of log a."""
     a = np.exp(log_a)
     large = a > _STIRLING_SERIES_FROM
-    inverse = 1 / a
-    square = inverse * inverse
+    has_large = large.any()
 
-    def series(c1: float, c3: float, c5: float, c7: float) -> Array:
-        return inverse * (c1 / 12 - square * (c3 / 360 - square * (c5 / 1260 - square * c7 / 1680)))
+    def or_series(direct: Array, c1: float, c3: float, c5: float, c7: float) -> Array:
+        if not has_large:
+            return direct
+        square = 1 / (a * a)
+        return np.where(
+            large, (c1 / 12 - square * (c3 / 360 - square * (c5 / 1260 - square * (c7 / 1680)))) / a, direct
+        )
 
-    direct = special.gammaln(a + 1) - (a + 0.5) * log_a + a - LOG_ROOT_2PI
-    yield np.where(large, series(1, 1, 1, 1), direct)
-    slope = a * (special.digamma(a + 1) - log_a)
-    yield np.where(large, -series(1, 3, 5, 7), slope - 0.5)
-    yield np.where(large, series(1, 9, 25, 49), slope + a * (a * special.zeta(2, a + 1) - 1))
+    above = a + 1
+    yield or_series(special.gammaln(above) - (a + 0.5) * log_a + a - LOG_ROOT_2PI, 1, 1, 1, 1)
+    slope = a * (special.digamma(above) - log_a)
+    yield or_series(slope - 0.5, -1, -3, -5, -7)
+    yield or_series(slope + a * (a * special.zeta(2, above) - 1), 1, 9, 25, 49)
 
 
 def log_sum(terms: Jet, extra: Jet | None = None) -> Jet:
