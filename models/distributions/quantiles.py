@@ -18,7 +18,7 @@ _MAX_STEPS = 200
 """Room to widen a bracket many times, and then to halve it down to the last digit."""
 _REACH = 4
 """A step is at most this times 1 + |t|, so that a far quantile is bracketed in a few steps."""
-_LAST_MISS = 1e-8
+_LAST_MISS = 1e-7
 """In asinh of the log odds. The Newton step that follows squares it, to about rounding error."""
 _ROUNDED_MISS = 1e-5
 """It is enough where t is so large that no step can move it."""
@@ -128,11 +128,12 @@ def _log_odds(family: Family, t: Array, shapes: Sequence[Jet]) -> Curve:
 def with_derivatives(family: Family, t: Array, log_odds: Jet, shapes: Sequence[Jet]) -> Jet:
     """A quantile t as a jet, by differentiating `log odds(t, shapes) = odds` implicitly."""
     own_t, *own_shapes = variables([t, *(shape.value for shape in shapes)])
-    equation = family.standard_law(own_t, own_shapes).log_odds.at
-    quantile = Jet(t)
-    for _ in range(2):  # Each Newton step makes one more order of derivative exact.
-        miss = compose(equation, [quantile, *shapes]) - log_odds
-        quantile -= Jet(0.0, miss.first, miss.second) / equation.first[0]
+    law = family.standard_law(own_t, own_shapes)
+    equation = law.log_cdf - law.log_survival
+    quantile, rate = Jet(t), 1 / equation.first[0]
+    for known in (Jet(equation.value, equation.first), equation):  # Each Newton step makes one more order exact.
+        miss = compose(known, [quantile, *shapes]) - log_odds
+        quantile -= Jet(0.0, miss.first, miss.second) * rate
     return quantile
 
 

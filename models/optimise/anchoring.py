@@ -10,10 +10,10 @@ from scipy.special import logit
 
 from models.core.arrays import Array, Integers
 from models.distributions.family import ZERO
-from models.distributions.quantiles import standard_quantile, with_derivatives
+from models.distributions.tracking import TrackedQuantiles
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
-from models.numerics.jets import Jet, compose, variables
+from models.numerics.jets import Jet, constants, variables
 from models.numerics.newton import Evaluation, Objective
 from models.optimise.starts import mean_shape_offsets
 
@@ -43,13 +43,12 @@ class Anchored:
     ) -> None:
         """`objective` is the likelihood with something added, if it is not the likelihood itself."""
         self.likelihood, self.intercepts = likelihood, intercepts
-        self.log_odds = logit(anchor)
         self.objective = likelihood if objective is None else objective
         self.to_levels = intercepts / np.maximum(np.vecdot(intercepts, intercepts), 1e-300)[:, None]
         self.offsets = mean_shape_offsets(likelihood)
         self.farthest = np.array([_FARTHEST_SCALE * spread] + [_FARTHEST_SHAPE] * (len(intercepts) - 1))[:, None]
         self.farthest[1:][[shape.has_unit for shape in likelihood.family.shapes]] = np.inf
-        self.last_quantile: Array = np.zeros(members)
+        self.quantiles = TrackedQuantiles(likelihood.family, np.full(members, logit(anchor)))
 
     @property
     def size(self) -> float:
@@ -63,11 +62,7 @@ class Anchored:
             _stretched(level + offset, shape.link.straight_to)
             for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
         ]
-        values = [shape.value for shape in shapes]
-        t = standard_quantile(family, np.full(len(members), self.log_odds), values, self.last_quantile[members])
-        self.last_quantile[members[np.isfinite(t)]] = t[np.isfinite(t)]
-        own = with_derivatives(family, t, Jet(self.log_odds), variables(values))
-        quantile = compose(own, shapes)
+        quantile = self.quantiles.at(shapes, members)
         changes = [-quantile]
         for level, offset, value, shape in zip(levels, self.offsets, shapes, family.shapes, strict=True):
             change = value - offset - level
@@ -91,12 +86,12 @@ class Anchored:
             level + offset - centre if shape.has_unit else level + offset
             for level, offset, shape in zip(levels, self.offsets, family.shapes, strict=True)
         ]
-        self.last_quantile = standard_quantile(family, np.full(len(plain), self.log_odds), shapes)
+        quantile = self.quantiles.at(constants(shapes), np.arange(len(plain))).value
         changes = [
             compressed(value, shape.link.straight_to) - offset - level
             for value, shape, offset, level in zip(shapes, family.shapes, self.offsets, levels, strict=True)
         ]
-        return plain + np.column_stack([self.last_quantile, *changes]) @ self.intercepts
+        return plain + np.column_stack([quantile, *changes]) @ self.intercepts
 
     def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
         plain, jacobian, changes = self.plain(coefficients, members)
