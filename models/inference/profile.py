@@ -55,6 +55,8 @@ class Held(NamedTuple):
     """The slope of minus the log-likelihood in the estimand."""
     tangent: Array
     """The slopes of the coefficients in the estimand."""
+    is_cut_short: Mask
+    """Whether the climb gave out before it reached a top."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,9 @@ class Profiler:
             )
         response = solved(information, gradient)
         tangent = np.nan_to_num(response / np.vecdot(response, gradient)[:, None], posinf=0, neginf=0)
-        return Held(points, estimand + 0 * score, score, correction, -spring.stiffness * stretch, tangent)
+        return Held(
+            points, estimand + 0 * score, score, correction, -spring.stiffness * stretch, tangent, stops > Stop.LEVELLED
+        )
 
     def _pinned(self, estimands: Differentiable, walks: Walks, aims: Array, estimates: Array) -> Held:
         spring = _Spring(self.objective, estimands, self.transform, walks, aims, _PINNED / walks.scales**2)
@@ -205,7 +209,13 @@ class Profiler:
         count, estimates, side = len(walks.goals), self._estimates(estimands, walks), np.copysign(1, walks.goals)
         zeros, ends, shifts = np.zeros(count), side * np.inf, np.full(count, np.nan)
         last = Held(
-            walks.starts.copy(), walks.origins.copy(), zeros.copy(), zeros.copy(), zeros.copy(), walks.tangents.copy()
+            walks.starts.copy(),
+            walks.origins.copy(),
+            zeros.copy(),
+            zeros.copy(),
+            zeros.copy(),
+            walks.tangents.copy(),
+            zeros > 0,
         )
         aims, falls = walks.origins + walks.first_steps * walks.scales, walks.first_steps / walks.scales
         spreads, losses, going = walks.scales.copy(), zeros.copy(), np.arange(count)
@@ -223,7 +233,6 @@ class Profiler:
             held.correction[is_singular] = before.correction[is_singular]
             for kept, new in zip(last, held, strict=True):
                 kept[going[~lost]] = new[~lost]
-            losses[going] += lost
 
             here, miss = held.estimand, some.goals - held.score - held.correction
             low[going], high[going] = np.where(miss > 0, here, low[going]), np.where(miss < 0, here, high[going])
@@ -236,6 +245,8 @@ class Profiler:
             middle, is_inside = (low + high)[going] / 2, (low[going] <= here + step) & (here + step <= high[going])
             step = np.where(is_inside | ~np.isfinite(middle), step, middle - here)
 
+            # A climb that gives out with the goal still ahead is at the edge of floating point, near a limit.
+            losses[going] += lost | (held.is_cut_short & ~np.isfinite(middle))
             is_met = (np.abs(miss) < _TOLERANCE) | ((high - low)[going] < _TOLERANCE / 4 * spreads[going])
             # An estimand with a greatest value, such as a density, stays there however hard the spring pulls.
             has_stalled = np.abs(here - before.estimand) < _STALLED * np.abs(aims[going] - before.estimand)
