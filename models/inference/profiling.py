@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import logit
 
 from models.core.arrays import Array, Integers
-from models.distributions.family import ZERO, Family
-from models.distributions.quantiles import standard_quantile, with_derivatives
+from models.distributions.family import ZERO
+from models.distributions.tracking import TrackedQuantiles
 from models.inference.estimands import Differentiable, LinearForms
 from models.inference.expansion import (
     OTHER_SCORES,
@@ -32,7 +32,7 @@ from models.inference.neighbourhood import Neighbourhood, Outposts
 from models.inference.signed_roots import bound_depths
 from models.inference.slices import slices_of
 from models.inference.uncertainty import Wald
-from models.numerics.jets import Jet, variables
+from models.numerics.jets import dense, variables
 from models.numerics.newton import Evaluation
 
 _CROWDING = 0.5
@@ -134,7 +134,10 @@ def _profiles(
     if levels > 1 and is_sparse[is_level].any():
         sparsity[curved[is_level]] = np.maximum(sparsity[curved[is_level]], 2 * SPARSE)  # An edge is as rough for each.
         quantiles = _TypicalQuantiles.of(near)
-        edge = [points[:, is_level], _both_ways(near, quantiles, len(quantiles.log_odds), outposts)[2] @ transform.T]
+        edge = [
+            points[:, is_level],
+            _both_ways(near, quantiles, len(quantiles.tracked.log_odds), outposts)[2] @ transform.T,
+        ]
         groups.append(
             SparseAxes(
                 axes=curved[is_level].tolist(), edge=np.concatenate(edge, axis=1).reshape(-1, len(transform)).tolist()
@@ -177,11 +180,10 @@ def _both_ways(
 class _TypicalQuantiles:
     """Log quantiles at the mean of each predictor. Their profiles' ends go round the region of the levels."""
 
-    family: Family
+    tracked: TrackedQuantiles
     forms: Array
     """[parameter, user's coefficient]."""
     offsets: Array
-    log_odds: Array
 
     @classmethod
     def of(cls, near: Neighbourhood) -> "_TypicalQuantiles":
@@ -192,24 +194,26 @@ class _TypicalQuantiles:
         weights = observations.case_weights[0] * (observations.ends[1][0] > ZERO)
         weights /= weights.sum()
         middle = logit((1 + weights @ observations.open_below[0] - weights @ observations.open_above[0]) / 2)
-        return cls(likelihood.family, forms, offsets, np.append(middle + _AROUND_THE_MIDDLE, _HIGH_QUANTILE))
+        log_odds = np.append(middle + _AROUND_THE_MIDDLE, _HIGH_QUANTILE)
+        return cls(TrackedQuantiles(likelihood.family, log_odds), forms, offsets)
 
     def each(self, points: Array, which: Integers) -> Evaluation:
-        predictors, log_odds = variables((points @ self.forms.T + self.offsets).T), self.log_odds[which]
-        shapes = self.family.relative_shapes(predictors)
-        t = standard_quantile(self.family, log_odds, [shape.value for shape in shapes])
-        quantile = self.family.scale_of(predictors) + with_derivatives(self.family, t, Jet(log_odds), shapes)
-        slopes, bends = np.zeros((len(which), len(predictors))), np.zeros((len(which), *[len(predictors)] * 2))
-        for i, slope in quantile.first.items():
-            slopes[:, i] = slope
-        for (i, j), curvature in quantile.second.items():
-            bends[:, i, j] = bends[:, j, i] = -curvature
-        return Evaluation(quantile.value, slopes @ self.forms, self.forms.T @ bends @ self.forms)
+        family, predictors = self.tracked.family, variables((points @ self.forms.T + self.offsets).T)
+        quantile = family.scale_of(predictors) + self.tracked.at(family.relative_shapes(predictors), which)
+        slopes, bends = dense(quantile, len(predictors))
+        return Evaluation(quantile.value, slopes @ self.forms, -self.forms.T @ bends @ self.forms)
 
 
 def _from_limits(near: Neighbourhood, wald: Wald, design_effect: float) -> tuple[Array, Array]:
     """The runaway coefficients' ends [score, point, coefficient], and points on the way from a shape's limit."""
-    coefficients, nothing = LinearForms(np.eye(len(wald.centre))), np.empty((0, len(wald.centre)))
+    forms, nothing = np.eye(len(wald.centre)), np.empty((0, len(wald.centre)))
+    if near.is_at_a_limit and near.sample.observations.floor is not None:
+        # Every row's scale can run away. At one coefficient's end the others may still carry it off, so a typical
+        # row's has an end of its own.
+        forms = np.vstack(
+            [forms, near.problem.family.scale_of(list(level_forms(near.sample))) @ near.problem.whitened(forms)]
+        )
+    coefficients = LinearForms(forms)
     which = np.flatnonzero(np.isnan(wald.standard_errors(coefficients)))[: near.affordable_walks]
     if not len(which):
         return nothing[None], nothing
@@ -223,9 +227,9 @@ def _from_limits(near: Neighbourhood, wald: Wald, design_effect: float) -> tuple
     if not near.is_at_a_limit:
         return bounds, nothing
     held = np.repeat(np.flatnonzero(~near.free), len(_OUTPOST_DEPTHS))
-    forms = LinearForms(near.problem.whitened(np.eye(len(wald.centre))))
-    walks = near.walks_inward(forms, held, np.resize(_OUTPOST_DEPTHS, len(held)))
-    return bounds, near.plain.walk(forms, walks).last.coefficients
+    whitened = LinearForms(near.problem.whitened(np.eye(len(wald.centre))))
+    walks = near.walks_inward(whitened, held, np.resize(_OUTPOST_DEPTHS, len(held)))
+    return bounds, near.plain.walk(whitened, walks).last.coefficients
 
 
 def _outposts(near: Neighbourhood, *groups: Array) -> Outposts:

@@ -5,9 +5,10 @@ import pytest
 from scipy import integrate, optimize, stats
 
 from benchmarks.designs import Design
-from benchmarks.local import RIGHT, analyse, formula, regression_data, slopes
-from models.core.table import Categorical
+from benchmarks.local import QUANTITIES, RIGHT, analyse, formula, regression_data, slopes
+from models.core.table import Categorical, Table
 from models.diagnostics.likelihood_ratio import likelihood_ratio
+from models.prediction.predict import predict
 from tests.statistics.entry_points import ENDS, column, fields, fit_of, fitted_of, rows_of
 from tests.statistics.oracles import SIDES, design, jacobian, least_squares
 
@@ -198,3 +199,17 @@ def test_the_correction_is_kept_where_a_held_fit_runs_to_a_limit(replicate):
     columns, _, options = drawn.sample(np.random.default_rng([4711, 5, replicate]))
     shape = fit_of(columns, family=drawn.family.name, intervals="small_sample", **options).result.coefficients[-1]
     assert shape.lower < drawn.shapes[0] < shape.estimate - 0.7
+
+
+@pytest.mark.parametrize("sample", [2, 33, 53, 61])
+def test_without_its_rows_a_truncated_fit_at_its_limit_has_about_the_same_lower_end(sample):
+    """The true median is e^1.3. Ends from the coefficients' own bounds alone are above e^8."""
+    drawn = Design("truncated", 90210, 5)
+    columns, _, options = drawn.sample(np.random.default_rng([90210, 5, sample]))
+    own = fitted_of(columns, family="gamma", **options, **DEFAULT)
+    row, median = Table.of(columns).take(np.array([drawn.new])), QUANTITIES.validate_python([{"kind": "median"}])
+    stored, exact = (
+        np.log(predict(own.model, row, median, neighbourhood=near).values[0, 1, 0])
+        for near in (None, lambda: own.neighbourhood)
+    )
+    assert stored == pytest.approx(exact, abs=1.7)
