@@ -9,15 +9,24 @@ from scipy.special import expit, logit
 
 from models.core.table import Categorical
 from models.distributions.catalogue import FAMILIES, POSITIVE_FAMILIES
+from models.distributions.generators import GENERATORS
 from models.distributions.quantiles import log_odds_at, log_quantiles, normal_log_odds
 from models.optimise.starts import with_spread
 
 SIMPLE = [name for name, family in POSITIVE_FAMILIES.items() if family.one_peak]
 HARD_BASELINES = [name for name, family in POSITIVE_FAMILIES.items() if not (family.one_peak or family.generator)]
 GENERATED = [
-    name
-    for name, family in POSITIVE_FAMILIES.items()
-    if family.generator and not family.one_peak and len(family.shapes) <= 2
+    [
+        name
+        for name, family in POSITIVE_FAMILIES.items()
+        if family.generator == generator.name and not family.one_peak and len(family.shapes) <= 2
+    ]
+    for generator in GENERATORS
+]
+"""By generator. Designs take the hard baselines and the generators in turn, so that a sweep has them all."""
+RANK_ESTIMATORS = [
+    {"method": "spacings"},
+    *({"method": "distance", "statistic": name} for name in ("cramer_von_mises", "anderson_darling", "least_squares")),
 ]
 WITH_EDGES = ["burr", "generalized_gamma", "exponentiated_weibull"]
 """A comparison tries these by default, and on few rows their best fit often has a sharp edge."""
@@ -35,6 +44,8 @@ KINDS = (
     "comparison",
     "hard family",
     "hard and small",
+    "ranks",
+    "bayes",
 )
 OBSERVATIONS = ("exact", "right", "right at one time", "left", "inspected once", "inspected often", "rounded")
 MOST_ROWS = 3000
@@ -58,24 +69,34 @@ class Design:
         def between(low, high):
             return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
+        turn = self.number // 2
         with_shape = [name for name in SIMPLE if FAMILIES[name].shapes]
         names = {
-            "hard family": HARD_BASELINES if self.number % 2 else GENERATED,
+            "hard family": [HARD_BASELINES[turn % len(HARD_BASELINES)]]
+            if self.number % 2
+            else GENERATED[turn % len(GENERATED)],
             "hard and small": [WITH_EDGES[self.number % len(WITH_EDGES)]],
             "comparison": RIVALS,
             "shape formula": with_shape,
         }
         own["family"] = family = FAMILIES[rng.choice(names.get(kind, SIMPLE))]
         observed = OBSERVATIONS if kind in ("plain", "hard family") else OBSERVATIONS[:2]
+        own["estimator"] = {"robust": {"method": "robust"}, "bayes": {"method": "bayes"}}.get(kind)
+        if kind == "ranks":
+            own["estimator"] = RANK_ESTIMATORS[self.number % len(RANK_ESTIMATORS)]
+            observed = observed[: 1 + (own["estimator"]["method"] == "spacings")]
         own["observation"] = observation = rng.choice([*observed, "exact"])
-        fewest = {"plain": 3, "shape formula": 16, "truncated": 15, "robust": 40, "series": 40}.get(kind, 25)
+        fewest = {"plain": 3, "shape formula": 16, "truncated": 15, "robust": 40, "series": 40, "ranks": 8}.get(
+            kind, 25
+        )
         events = between(max(fewest, 20 * observation.startswith("inspected"), 10 * (observation == "rounded")), 1000)
         events = between(12, 40) if kind == "hard and small" else events
+        events = between(fewest, 300) if kind == "ranks" else events
         own["censored"] = rng.uniform(0.1, 0.95 if kind == "plain" else 0.6) * observation.startswith(("right", "left"))
         own["n"] = n = min(round(events / (1 - own["censored"])) * (1 + (observation == "inspected once")), MOST_ROWS)
         own["events"] = round(min(events, n * (1 - own["censored"])))
 
-        columns, room = {}, int(own["events"] // 4) - len(family.shapes)
+        columns, room = {}, (int(own["events"] // 4) - len(family.shapes)) * (kind != "ranks")
         for k in range(min(rng.integers(0, 5) + (kind != "plain"), max(room, 0))):
             law = rng.choice(["normal", "binary", "skewed", "uniform"])
             values = {"normal": rng.normal(size=n), "skewed": rng.exponential(size=n), "uniform": rng.random(n) * 3}
@@ -119,6 +140,7 @@ class Design:
         share = f" {self.censored:.0%}" * bool(self.censored)
         more = {
             "clusters": lambda: f", {self.cluster.max() + 1} clusters",
+            "ranks": lambda: f", {self.estimator.get('statistic', 'spacings')}",
             "series": lambda: f", ρ {self.correlation:.2f}",
             "truncated": lambda: f", {'above' if self.uses_dates else 'below'} {self.cut:.2f}",
         }.get(self.kind, str)()
@@ -177,8 +199,7 @@ class Design:
             "weights": {"weights": {"column": "w", "kind": "sampling"}},
             "clusters": {"covariance": {"type": "cluster", "column": "cluster"}},
             "series": {} if self.uses_dates else {"covariance": {"type": "hac"}},
-            "robust": {"estimator": {"method": "robust"}},
-        }.get(self.kind, {})
+        }.get(self.kind, {"estimator": self.estimator} if self.estimator else {})
         if self.kind == "clusters":
             columns["cluster"] = self.cluster * 1.0
         return columns, {"day": np.arange(n) * 1.0} if self.kind == "series" and self.uses_dates else {}, options

@@ -171,8 +171,8 @@ def test_a_prediction_from_below_every_entry_time_is_noted(columns):
 @pytest.mark.parametrize("replicate", [7, 13], ids=["at a far limit", "with a walk that is lost"])
 def test_on_a_ridge_of_shapes_what_the_rows_pin_down_has_both_ends(replicate, monkeypatch):
     """The median's standard error is about 0.035 in logs, and a new row's interval is close to the true law's."""
-    older = [name for name in designs.GENERATED if not name.startswith(("topp_leone", "lindley"))]
-    monkeypatch.setattr(designs, "GENERATED", older)  # So that this design stays the one with the ridge.
+    older = [name for names in designs.GENERATED[:-2] for name in names]
+    monkeypatch.setattr(designs, "GENERATED", [older])  # So that this design stays the one with the ridge.
     design = Design("hard family", 0, 2)
     columns, _, options = design.sample(np.random.default_rng([0, 2, replicate]))
     own, row = fitted_of(columns, family=design.family.name, **options, **DEFAULT), [design.new]
