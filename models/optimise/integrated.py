@@ -92,7 +92,16 @@ def _objective(problem: Problem, marginal: Marginal) -> Objective:
 
 
 def climbed(problem: Problem, marginal: Marginal, start: Array) -> Maximum | None:
-    """Plain steps, and then anchored ones for a shape that is on a ridge."""
+    """With too few nodes the value and its gradient disagree, and a climb sticks. It then goes on with more."""
+    top, end = _climb(problem, marginal, start)
+    with suppress(np.linalg.LinAlgError):
+        while top is None and end is not None and _add_nodes(marginal, end):
+            top, end = _climb(problem, marginal, end)
+    return top
+
+
+def _climb(problem: Problem, marginal: Marginal, start: Array) -> tuple[Maximum | None, Array | None]:
+    """Plain steps, and then anchored ones for a shape that is on a ridge. A top, or else the point where it stuck."""
     objective, units = _objective(problem, marginal), marginal.units
     optima = maximise(
         objective,
@@ -104,23 +113,21 @@ def climbed(problem: Problem, marginal: Marginal, start: Array) -> Maximum | Non
         roughness=ROUGHNESS,
     )
     if optima.converged[0] or (optima.reached[0] and problem.family.one_peak):
-        return classify(optima, 0, units)
+        return classify(optima, 0, units), None
     intercepts = np.pad(problem.intercepts, ((0, 0), (0, len(marginal.entry_units))))
     anchored = Anchored(problem.likelihood, intercepts, anchor(problem.likelihood.observations), units[0], 1, objective)
     optima = maximise(
         anchored, anchored.anchored(optima.coefficients), units,
         max_iterations=_ANCHORED_STEPS, precision=_PRECISION, level=10 * RIDGE_LEVEL, roughness=ROUGHNESS / 10,
     )  # fmt: skip
-    points, jacobians, _ = anchored.plain(optima.coefficients, ALONE)
-    if not optima.reached[0] or _is_spiked(marginal, points[0]):
-        return None
+    (point,), (jacobian,), _ = anchored.plain(optima.coefficients, ALONE)
+    if _is_spiked(marginal, point):
+        return None, None
+    if not optima.reached[0]:
+        return None, point
     top = classify(optima, 0, units)
-    return replace(
-        top,
-        coefficients=points[0],
-        covariance_factor=jacobians[0] @ top.covariance_factor,
-        runaway=jacobians[0] @ top.runaway,
-    )
+    factor, runaway = jacobian @ top.covariance_factor, jacobian @ top.runaway
+    return replace(top, coefficients=point, covariance_factor=factor, runaway=runaway), None
 
 
 def _is_spiked(marginal: Marginal, point: Array) -> bool:
@@ -139,7 +146,10 @@ def _again(problem: Problem, marginal: Marginal, start: Array, top: Maximum | No
         modes = marginal.modes(point)
         effects = modes.joint.effects(modes.drawn(np.random.default_rng(0)))
         plain = find_maximum(problem.likelihood.shifted(shifts_of(problem.groupings, effects)), problem.intercepts)
+        nodes = marginal.nodes
         other = climbed(problem, marginal, np.append(plain.coefficients, point[width:]))
+        if top and marginal.nodes > nodes:  # Heights compare only at the same nodes.
+            top = climbed(problem, marginal, top.coefficients)
         if other and (top is None or other.value > top.value + _NODES_SUFFICE):
             return other
     return top

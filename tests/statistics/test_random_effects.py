@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 from scipy.linalg import block_diag
 from scipy.special import expit
 
+from benchmarks.convergence import Case
 from benchmarks.local import RIGHT, analyse
 from models.core.records import Refusal
 from models.core.specification import Limits
 from models.core.table import Table
+from models.estimators.fit import fit
 from models.estimators.refitting import resampled_groups
 from models.inference.integrity import check_model
 from models.inference.model import Model
@@ -31,6 +33,7 @@ from tests.statistics.entry_points import (
     rows_of,
     scored,
 )
+from tests.statistics.oracles import design
 from tests.statistics.test_smooths import DEFAULT, D, R
 
 BALANCED = {"formula": "y ~ arm + (1 | g)", "family": "lognormal"} | DEFAULT
@@ -318,3 +321,29 @@ def test_the_means_of_small_known_groups_add_up_to_their_responses(family):
     if family == "gamma":
         new = rng.exponential(means, (20, 3000))
         assert_allclose([np.mean(new < interval[1]), np.mean(new > interval[2])], 0.025, atol=0.006)
+
+
+def test_a_climb_that_sticks_for_want_of_nodes_reaches_the_top_of_the_exact_integral():
+    """The effects are wide beside the family's light tail, so five nodes are out by 2 in the log-likelihood."""
+    case = Case("odd_loglogistic_maxwell", 300, False, True, 53, "groups")
+    columns, result = case.data(), fit(case.problem().asking(intervals="normal")).result
+    scores = np.linspace(-7, 7, 1401)[:, None]
+
+    def loglik(point):
+        *line, log_alpha, sd = point
+        scale = np.exp(design(columns["x"], columns["group"]) @ line + sd * scores) / np.sqrt(2)
+        own, alpha = stats.maxwell(scale=scale), np.exp(log_alpha)
+        below, above = own.logcdf(columns["y"]), _maxwell_log_survival((columns["y"] / scale) ** 2 / 2)
+        rows = log_alpha + own.logpdf(columns["y"]) + (alpha - 1) * (below + above)
+        rows = rows - 2 * np.logaddexp(alpha * below, alpha * above)
+        by_group = rows.reshape(len(scores), -1, 6).sum(axis=2) + stats.norm.logpdf(scores)
+        return (special.logsumexp(by_group, axis=0) + np.log(0.01)).sum()
+
+    point = np.append(column(result.coefficients, "estimate"), result.random_effects[0].sd)
+    assert result.outcome == "converged"
+    assert result.loglik == pytest.approx(loglik(point), abs=0.02)
+    assert all(loglik(point + move) < loglik(point) for move in 0.03 * np.vstack([np.eye(5), -np.eye(5)]))
+
+
+def _maxwell_log_survival(x):
+    return np.log(special.erfcx(np.sqrt(x)) + 2 * np.sqrt(x / np.pi)) - x
