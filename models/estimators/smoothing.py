@@ -50,6 +50,8 @@ class Smoothed:
     overlap: Overlap
     doubt: Array
     notes: tuple[Note, ...] = ()
+    is_searched: bool = False
+    """Whether its top is already the highest that a search finds at this smoothness."""
 
     @property
     def edfs(self) -> Array:
@@ -81,6 +83,8 @@ def _searched(problem: Problem, progress: Progress) -> Smoothed:
         problem, problem.likelihood, find_maximum(first_problem(problem).likelihood, problem.intercepts, progress)
     )
     for _ in range(0 if problem.family.one_peak else _MOST_SEARCHES):
+        if found.is_searched:
+            break
         other, likelihood = None, found.problem.likelihood
         with suppress(Refusal):
             other = find_maximum(likelihood, problem.intercepts)
@@ -171,7 +175,7 @@ def smoothed(problem: Problem, objective: Objective, start: Maximum) -> Smoothed
             break
     problem = problem.penalised(precisions)
     optima = maximise(penalised, point[None], units, slight=_SLIGHT, precision=1e-8, roughness=rough)
-    if optima.converged[0] or (optima.reached[0] and (problem.family.one_peak or len(point) > width)):
+    if is_top := optima.converged[0] or (optima.reached[0] and (problem.family.one_peak or len(point) > width)):
         top = classify(optima, 0, units)
     elif len(point) == width:
         top = find_maximum(problem.likelihood, problem.intercepts)
@@ -189,7 +193,7 @@ def smoothed(problem: Problem, objective: Objective, start: Maximum) -> Smoothed
     found = Smoothed(problem, top, precisions, overlap, smoothness.doubt(logs), (*notes, *crowding_notes(problem)))
     if not 0 <= (edf := float(found.edfs.sum())) < 2 * width:  # The weights ran away, and only rounding is left.
         raise no_convergence(problem.family)
-    return replace(found, problem=replace(problem, edf=edf + len(point) - width))
+    return replace(found, problem=replace(problem, edf=edf + len(point) - width), is_searched=not is_top)
 
 
 def _concave(problem: Problem, point: Array, at: Evaluation) -> Evaluation:
