@@ -32,7 +32,7 @@ from models.inference.fitted import Fitted
 from models.likelihood.formulas import read_formulas
 from models.likelihood.marginal import ROUGHNESS
 from models.likelihood.problem import prepare
-from models.numerics.newton import ALONE, Stop
+from models.numerics.newton import ALONE, Stop, maximise
 from models.optimise.climbs import Climbs
 from models.optimise.integrated import climbed
 from models.optimise.search import find_maximum
@@ -179,9 +179,13 @@ def searched(case, problem):
             done.result.loglik - problem.likelihood.jacobian[0],
             lambda: marginal_search(own, case.rng()),
         )
-    value = own.likelihood.values(own.coefficients[None])[0]
-    found = SimpleNamespace(converged=not done.model.at_boundary, coefficients=own.coefficients, value=value)
-    return done.result.outcome, value, lambda: slow_search(own.problem, case.rng(), found)
+    # Restricted likelihood tilts a fit with one peak. A search could follow the tilt for ever, so it is left out.
+    level, point = own.problem.penalised(np.array(done.model.precisions)), own.coefficients
+    if problem.family.one_peak:
+        point = maximise(level.likelihood, point[None], own.refitter.units).coefficients[0]
+    value = level.likelihood.values(point[None])[0]
+    found = SimpleNamespace(converged=not done.model.at_boundary, coefficients=point, value=value)
+    return done.result.outcome, value, lambda: slow_search(level, case.rng(), found)
 
 
 def run(case):
