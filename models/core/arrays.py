@@ -43,6 +43,13 @@ def spaced_rows(count: int, wanted: int) -> Rows:
     return np.asarray(edges[:-1] + (jitter * np.diff(edges)).astype(np.intp))
 
 
+def first_rows(codes: Integers) -> Integers:
+    """Of each code, where they run from 0 with none missing. It needs no sort."""
+    first = np.full(codes.max(initial=-1) + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return first
+
+
 def in_parallel(task: Callable[[Item], Done], items: Sequence[Item]) -> Iterator[Done]:
     """On every core. Results keep their order, so that sums do not depend on the number of cores."""
     return map(task, items) if len(items) == 1 else _threads().map(quietly()(task), items)

@@ -8,7 +8,7 @@ from math import isfinite
 
 import numpy as np
 
-from models.core.arrays import Array, Integers, Mask, Rows
+from models.core.arrays import Array, Integers, Mask, Rows, first_rows
 from models.core.records import Refusal, in_rows, listing, quoted
 from models.core.spelling import SPELLINGS_OF_TRUTH, are_truths, meanings, tidied
 
@@ -86,14 +86,14 @@ class Table:
         return Table(columns, self.rows[rows], self.names, dates, self.merged)
 
     def distinct(self, names: Sequence[str]) -> tuple[Integers, Integers]:
-        """One row for each combination of these columns' values, and each row's place among those."""
-        first, codes = np.zeros(1, dtype=np.intp), np.zeros(len(self), dtype=np.intp)
-        for column in map(self.__getitem__, names):
+        """The first row of each combination of these columns' values, and each row's place among those."""
+        codes: Integers = np.zeros(len(self), dtype=np.intp)
+        for k, column in enumerate(map(self.__getitem__, names)):
             values, own = np.unique(
                 column.codes if isinstance(column, Categorical) else np.asarray(column), return_inverse=True
             )
-            _, first, codes = np.unique(codes * len(values) + own, return_index=True, return_inverse=True)
-        return first, codes
+            codes = np.unique(codes * len(values) + own, return_inverse=True)[1] if k else own
+        return first_rows(codes), codes
 
     def with_column(self, name: str, column: Column) -> "Table":
         return replace(self, columns={**self.columns, name: column})

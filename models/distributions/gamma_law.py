@@ -59,7 +59,7 @@ def _shortfall(x: Array) -> Iterator[Array]:
     """1 + x - e^x."""
     yield x + (slope := -np.expm1(x))
     yield slope
-    yield -np.exp(x)
+    yield slope - 1
 
 
 def _log_kernel(x: Jet, log_shape: Jet) -> Jet:

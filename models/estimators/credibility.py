@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import chdtri
 
-from models.core.arrays import Array
+from models.core.arrays import Array, first_rows
 from models.core.table import as_categorical
 from models.distributions.mixed import nodes_for
 from models.inference.information import events, fitted_units
@@ -109,7 +109,7 @@ class Credibility:
         between = 1 - np.sum(to_user @ self._variances(j, given_coefficients=True) * to_user) / np.trace(
             total.sum(axis=0)
         )
-        first = np.unique(grouping.codes, return_index=True)[1]
+        first = first_rows(grouping.codes)
         columns = [as_categorical(problem.table[name][first]) for name in grouping.names]
         return LevelEffects(
             parameter=k,

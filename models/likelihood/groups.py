@@ -58,10 +58,31 @@ class Grouping:
         levels, codes = np.unique(codes, return_inverse=True)
         return replace(self, codes=codes, count=len(levels))
 
+    @cached_property
+    def starts(self) -> Integers | None:
+        """Each level's first row, if the rows are in the order of their levels and every level has some."""
+        starts = np.flatnonzero(changes := np.diff(self.codes, prepend=-1))
+        return starts if len(starts) == self.count and changes.min() >= 0 else None
+
+    def totals(self, values: Array) -> Array:
+        """By level. Runs are added several times faster than scattered rows."""
+        return (
+            np.bincount(self.codes, values, self.count) if self.starts is None else np.add.reduceat(values, self.starts)
+        )
+
+    def in_order(self) -> Rows:
+        """The rows, level by level. SciPy's change of layout is a counting sort."""
+        if self.starts is not None:
+            return slice(None)
+        return np.asarray(self._members(np.ones(len(self.codes), dtype=bool)).tocsr().indices)
+
+    def _members(self, values: Array | Mask) -> csc_array:
+        """[level, row]."""
+        return csc_array((values, self.codes, np.arange(len(values) + 1)), (self.count, len(values)))
+
     def sums(self, weights: Array, columns: Array) -> Array:
         """[level, column], of [column, row] times the weights."""
-        rows = len(self.codes)
-        return np.asarray(csc_array((weights, self.codes, np.arange(rows + 1)), (self.count, rows)) @ columns.T)
+        return np.asarray(self._members(weights) @ columns.T)
 
 
 def factors_of(groupings: Sequence[Grouping], entries: Array) -> list[Array]:

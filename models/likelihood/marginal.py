@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from models.core.arrays import Array, Integers, Rows
+from models.core.arrays import Array, Integers
 from models.core.records import Refusal
 from models.likelihood.groups import Grouping, factors_of
 from models.likelihood.laplace import laplace_gradient, laplace_value, profiled_information
@@ -55,7 +55,7 @@ class Marginal:
             and first.width in NODES
             and np.bincount(first.codes).max() * 5**first.width < _MOST_CELLS
         ):
-            order: Rows = slice(None) if (np.diff(first.codes) >= 0).all() else np.argsort(first.codes, kind="stable")
+            order = first.in_order()
             likelihood, groupings, nodes = likelihood.take(order), [first.take(order)], NODES[first.width][0]
         pattern = Pattern.of(*zip(*((own.codes, own.count, own.width) for own in groupings), strict=True))
         if (largest := max((own.shape[1] for own in pattern.pieces), default=0)) > _LARGEST_PIECE:

@@ -66,12 +66,7 @@ class Joint:
     def by_level(self, slopes: Mapping[int, Array]) -> list[Array]:
         """From each row's derivatives in the predictors, those in the effects."""
         return [
-            np.column_stack(
-                [
-                    np.bincount(own.codes, z * slopes[k], own.count)
-                    for k, z in zip(own.parameters, own.columns, strict=True)
-                ]
-            )
+            np.column_stack([own.totals(z * slopes[k]) for k, z in zip(own.parameters, own.columns, strict=True)])
             for own in self.groupings
         ]
 
@@ -89,14 +84,15 @@ class Joint:
             sums = np.zeros((len(pairs.left), one.width, other.width))
             for a, b in np.ndindex(sums.shape[1:]):
                 if (own := second.get(ordered(one.parameters[a], other.parameters[b]))) is not None:
-                    sums[:, a, b] = np.bincount(pairs.codes, own * one.columns[a] * other.columns[b], len(sums))
+                    terms = own * one.columns[a] * other.columns[b]
+                    sums[:, a, b] = one.totals(terms) if i == j else np.bincount(pairs.codes, terms, len(sums))
             parts[i, j] = (np.eye(one.width) if i == j else 0) - _between(self.factors[i], sums, self.factors[j])
         return Arrow(self.pattern, parts)
 
     def _heights(self, rows: Jet, scores: Sequence[Array]) -> Array:
         """Of each part that is independent of the rest: each level of a lone grouping, or else the whole."""
         if len(scores) == 1:
-            return np.asarray(np.bincount(self.groupings[0].codes, rows.value) - np.sum(scores[0] ** 2, axis=1) / 2)
+            return np.asarray(self.groupings[0].totals(rows.value) - np.sum(scores[0] ** 2, axis=1) / 2)
         return np.array([rows.value.sum() - sum(np.sum(own**2) for own in scores) / 2])
 
     def modes(self, start: Sequence[Array], tolerance: float, rough: Arrow | None = None) -> "Modes":
@@ -206,9 +202,7 @@ class Modes:
             trial = list(scores)
             trial[j] = scores[j] + np.matvec(spreads[j], rng.normal(size=scores[j].shape))
             found = joint.rows(joint.shifts(trial), ()).value
-            gains = (
-                np.bincount(own.codes, found - values, own.count) - np.sum(trial[j] ** 2 - scores[j] ** 2, axis=1) / 2
-            )
+            gains = own.totals(found - values) - np.sum(trial[j] ** 2 - scores[j] ** 2, axis=1) / 2
             is_taken = -rng.exponential(size=own.count) < gains
             scores[j], values = (
                 np.where(is_taken[:, None], trial[j], scores[j]),
