@@ -20,11 +20,14 @@ from models.diagnostics.analysis import (
 )
 from models.diagnostics.drawing import refitted_residuals
 from models.inference.fitted import MOST_REPEATED_ROWS, Fitted
+from models.inference.information import events
 from models.inference.measures import residual_columns
 from models.inference.serial import Test
 
 _EXACT_KS_BELOW = 100
 """The rows from which the textbook p-value is asymptotic, as in R's `ks.test`."""
+_SETTLED_EVENTS, _OVERFIT = 20_000, 10
+"""Fitting p coefficients moves a statistic by up to about p / √n of its spread, which the second keeps to a tenth."""
 
 
 class KolmogorovTest(Test):
@@ -65,6 +68,16 @@ def own_distances(fitted: Fitted) -> Array:
     return np.asarray(distances(residuals[None], problem.frequencies)[0])
 
 
+def _enough_rows(fitted: Fitted) -> Fitted:
+    """To simulate on. Under the model the laws of W*, A* and √n KS soon stop changing with n (Durbin 1973).
+
+    A penalty would weigh more on fewer rows, so a fit with one keeps them all.
+    """
+    wanted = max(_SETTLED_EVENTS, (_OVERFIT * fitted.likelihood.width) ** 2)
+    share = wanted / max(events(fitted.likelihood.observations), 1)
+    return fitted if share >= 1 or fitted.model.edf is not None else fitted.thinned(round(share * fitted.problem.n))
+
+
 class GoodnessOfFit(Analysis):
     kind: Literal["goodness_of_fit"]
     replicates: Replicates = 999
@@ -79,9 +92,11 @@ class GoodnessOfFit(Analysis):
 
         fitted = fitted.completed(self.seed)
         own, count = own_distances(fitted), fitted.problem.n
-        residuals = refitted_residuals(fitted.repeated(), self.replicates, self.seed, progress)
+        sample = _enough_rows(fitted.repeated())
+        residuals = refitted_residuals(sample, self.replicates, self.seed, progress)
         simulated = np.concatenate([np.empty((0, 3)), *(distances(each.quantile) for each in residuals)])
         simulated = simulated[np.isfinite(simulated).all(axis=1)]
+        simulated[:, 0] *= np.sqrt(sample.problem.n / count)
         failures = self.replicates - len(simulated)
         p_values = (1 + (simulated >= own).sum(axis=0)) / (1 + len(simulated))
         textbook = kstwo.sf(own[0], count) if count < _EXACT_KS_BELOW else special.kolmogorov(own[0] * np.sqrt(count))

@@ -6,6 +6,7 @@ from scipy import optimize, stats
 
 from benchmarks.local import ANALYSIS, RIGHT, analyse, problem_of, regression_data
 from models.core.records import Refusal
+from models.diagnostics import goodness_of_fit
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from tests.statistics.entry_points import (
     CLUSTERS,
@@ -223,3 +224,14 @@ def test_simulated_rows_keep_their_rounding_and_truncation(censoring):
     line = analyse(fitted_of(columns, **options), kind="bootstrap", resample="parametric").result.coefficients[0]
     half = np.exp(-line.estimate)
     assert line.se == pytest.approx((np.sinh(half) / half if censoring else 1) / np.sqrt(300), rel=0.05)
+
+
+def test_on_many_rows_the_tests_of_fit_have_the_published_p_values_from_fewer(monkeypatch):
+    """Stephens (1986), table 4.7 and 4.9, for a normal law with both parameters estimated."""
+    monkeypatch.setattr(goodness_of_fit, "_SETTLED_EVENTS", 1000)
+    y = np.random.default_rng(16).lognormal(size=30_000)
+    result = analyse(fitted_of({"y": y}, **NORMAL), kind="goodness_of_fit", replicates=2999).result
+    a, ks = result.a_star.statistic, result.ks.statistic * np.sqrt(len(y))
+    assert 0.775 < ks < 0.895
+    assert result.ks.p_value == pytest.approx(np.interp(ks, [0.775, 0.819, 0.895], [0.15, 0.1, 0.05]), abs=0.02)
+    assert result.a_star.p_value == pytest.approx(np.exp(1.2937 - 5.709 * a + 0.0186 * a**2), abs=0.02)
