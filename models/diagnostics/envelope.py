@@ -69,9 +69,7 @@ class Envelope(Analysis):
         ranks = _ranks(len(own), min(_MOST_RANKS, _MOST_KEPT // self.replicates))
         simulated = refitted_residuals(fitted, self.replicates, self.seed, progress)
         # [curve, rank], with the real residuals first.
-        curves = np.concatenate(
-            [own[order[ranks]][None], *(np.sort(getattr(r, self.residual))[:, ranks] for r in simulated)]
-        )
+        curves = np.concatenate([own[order[ranks]][None], *(r.ranked(self.residual, ranks) for r in simulated)])
         curves = curves[np.isfinite(curves).all(axis=1) | (np.arange(len(curves)) == 0)]
         failures = self.replicates + 1 - len(curves)
         notes = failure_notes(failures, self.replicates) + independence_notes(fitted.problem)

@@ -87,6 +87,12 @@ class Residuals:
         """Dunn and Smyth's (1996) randomised quantile residual."""
         return normal_score(self.log_odds)
 
+    def ranked(self, kind: ResidualKind, ranks: Integers) -> Array:
+        """[member, rank]. A normal score is dear, and keeps the order of the log odds."""
+        if kind == "quantile":
+            return normal_score(np.sort(self.log_odds)[:, ranks])
+        return np.asarray(np.sort(getattr(self, kind))[:, ranks])
+
     @cached_property
     def cox_snell(self) -> Array:
         """Cox and Snell (1968): the cumulative hazard, or its expectation in an interval that is closed above."""

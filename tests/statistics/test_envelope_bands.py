@@ -17,7 +17,10 @@ def supplied(monkeypatch, columns):
     """A fit, its residuals, and the 49 of 52 simulated samples that are usable."""
     y, samples = columns["y"][:15], np.random.default_rng(0).gumbel(-0.5, 0.8, (51, 15))
     samples[:2, 3] = np.nan, np.inf
-    batches = [SimpleNamespace(quantile=part) for part in (samples[:20], samples[20:])]
+    batches = [
+        SimpleNamespace(quantile=part, ranked=lambda _, ranks, part=part: np.sort(part)[:, ranks])
+        for part in (samples[:20], samples[20:])
+    ]
     for module in (envelope, goodness_of_fit):
         monkeypatch.setattr(module, "refitted_residuals", lambda *_: batches)
     return fitted_of({"y": y}, formula="y ~ 1", family="lognormal"), stats.zscore(np.log(y)), samples[2:]
