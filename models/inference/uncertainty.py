@@ -135,8 +135,11 @@ class PosteriorDraws(Uncertainty):
         values = estimands.values(self.points)
         if self.weights is not None:
             return np.column_stack([weighted_quantiles(own, self.weights, p) for own in values.T])
-        # A mean that does not exist at a draw is infinite there.
-        return np.asarray(np.quantile(np.where(np.isnan(values), np.inf, values), p, axis=0, method="inverted_cdf"))
+        # A sort of contiguous draws is several times faster than `np.quantile`.
+        ordered = np.array(values.T, order="C")
+        ordered.sort()
+        found = ordered[:, np.ceil(p * len(values)).astype(int).clip(1) - 1].T
+        return np.where(np.isnan(found), np.inf, found)  # A mean that does not exist at a draw is infinite there.
 
     def standard_errors(self, estimands: Estimands) -> Array:
         values = estimands.values(self.points)

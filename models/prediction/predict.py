@@ -41,7 +41,7 @@ def is_instant(model: Model, rows: int, quantities: Sequence[Quantity]) -> bool:
         and len(quantities) <= most_quantities
         and block_size(model, quantities) == BLOCK
         and len(model.coefficients) <= 100
-        and not (model.may_need_rows or model.rivals or model.random)
+        and not (model.may_need_rows or model.rivals or model.random or model.draws)
         and (
             (model.family.is_standard and not model.family.has_steps)
             or all(own.kind in ("scale", "mean") for own in quantities)

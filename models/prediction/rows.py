@@ -78,7 +78,8 @@ def needed_columns(model: Model, quantities: Sequence[Quantity], available: Coll
 def block_size(model: Model, quantities: Sequence[Quantity]) -> int:
     nodes = 64 if any(_is_integrated_by_row(model, own) for own in quantities) else 1
     nodes *= prod(own.nodes // 4 for own in model.mixed_by) if isinstance(model, Extended) else 1
-    return max(1, BLOCK // nodes // max(1, len(model.draws) // 16))
+    # Each block works out afresh what depends on a draw's shapes alone, so blocks are large where memory allows.
+    return max(1, BLOCK // nodes // max(1, len(model.draws) // (16 if nodes > 1 else 128)))
 
 
 def _is_integrated_by_row(model: Model, quantity: Quantity) -> bool:
