@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from models.core.methods import Estimator
 from models.core.records import Refusal, Request, not_applicable, quoted
 from models.core.specification import (
     AnyFamily,
-    Estimator,
     FitSpec,
     InformationCriterion,
     IntervalCensoring,

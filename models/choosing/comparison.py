@@ -11,9 +11,10 @@ from models.choosing.candidates import ComparisonSpec, Criterion
 from models.choosing.recommendation import recommend, with_rivals
 from models.choosing.validation import cross_validate
 from models.core.arrays import Array, quietly
+from models.core.methods import Estimator
 from models.core.progress import Progress
 from models.core.records import Failure, Note, Number, Record, Refusal, not_applicable
-from models.core.specification import Estimator, Knots, Limits, Shrinkage
+from models.core.specification import Knots, Limits, Shrinkage
 from models.core.table import Table
 from models.diagnostics.goodness_of_fit import own_distances
 from models.estimators.fit import fit

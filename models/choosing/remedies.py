@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from models.core.methods import MaximumLikelihood
 from models.core.progress import unreported
 from models.core.records import Refusal
-from models.core.specification import FitSpec, Limits, MaximumLikelihood
+from models.core.specification import FitSpec, Limits
 from models.diagnostics.goodness_of_fit import GoodnessOfFit, GoodnessOfFitResult
 from models.diagnostics.patterns import CHECK_LEVEL, Pattern, totals
 from models.distributions.counts import COUNTS

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,6 +14,7 @@ Checked = TypeVar("Checked", bound=BaseModel)
 LISTED_ROWS = 100
 _UNION_MEMBER = re.compile(r"int|float|bool|str|(constrained|function)-.*|(literal|list)\[.*")
 
+Positive = Annotated[float, Field(gt=0)]
 Number = float | None
 """A figure that may not exist. NaN and the infinities leave as JSON's null."""
 

@@ -6,9 +6,10 @@ from typing import Annotated, Any, NamedTuple
 from numpy.typing import NDArray
 from pydantic import Field
 
+from models.core.methods import Method
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, Request, not_applicable, quoted
-from models.core.specification import FitSpec, Method
+from models.core.specification import FitSpec
 from models.inference.fitted import Fitted
 from models.inference.results import WithRows
 from models.likelihood.formulas import own_formulas

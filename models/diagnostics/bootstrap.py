@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from models.core.arrays import Array, Mask, blocks
+from models.core.methods import Method
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, not_applicable
-from models.core.specification import FitSpec, Level, Method, Seed
+from models.core.specification import FitSpec, Level, Seed
 from models.diagnostics.analysis import (
     Analysis,
     Answer,

@@ -7,9 +7,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp, softmax
 
 from models.core.arrays import Array
+from models.core.methods import Bayes
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, not_applicable, quoted
-from models.core.specification import Bayes
 from models.estimators.estimate import Estimate, check_linex
 from models.estimators.posterior import Draws, Posterior
 from models.estimators.priors import Prior, given_prior, weak_prior

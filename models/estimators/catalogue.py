@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from models.core.arrays import Array
+from models.core.methods import Estimator
 from models.core.progress import Progress, unreported
 from models.core.records import Refusal
-from models.core.specification import Estimator
 from models.distributions.family import Family
 from models.estimators.bayes import bayes, check_bayes
 from models.estimators.estimate import Estimate

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from models.core.arrays import Array, Integers
+from models.core.methods import NormalPrior
 from models.core.records import Refusal, listing, quoted
-from models.core.specification import NormalPrior
 from models.likelihood.problem import Problem
 from models.numerics.special import LOG_ROOT_2PI
 from models.optimise.starts import least_squares, mean_shape_offsets

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from models.core.arrays import BLOCK, Array, Rows, blocks, spaced_rows
+from models.core.methods import Robust
 from models.core.progress import Progress
 from models.core.records import Note, Refusal, in_rows, not_applicable, row_notes
-from models.core.specification import Robust
 from models.distributions.family import Family
 from models.distributions.quantiles import normal_log_odds, normal_score, quantiles_between
 from models.estimators.estimate import Estimate

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from models.core.arrays import Array
+from models.core.methods import MaximumLikelihood, TwoStage
 from models.core.progress import Progress, unreported
 from models.core.records import Note, Refusal, not_applicable
-from models.core.specification import MaximumLikelihood, TwoStage
 from models.distributions.catalogue import FAMILIES
 from models.estimators.estimate import Estimate, check_linex
 from models.estimators.maximum_likelihood import maximum_likelihood

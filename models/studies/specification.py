@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from models.core.arrays import Array
-from models.core.records import Note, Number, Record, Request
-from models.core.specification import AnyFamily, Estimator, Level, MaximumLikelihood, Positive, Probability, Seed
+from models.core.methods import Estimator, MaximumLikelihood
+from models.core.records import Note, Number, Positive, Record, Request
+from models.core.specification import AnyFamily, Level, Probability, Seed
 
 Moderate = Annotated[float, Field(ge=-1e12, le=1e12)]
 

@@ -9,9 +9,10 @@ from itertools import product
 import numpy as np
 
 from models.core.arrays import Array, Integers, blocks, quietly
+from models.core.methods import Estimator
 from models.core.progress import Progress
 from models.core.records import Note, Record, Refusal, listing, not_applicable, quoted
-from models.core.specification import Estimator, FitSpec, Limits, OneSidedCensoring
+from models.core.specification import FitSpec, Limits, OneSidedCensoring
 from models.core.table import Table
 from models.distributions.catalogue import family_named
 from models.distributions.defined import Defined

@@ -7,8 +7,9 @@ import pytest
 
 from benchmarks.local import RIGHT, analyse, problem_of
 from models.choosing.candidates import ComparisonSpec
+from models.core.methods import GammaPrior, NormalPrior
 from models.core.records import Refusal, validated
-from models.core.specification import FitSpec, GammaPrior, Limits, NormalPrior, Rounding, SelectionRule, Truncation
+from models.core.specification import FitSpec, Limits, Rounding, SelectionRule, Truncation
 from models.core.table import Categorical
 from models.diagnostics import bootstrap, influence
 from models.diagnostics.analysis import failure_notes
