@@ -55,7 +55,7 @@ class BatchKind(FittingKind[BatchRequest]):
 
     @cached_property
     def formulas(self) -> Formulas:
-        spec = FitSpec(**{name: getattr(self.spec, name) for name in FitSpec.model_fields})
+        spec = FitSpec.within(self.spec)
         return batch_formulas(spec, self.request.by, list(self.dataset.types), self.loader.settings.limits)
 
     @cached_property

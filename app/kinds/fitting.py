@@ -118,7 +118,7 @@ class FitKind(FittingKind[FitRequest]):
 
     @cached_property
     def formulas(self) -> Formulas:
-        return self.read_formulas(FitSpec(**self.spec.without_data()))
+        return self.read_formulas(FitSpec.within(self.spec))
 
     def check(self) -> None:
         self.check_columns(self.formulas)

@@ -85,7 +85,7 @@ def upload_field_of(refusal: Refusal) -> str:
 
 def input_names(spec: Mapping[str, Any], columns: Iterable[str]) -> list[str]:
     """The columns that a new row may need."""
-    own = FitSpec(**{name: value for name, value in spec.items() if name != "dataset_id"})
+    own = FitSpec.within(spec)
     formulas = own_formulas(own)
     names = [name for side in formulas.sides for name in side.columns]
     if "?" in names:  # It stands for a dot.

@@ -17,10 +17,7 @@ class SelectionSpec(SelectionRule, FitSpec):
     """The formula holds every candidate term."""
 
     def parts(self) -> tuple[FitSpec, SelectionRule]:
-        own = dict(self)
-        return FitSpec(**{name: own[name] for name in FitSpec.model_fields}), SelectionRule(
-            **{name: own[name] for name in SelectionRule.model_fields}
-        )
+        return FitSpec.within(self), SelectionRule.within(self)
 
 
 class SelectionResult(Record):

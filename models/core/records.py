@@ -1,9 +1,9 @@
 """What every part of the statistics reports with: records, notes and refusals."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -26,6 +26,11 @@ class Record(BaseModel):
 class Request(Record):
     # Any limit on text makes pydantic refuse half a surrogate pair, which JSON can spell and UTF-8 cannot.
     model_config = ConfigDict(allow_inf_nan=False, str_max_length=10**6)
+
+    @classmethod
+    def within(cls, wider: Mapping[str, Any] | BaseModel) -> Self:
+        """The part of a wider request that is of this kind."""
+        return cls(**{name: value for name, value in dict(wider).items() if name in cls.model_fields})
 
 
 class Note(Record):
