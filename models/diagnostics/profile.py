@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from models.core.arrays import Array, Integers
+from models.core.arrays import Array
 from models.core.progress import Progress
 from models.core.records import Note, Number, Record, Refusal, listing
 from models.core.specification import FitSpec, Level
@@ -19,9 +19,9 @@ from models.diagnostics.analysis import (
     require_true_likelihood,
 )
 from models.inference.dispersion import dispersion_of
+from models.inference.estimands import LinearForms
 from models.inference.fitted import Fitted
-from models.likelihood.likelihood import Likelihood
-from models.numerics.newton import Evaluation
+from models.inference.profile import Spring
 from models.optimise.refits import batches
 
 _MOST_ROUNDS = 30
@@ -217,40 +217,14 @@ class _Walk:
         return [Note(code="open_interval", message=f"{which}: the likelihood levels off above the cutoff.")]
 
 
-@dataclass(frozen=True)
-class _Pinned:
-    """The likelihood with one coefficient of each member on a stiff spring.
-
-    Wherever the spring comes to rest is an exact point of the profile, and its pull is the slope there.
-    """
-
-    likelihood: Likelihood
-    contrasts: Array
-    """[member, whitened coefficient]: the linear function that gives each member's pinned coefficient."""
-    targets: Array
-    stiffness: Array
-
-    @property
-    def size(self) -> float:
-        return self.likelihood.size
-
-    def __call__(self, coefficients: Array, members: Integers) -> Evaluation:
-        value, gradient, information = self.likelihood(coefficients)
-        contrasts, stiffness = self.contrasts[members], self.stiffness[members]
-        stretch = np.vecdot(coefficients, contrasts) - self.targets[members]
-        return Evaluation(
-            value - stiffness * stretch**2 / 2,
-            gradient - (stiffness * stretch)[:, None] * contrasts,
-            information + stiffness[:, None, None] * contrasts[:, :, None] * contrasts[:, None],
-        )
-
-
 def _advance(fitted: Fitted, walks: list[_Walk], top: float) -> None:
     """Add a point to each walk, with one batch of refits. `top` is the maximum log-likelihood of log y."""
-    contrasts = np.array([walk.side * fitted.problem.transform[walk.index] for walk in walks])
+    forms = np.vstack([walk.side * np.eye(1, fitted.likelihood.width, walk.index) for walk in walks])
+    transform, each = fitted.problem.transform, np.arange(len(walks))
+    contrasts = forms @ transform
     aims, origins = np.array([walk.aim for walk in walks]), contrasts @ fitted.coefficients
     stiffness = _STIFFNESS / np.array([walk.scale for walk in walks]) ** 2
-    pinned = _Pinned(fitted.likelihood, contrasts, origins + aims, stiffness)
+    pinned = Spring(fitted.likelihood, LinearForms(forms), transform, each, 0 * each, origins + aims, stiffness)
     starts = np.array([walk.start(aim) for walk, aim in zip(walks, aims, strict=True)])
     found = fitted.refitter.climb(pinned, starts, precision=_PRECISION).coefficients
     distances = np.vecdot(found, contrasts) - origins

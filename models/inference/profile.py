@@ -87,13 +87,15 @@ class Ends(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Spring:
+class Spring:
     """An objective with an estimand on a spring. Wherever that comes to rest is an exact point of the profile."""
 
     objective: Objective
     estimands: Differentiable
     transform: Array
-    walks: Walks
+    which: Integers
+    members: Integers
+    """Each spring's estimand, and its member of the objective."""
     targets: Array
     stiffness: Array
 
@@ -103,8 +105,8 @@ class _Spring:
 
     def parts(self, coefficients: Array, some: Integers) -> tuple[Evaluation, Array, Array]:
         """The evaluation, and the estimands with their gradients."""
-        value, gradient, information = self.objective(coefficients, self.walks.members[some])
-        estimand, slopes, bends = self.estimands.each(coefficients @ self.transform.T, self.walks.which[some])
+        value, gradient, information = self.objective(coefficients, self.members[some])
+        estimand, slopes, bends = self.estimands.each(coefficients @ self.transform.T, self.which[some])
         slopes, stiffness, stretch = slopes @ self.transform, self.stiffness[some], estimand - self.targets[some]
         pull = stiffness * stretch
         information = information + stiffness[:, None, None] * slopes[:, :, None] * slopes[:, None]
@@ -139,9 +141,9 @@ class Profiler:
         longest = np.abs(moves / self.refitter.units).max(axis=1, keepdims=True)
         return np.asarray(points + moves * (_LONGEST_MOVE / np.maximum(longest, _LONGEST_MOVE)))
 
-    def _hold(self, spring: _Spring, starts: Array, estimates: Array) -> Held:
+    def _hold(self, spring: Spring, goals: Array, starts: Array, estimates: Array) -> Held:
         """Where r* has no value, as when the held fit runs to a limit, the correction is NaN."""
-        (points, stops), members = self.refitter.approach(spring, starts), spring.walks.members
+        (points, stops), members = self.refitter.approach(spring, starts), spring.members
         reached = np.isfinite(points).all(axis=1)
         points[~reached] = self.fits[members[~reached]]
         (value, _, information), estimand, gradient = spring.parts(points, np.arange(len(points)))
@@ -149,7 +151,7 @@ class Profiler:
         loss = self.tops[members] - value - spring.stiffness * stretch**2 / 2
         score = np.sign(estimand - estimates) * np.sqrt(2 * np.maximum(loss, 0))
         # A climb that was cut short shows only that its point is at least this high.
-        score[(stops > Stop.LEVELLED) & (np.abs(score) > np.abs(spring.walks.goals))] = np.nan
+        score[(stops > Stop.LEVELLED) & (np.abs(score) > np.abs(goals))] = np.nan
         correction = np.where(np.abs(score) <= _SINGULAR_ROOT, 0, np.nan)
         if self.correction and len(own := np.flatnonzero((stops == Stop.CONVERGED) & (np.abs(score) > _SINGULAR_ROOT))):
             modified = self.correction(points[own], members[own], score[own], gradient[own], information[own])
@@ -163,8 +165,12 @@ class Profiler:
         )
 
     def _pinned(self, estimands: Differentiable, walks: Walks, aims: Array, estimates: Array) -> Held:
-        spring = _Spring(self.objective, estimands, self.transform, walks, aims, _PINNED / walks.scales**2)
-        return self._hold(spring, self._moved(walks.starts, walks.tangents, aims - walks.origins), estimates)
+        spring = Spring(
+            self.objective, estimands, self.transform, walks.which, walks.members, aims, _PINNED / walks.scales**2
+        )
+        return self._hold(
+            spring, walks.goals, self._moved(walks.starts, walks.tangents, aims - walks.origins), estimates
+        )
 
     def _mended(self, held: Held, estimands: Differentiable, walks: Walks, estimates: Array, shifts: Array) -> Held:
         """With a correction wherever there is a score: the stand-in's, or that near the maximum if it is wider.
@@ -223,11 +229,10 @@ class Profiler:
         for number in range(_MOST_ROUNDS):
             some, before = walks.take(going), Held(*(part[going] for part in last))
             stiffness = _STIFFNESS / spreads[going] ** 2
-            spring = _Spring(
-                self.objective, estimands, self.transform, some, aims[going] + falls[going] / stiffness, stiffness
-            )
+            targets = aims[going] + falls[going] / stiffness
+            spring = Spring(self.objective, estimands, self.transform, some.which, some.members, targets, stiffness)
             starts = self._moved(before.coefficients, before.tangent, aims[going] - before.estimand)
-            held, own_shifts = self._hold(spring, starts, estimates[going]), shifts[going]
+            held, own_shifts = self._hold(spring, some.goals, starts, estimates[going]), shifts[going]
             held, shifts[going] = self._mended(held, estimands, some, estimates[going], own_shifts), own_shifts
             lost, is_singular = np.isnan(held.score), np.abs(held.score) <= _SINGULAR_ROOT
             held.correction[is_singular] = before.correction[is_singular]

@@ -5,7 +5,9 @@ import pytest
 from scipy import optimize, stats
 
 from benchmarks.local import RIGHT, analyse
-from models.diagnostics.profile import _advance, _Pinned, _Point, _Walk
+from models.diagnostics.profile import _advance, _Point, _Walk
+from models.inference.estimands import LinearForms
+from models.inference.profile import Spring
 from tests.statistics.derivatives import differences
 from tests.statistics.entry_points import fitted_of
 from tests.statistics.oracles import design, least_squares
@@ -106,7 +108,9 @@ def test_the_spring_takes_half_its_stiffness_times_the_squared_stretch_with_exac
     own, rng, members = fitted_of(columns), np.random.default_rng(0), np.array([2, 0])
     contrasts, targets, stiffness = rng.normal(size=(3, 3)), rng.normal(size=3), np.array([30.0, 50, 70])
     pinned, points = (
-        _Pinned(own.likelihood, contrasts, targets, stiffness),
+        Spring(
+            own.likelihood, LinearForms(contrasts), np.eye(3), np.arange(3), np.zeros(3, dtype=int), targets, stiffness
+        ),
         own.coefficients + rng.normal(0, 0.1, (2, 3)),
     )
     value, gradient, information = pinned(points, members)
