@@ -8,6 +8,7 @@ from models.core.records import Refusal
 from models.core.specification import Limits
 from models.core.table import Table
 from models.diagnostics.likelihood_ratio import likelihood_ratio
+from models.estimators.stepwise import reselect
 from models.inference.fitted import Fitted
 from models.inference.resampling import held_out_weights, resampled_weights
 from models.likelihood.formulas import read_formulas
@@ -258,3 +259,20 @@ def test_a_folds_coefficients_owe_nothing_to_the_responses_that_it_holds_out(col
     )
     one, other = (_trained(own, (frequency * (1 - rows["alone"]))[None])[0][1] for own in fits)
     assert one == pytest.approx(other, abs=1e-3)
+
+
+@pytest.mark.parametrize(("copies", "has_distances"), [(1, True), (10**6, False)])
+def test_a_comparison_says_why_huge_censored_frequencies_have_no_distances(columns, copies, has_distances):
+    counted = columns | {"count": columns["count"] * copies}
+    result = compared(counted, families=["weibull"], weights=FREQUENCY, censoring=RIGHT)
+    assert np.isfinite(result.ranking[0].ks) == has_distances
+    assert ("no_distances" in codes(result.notes)) != has_distances
+
+
+def test_a_resample_without_the_reference_level_is_not_selected_from(columns):
+    table = columns | {"y": columns["y"] * np.exp(3.0 * columns["g"].codes)}
+    own = Fitted.of(problem_of(table, **DEFAULTS | {"formula": "y ~ g"}), selected(table, formula="y ~ g")[1].model)
+    whole, partial = reselect(own, np.array([np.ones(120), columns["g"].codes > 0]), chosen := [])
+    assert whole == pytest.approx(own.model.estimate, abs=1e-6)
+    assert np.isnan(partial).all()
+    assert chosen == [["g"]]

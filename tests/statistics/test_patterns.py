@@ -118,3 +118,9 @@ def test_one_wild_mean_does_not_excuse_a_total():
 def test_three_counted_rows_that_a_bend_explains_exactly_are_a_pattern():
     columns = {"y": np.array([1.0, 3, 2]), "x": np.arange(3.0), "count": np.full(3, 20.0)}
     assert level_pattern(fitted_of(columns, weights=FREQUENCY).thinned(100))[1:] == pytest.approx((0, 1))
+
+
+def test_a_formula_with_no_intercept_is_tested_beyond_a_constant_too():
+    logs, u = 1 + 0.5 * X + 0.5 * NOISE, stats.norm.ppf((stats.rankdata(X) - 0.5) / 300)
+    share = f_test(design(X), design(X, u, u**2, u**3), logs)[1]
+    assert level_pattern(lognormal(logs, "y ~ 0 + x"))[2] == pytest.approx(share)

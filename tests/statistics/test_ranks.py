@@ -57,3 +57,14 @@ def test_a_study_gives_each_the_same_samples_and_their_intervals_cover():
 def test_what_they_cannot_take_is_refused_by_name(options, words):
     with pytest.raises(Refusal, match=words):
         fit_of({"y": Y, "x": np.sin(RANKS)}, **{"formula": "y ~ 1", "estimator": ESTIMATORS["spacings"]} | options)
+
+
+def test_a_tied_value_has_one_spacing_and_the_density_of_its_other_copies():
+    copies = np.resize([1.0, 3, 2], 30)
+
+    def loss(logs):
+        law = stats.weibull_min(np.exp(logs[1]), scale=np.exp(logs[0]))
+        return LOSSES["spacings"](law.cdf(Y)) - (copies - 1) @ law.logpdf(Y)
+
+    found = fit_of({"y": Y, "count": copies}, formula="y ~ 1", weights=FREQUENCY, estimator=ESTIMATORS["spacings"])
+    assert estimates(found) == pytest.approx(optimize.minimize(loss, [1, 0.5], tol=1e-8).x, abs=1e-5)

@@ -131,3 +131,8 @@ def test_a_shape_at_its_limit_is_a_boundary_under_a_penalty_too():
     for kind in ("lasso", "ridge"):
         own = fit_of(even, formula="k ~ x + z", family="negative_binomial", penalty={"type": kind, "strength": 0.01})
         assert (own.result.outcome, "shape" in note(own.result.notes, "boundary").message) == ("boundary", True)
+
+
+def test_a_ridge_stores_the_precisions_of_its_standardised_slopes():
+    model = fit_of(D, formula="k ~ x + t", family="poisson", penalty={"type": "ridge", "strength": 0.2}).model
+    assert model.precisions == pytest.approx(0.2 * len(D["k"]) * np.array([0, np.var(D["x"]), np.var(D["t"])]))

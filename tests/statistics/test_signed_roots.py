@@ -213,3 +213,13 @@ def test_without_its_rows_a_truncated_fit_at_its_limit_has_about_the_same_lower_
         for near in (None, lambda: own.neighbourhood)
     )
     assert stored == pytest.approx(exact, abs=1.7)
+
+
+def test_a_shape_that_runs_away_has_the_p_value_of_its_likelihood_ratio():
+    """A Burr's log tail is 0 at the log-logistic, and infinite at the Weibull. The root is read as least squares'."""
+    y = stats.weibull_min.ppf((np.arange(150) + 0.5) / 150, 2) ** 0.5 * np.linspace(1.02, 0.98, 150)
+    near, limit = (law.logpdf(y, *law.fit(y, floc=0)).sum() for law in (stats.fisk, stats.weibull_min))
+    result = fit_of({"y": y}, formula="y ~ 1", family="burr", **DEFAULT).result
+    root = np.sqrt(148 * np.expm1(2 * (limit - near) / 150))
+    assert result.outcome == "boundary"
+    assert result.coefficients[-1].p_value == pytest.approx(2 * stats.t.sf(root, 148), rel=0.05)
