@@ -20,7 +20,7 @@ from models.likelihood.formulas import Formulas
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
 from models.likelihood.problem import Problem, too_few_rows
-from models.numerics.jets import variables
+from models.numerics.jets import dense, variables
 from models.numerics.newton import ALONE, Evaluation, Objective
 from models.numerics.special import exp
 from models.optimise.maximum import Maximum
@@ -89,12 +89,8 @@ class _Squares:
         gaps = exp(own.family.law(logs, variables(own.predictors(coefficients))).log_cdf) - self.targets
         total = (gaps * gaps).map(lambda part: part @ (-6 * self.sample.weights))
         forms = level_forms(own)
-        slopes, bends = np.zeros((len(coefficients), len(forms))), np.zeros((len(coefficients), len(forms), len(forms)))
-        for i, slope in total.first.items():
-            slopes[:, i] = slope
-        for (i, j), curvature in total.second.items():
-            bends[:, i, j] = bends[:, j, i] = -curvature
-        return Evaluation(total.value, slopes @ forms, forms.T @ bends @ forms)
+        slopes, bends = dense(total, len(forms))
+        return Evaluation(total.value, slopes @ forms, -forms.T @ bends @ forms)
 
 
 def refusal_of(formulas: Formulas, method: str) -> str | None:

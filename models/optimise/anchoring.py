@@ -13,7 +13,7 @@ from models.distributions.family import ZERO
 from models.distributions.tracking import TrackedQuantiles
 from models.likelihood.likelihood import Likelihood
 from models.likelihood.observations import Observations
-from models.numerics.jets import Jet, constants, variables
+from models.numerics.jets import Jet, constants, dense, variables
 from models.numerics.newton import Evaluation, Objective
 from models.optimise.starts import mean_shape_offsets
 
@@ -98,10 +98,7 @@ class Anchored:
         value, gradient, information = self.objective(plain, members)
         farthest = np.abs([change.value for change in changes]) / self.farthest
         value[farthest.max(axis=0) > 1] = np.nan
-        bend = np.zeros((len(plain), len(changes), len(changes)))
-        for pull, change in zip(self.intercepts @ gradient.T, changes, strict=True):
-            for (i, j), curvature in change.second.items():
-                bend[:, j, i] = bend[:, i, j] = bend[:, i, j] + pull * curvature
+        bend = np.einsum("mc,cmij->mij", gradient @ self.intercepts.T, [dense(own, len(changes))[1] for own in changes])
         information = jacobian.mT @ information @ jacobian - self.to_levels.T @ bend @ self.to_levels
         return Evaluation(value, np.vecmat(gradient, jacobian), information)
 
