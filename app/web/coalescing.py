@@ -20,6 +20,8 @@ class Coalescer:
 
     async def predict(self, key: Hashable, row: Row, predict: Predict) -> Predicted:
         """Requests with the same `key` must differ in their rows' values alone."""
+        # A column's numbers are read more warily than its text, since 1.1 may have been the code 1.10.
+        key = key, frozenset(name for name, cell in row.items() if isinstance(cell, str))
         loop = asyncio.get_running_loop()
         if key not in self._waiting:
             loop.call_soon(self._serve, key, predict)

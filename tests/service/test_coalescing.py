@@ -15,7 +15,7 @@ def served(*requests):
 
     def predict(rows):
         sizes.append(len(rows))
-        if -1 in (values := [row["x"] for row in rows]):
+        if -1 in (values := [float(row["x"]) for row in rows]):
             raise Refusal("invalid_value", "")
         return Predicted(2.0 * np.array([[values]]), [Note(code="zero", message="")] * (0 in values))
 
@@ -34,3 +34,7 @@ def test_requests_with_one_key_share_a_call_and_each_gets_its_own_row():
 def test_a_note_or_a_refusal_stays_with_its_own_request():
     assert served(("a", 1), ("a", 0))[0] == [(2, 0), (0, 1)]
     assert served(("a", -1), ("a", 4))[0] == ["invalid_value", (8, 0)]
+
+
+def test_a_number_is_not_joined_with_anothers_text():
+    assert served(("a", 1), ("a", "2"), ("a", 3)) == ([(2, 0), (4, 0), (6, 0)], [2, 1])
