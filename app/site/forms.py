@@ -12,7 +12,7 @@ from app.kinds.catalogue import KINDS
 from models.core.records import Refusal, quoted
 from models.core.specification import FitSpec
 from models.formula.syntax import Name, label
-from models.likelihood.formulas import outcome_columns, own_formulas
+from models.likelihood.formulas import OTHER_COLUMNS, outcome_columns, own_formulas
 
 READING_OPTIONS = ("sheet", "encoding", "decimal", "date_order", "header_row")
 CELL = "is."
@@ -88,7 +88,7 @@ def input_names(spec: Mapping[str, Any], columns: Iterable[str]) -> list[str]:
     own = FitSpec.within(spec)
     formulas = own_formulas(own)
     names = [name for side in formulas.sides for name in side.columns]
-    if "?" in names:  # It stands for a dot.
+    if OTHER_COLUMNS in names:
         names = [name for name in columns if name not in (*outcome_columns(own), *own.role_columns, *own.bound_columns)]
     return list(dict.fromkeys(names + ([formulas.divisor] if isinstance(formulas.divisor, str) else [])))
 

@@ -176,11 +176,17 @@ def _shape_side(text: str | None) -> Expression:
     return right
 
 
+OTHER_COLUMNS = "\0"
+"""What a dot stands for where the table is not at hand. No column has this name."""
+
+
 def own_formulas(spec: FitSpec) -> Formulas:
     """Those of a fit that was accepted, for asking what kinds of term it has when its table is not at hand."""
     texts = [spec.formula, *spec.shape_formulas.values(), spec.zero or "1", spec.cure or "1"]
     nodes = [node for text in texts for node in parse(text if "~" in text else f"~{text}") if node]
     names = [name for node in nodes for name in columns_in(node)]
     return read_formulas(
-        spec, [*names, *spec.role_columns, *spec.bound_columns, *spec.complete_in, "?"], Limits(max_coefficients=10**6)
+        spec,
+        [*names, *spec.role_columns, *spec.bound_columns, *spec.complete_in, OTHER_COLUMNS],
+        Limits(max_coefficients=10**6),
     )

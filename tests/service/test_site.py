@@ -5,8 +5,10 @@ import shlex
 
 import numpy as np
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
+from app.site.forms import input_names
 from tests.conftest import ROOT
 from tests.service.conftest import KEY
 
@@ -112,3 +114,8 @@ def test_a_job_that_waits_shows_progress_and_can_be_cancelled(start, page):
     expect(page.get_by_label("Formula")).to_have_value("y ~ 1")
     assert "its status is cancelled" in service.http.get(f"/pages/models/{job['id']}/predictions").text
     assert service.http.get(f"/pages/tables/{job['spec']['dataset_id']}?like=../families").status_code == 404
+
+
+@pytest.mark.parametrize(("formula", "asked"), [("y ~ `?`", ["?"]), ("y ~ .", ["?", "x"])])
+def test_a_prediction_asks_for_the_formulas_columns_whatever_their_names(formula, asked):
+    assert input_names({"formula": formula, "family": "gamma", "dataset_id": "d"}, ["y", "?", "x"]) == asked
