@@ -11,6 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from models.core.specification import FitSpec
+from models.estimators.catalogue import procedure_of
+from models.likelihood.formulas import own_formulas
 from tests.conftest import ROOT
 
 SKEWFIT = [sys.executable, "-m", "app"]
@@ -175,3 +178,12 @@ def test_a_command_takes_a_definition_and_writes_its_table(run, tmp_path):
     run(*SKEWFIT, "fit", ENGEL[0], "food ~ 1", "--family", "own.json", "--table", "own.md")
     assert f"| scale | {pd.read_csv(ROOT / ENGEL[0])['food'].mean():.1f} |" in (tmp_path / "own.md").read_text()
     assert "Its cdf is 1 - (1 + z)^-shape" in run(*SKEWFIT, "families", "Pareto")
+
+
+def test_every_fit_that_the_manual_shows_as_json_is_a_sound_request():
+    texts = (page.read_text() for page in ROOT.glob("docs/*.md"))
+    shown = [json.loads(line) for text in texts for line in re.findall(r'^\{.*"formula".*\}$', text, re.M)]
+    assert len(shown) > 5
+    for request in shown:
+        formulas = own_formulas(FitSpec(**{name: own for name, own in request.items() if name != "dataset_id"}))
+        procedure_of(formulas).check(formulas)
