@@ -19,11 +19,9 @@ from models.likelihood.likelihood import Likelihood
 from models.likelihood.problem import Problem
 from models.numerics.newton import Evaluation, Objective, Penalised, Penalty, Stop
 from models.numerics.special import LOG_2
-from models.optimise.anchoring import anchor
-from models.optimise.climbs import NEUTRAL_SHAPE, Climbs
+from models.optimise.climbs import ordinary_point
 from models.optimise.maximum import is_runaway
 from models.optimise.refits import Refitter
-from models.optimise.starts import least_squares_and_units
 
 _FROZEN, _TETHERED = 1e8, 1e-5
 """Precisions that hold a runaway coefficient at its limit: firmly, or only so that Newton's method can end."""
@@ -123,7 +121,8 @@ class Neighbourhood:
         try:
             found[:, self.free] = np.linalg.inv(np.linalg.cholesky(information, upper=True))
         except np.linalg.LinAlgError:
-            return found + np.nan
+            # On a ridge only the search's own coefficients keep enough digits.
+            return self.covariance_factor[None] if len(self.fits) == 1 and self.free.all() else found + np.nan
         return found
 
     @cached_property
@@ -255,12 +254,7 @@ class Neighbourhood:
 
     @cached_property
     def _ordinary_point(self) -> Array:
-        """Coefficients that suit the rows and run to no limit."""
-        likelihood, intercepts = self.sample, self.problem.intercepts
-        regression, units = least_squares_and_units(likelihood, self.problem.likelihood)
-        climbs = Climbs(intercepts, units, anchor(likelihood.observations), regression)
-        start = climbs.starts(likelihood, np.full((1, len(likelihood.family.shapes)), NEUTRAL_SHAPE))
-        return np.asarray(climbs.anchored(likelihood, 1).plain(start, np.arange(1))[0][0])
+        return ordinary_point(self.sample, self.problem.likelihood, self.problem.intercepts)
 
     def walks_inward(self, estimands: Differentiable, which: Integers, depths: Array) -> Walks:
         """For estimands that run away: from an ordinary point, to these depths on the side that faces it."""

@@ -5,13 +5,13 @@ from itertools import product
 
 import numpy as np
 
-from models.core.arrays import Array, Mask
+from models.core.arrays import Array, Integers, Mask
 from models.distributions.family import Family
 from models.likelihood.likelihood import Likelihood
-from models.numerics.newton import Objective, Optima, Penalised, Penalty, Stop, maximise
-from models.optimise.anchoring import RIDGE_LEVEL, Anchored, compressed
+from models.numerics.newton import ALONE, Objective, Optima, Penalised, Penalty, Stop, maximise
+from models.optimise.anchoring import RIDGE_LEVEL, Anchored, anchor, compressed
 from models.optimise.spikes import is_spiked
-from models.optimise.starts import LeastSquares, assemble, with_spread
+from models.optimise.starts import LeastSquares, assemble, least_squares_and_units, with_spread
 
 NEUTRAL_SHAPE = 0.3
 """On the link: near zero but not on it, where some families fall back to a simpler one."""
@@ -45,6 +45,8 @@ _CONVERGED_BONUS = 1e-6
 """Breaks a tie in favour of a climb that converged, over one that crept as high."""
 _SAME_TOP = 1e-3
 """Climbs this close in log-likelihood are taken for one, so that copies do not crowd out other tops."""
+_PROBE, _LEAST_FALL = 0.3, 0.2
+"""A step from a top, in standard errors or in units if those are less; and the share of its fall that must be seen."""
 _OVERFLOWED = 700
 """A shape this far out on its link is at a limit, and any top there is rounding error."""
 
@@ -162,7 +164,26 @@ class Climbs:
         plain, jacobian, changes = anchored.plain(optima.coefficients, np.arange(len(points)))
         for change in changes[1:]:
             optima.stop[optima.converged & (np.abs(change.value) > _OVERFLOWED)] = Stop.LEVELLED
+        if centre is None and len(tops := np.flatnonzero(optima.converged)):
+            optima.stop[tops[self._is_flat(anchored, optima, tops)]] = Stop.LEVELLED
         spiked = ~optima.converged
         if spiked.any():
             spiked[spiked] = is_spiked(likelihood, plain[spiked], float(self.regression.spread[0]))
         return Ends(optima, plain, jacobian, spiked)
+
+    def _is_flat(self, anchored: Anchored, optima: Optima, tops: Integers) -> Mask:
+        """Far along a ridge the derivatives are rounding error, and can feign a top. The values then do not fall."""
+        curvatures, axes = np.linalg.eigh(optima.information[tops] * np.outer(self.units, self.units))
+        steps = _PROBE / np.sqrt(np.maximum(curvatures[:, 0], 1))
+        moves = axes[:, :, 0] * steps[:, None] * self.units
+        points = np.concatenate([optima.coefficients[tops] + side * moves for side in (-1, 0, 1)])
+        before, at, after = anchored.likelihood.values(anchored.plain(points, np.tile(tops, 3))[0]).reshape(3, -1)
+        return np.asarray(2 * at - before - after < _LEAST_FALL * curvatures[:, 0] * steps**2)
+
+
+def ordinary_point(sample: Likelihood, likelihood: Likelihood, intercepts: Array) -> Array:
+    """Coefficients that suit a sample of the rows, and run to no limit."""
+    regression, units = least_squares_and_units(sample, likelihood)
+    climbs = Climbs(intercepts, units, anchor(sample.observations), regression)
+    start = climbs.starts(sample, np.full((1, len(sample.family.shapes)), NEUTRAL_SHAPE))
+    return np.asarray(climbs.anchored(sample, 1).plain(start, ALONE)[0][0])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from benchmarks.designs import Design
 from benchmarks.local import RIGHT, problem_of
 from models.core.records import Refusal
 from models.numerics.newton import Optima, Stop
@@ -122,7 +123,7 @@ def test_a_new_stage_takes_the_survivors_a_few_reserves_the_far_starts_and_one_f
     ranked, far = np.split(reserves, [-4])
     assert far.tolist() == list(range(len(narrowed.points) - 4, len(narrowed.points)))
     assert (ranked[0], ranked[-1] < len(narrowed.points) / 3) == (len(narrowed.points) - 5, True)
-    assert survivors[0] == narrowed.ends.optima.value.argmax()
+    assert narrowed.ends.optima.value[survivors[0]] == narrowed.ends.optima.value.max()
     assert len(grown.points) - len(_survivors_on_subsample(narrowed.ends, search._NARROW)) - 5 in range(3, 7)
 
 
@@ -170,3 +171,13 @@ def test_a_top_splits_its_inverse_information_into_held_and_runaway_directions(s
     along = axes.T / units
     assert is_runaway(along @ found.covariance_factor, along @ found.runaway).tolist() == [runs_away, False, False]
     assert np.isfinite(found.runaway).all()
+
+
+@pytest.mark.parametrize("sample", [14, 39])
+def test_rounding_error_far_along_a_ridge_does_not_pass_for_a_top(sample):
+    """The profile rises all the way to alpha = ∞. At e^26 its derivatives say that it has an error of 3."""
+    drawn = Design("hard family", 4101, 0)
+    columns, _, options = drawn.sample(np.random.default_rng([4101, 0, sample]))
+    result = fit_of(columns, family="gamma_loglogistic", intervals="small_sample", **options).result
+    assert result.outcome == "boundary"
+    assert result.coefficients[-1].lower < drawn.shapes[1] < result.coefficients[-1].upper == np.inf
