@@ -13,6 +13,7 @@ from models.likelihood.marginal import NODES, ROUGHNESS, Marginal
 from models.likelihood.problem import Problem
 from models.numerics.newton import ALONE, Objective, Penalised, Penalty, maximise
 from models.optimise.anchoring import RIDGE_LEVEL, Anchored, anchor
+from models.optimise.climbs import ordinary_point
 from models.optimise.maximum import Maximum, classify
 from models.optimise.search import find_maximum
 from models.optimise.spikes import is_spiked
@@ -140,16 +141,26 @@ def _is_spiked(marginal: Marginal, point: Array) -> bool:
 
 
 def _again(problem: Problem, marginal: Marginal, start: Array, top: Maximum | None) -> Maximum | None:
-    """Without the effects the shapes had to imitate them. So they are searched again, beside a draw of the effects."""
-    point, width = start if top is None else top.coefficients, problem.likelihood.width
+    """Without the effects the shapes had to imitate them. So they are searched again, beside a draw of the effects.
+
+    Both searches may lead to a limit that suits those effects alone, so ordinary shapes are then tried too.
+    """
+    point, likelihood = start if top is None else top.coefficients, problem.likelihood
     with suppress(Refusal, np.linalg.LinAlgError):
         modes = marginal.modes(point)
         effects = modes.joint.effects(modes.drawn(np.random.default_rng(0)))
-        plain = find_maximum(problem.likelihood.shifted(shifts_of(problem.groupings, effects)), problem.intercepts)
-        nodes = marginal.nodes
-        other = climbed(problem, marginal, np.append(plain.coefficients, point[width:]))
-        if top and marginal.nodes > nodes:  # Heights compare only at the same nodes.
-            top = climbed(problem, marginal, top.coefficients)
-        if other and (top is None or other.value > top.value + _NODES_SUFFICE):
-            return other
-    return top
+        plain = find_maximum(likelihood.shifted(shifts_of(problem.groupings, effects)), problem.intercepts)
+        top = _higher(problem, marginal, top, np.append(plain.coefficients, point[likelihood.width :]))
+    if top and top.converged:
+        return top
+    ordinary = ordinary_point(likelihood, likelihood, problem.intercepts)
+    return _higher(problem, marginal, top, np.append(ordinary, start[likelihood.width :]))
+
+
+def _higher(problem: Problem, marginal: Marginal, top: Maximum | None, start: Array) -> Maximum | None:
+    """Of a top, and the one that is reached from another start."""
+    nodes = marginal.nodes
+    other = climbed(problem, marginal, start)
+    if top and marginal.nodes > nodes:  # Heights compare only at the same nodes.
+        top = climbed(problem, marginal, top.coefficients)
+    return other if other and (top is None or other.value > top.value + _NODES_SUFFICE) else top

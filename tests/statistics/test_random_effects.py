@@ -347,3 +347,11 @@ def test_a_climb_that_sticks_for_want_of_nodes_reaches_the_top_of_the_exact_inte
 
 def _maxwell_log_survival(x):
     return np.log(special.erfcx(np.sqrt(x)) + 2 * np.sqrt(x / np.pi)) - x
+
+
+def test_shapes_that_ran_to_an_edge_without_the_effects_come_back_to_a_higher_top():
+    """The rows are from this family. At the edge, where both searches end, the marginal likelihood is 1.2 lower."""
+    case = Case("beta_maxwell", 300, True, False, 61, "groups")
+    result = fit(case.problem().asking(intervals="normal")).result
+    assert result.outcome == "converged"
+    assert np.abs(column(result.coefficients, "estimate")[-2:]).max() < 2
