@@ -149,16 +149,16 @@ class SignedRoots(Uncertainty):
         )
 
     def _two_tails(self, estimands: Estimands, which: Integers) -> Array:
-        near, zeros = self._near, np.zeros(len(which))
-        walks, depths = near.walks(estimands, which, zeros), -ndtri(self._own_tails(estimands, which) / 2)
-        for point, depth in zip(*self._outposts, strict=True):
-            if len(some := np.flatnonzero((depths > depth) & (depths < _FARTHEST_NULL))):
-                starts = np.tile(point, (len(some), 1))
-                others = near.walks_from(walks.take(some), estimands, starts, zeros[some])
-                other = np.abs(near.plain.scores_at(estimands, others, zeros[some]))
-                # An interval that reaches the outpost holds all that lies between.
-                other[others.origins * walks.origins[some] < 0] = depth
-                depths[some] = np.fmin(depths[some], np.maximum(other, depth))
+        near, (points, outpost_depths) = self._near, self._outposts
+        depths = -ndtri(self._own_tails(estimands, which) / 2)
+        outposts, some = np.nonzero((depths > outpost_depths[:, None]) & (depths < _FARTHEST_NULL))
+        if len(some):
+            walks = near.walks(estimands, which[some], zeros := np.zeros(len(some)))
+            others = near.walks_from(walks, estimands, points[outposts], zeros)
+            found = np.abs(near.plain.scores_at(estimands, others, zeros))
+            # An interval that reaches the outpost holds all that lies between.
+            found[others.origins * walks.origins < 0] = 0
+            np.fmin.at(depths, some, np.maximum(found, outpost_depths[outposts]))
         return np.asarray(2 * ndtr(-depths))
 
     def _one_tail(self, estimands: Estimands, which: Integers) -> Array:
