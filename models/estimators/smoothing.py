@@ -176,7 +176,7 @@ def smoothed(problem: Problem, objective: Objective, start: Maximum) -> Smoothed
     problem = problem.penalised(precisions)
     optima = maximise(penalised, point[None], units, slight=_SLIGHT, precision=1e-8, roughness=rough)
     if is_top := optima.converged[0] or (optima.reached[0] and (problem.family.one_peak or len(point) > width)):
-        top = classify(optima, 0, units)
+        top = classify(optima, 0, units, len(point) - width)
     elif len(point) == width:
         top = find_maximum(problem.likelihood, problem.intercepts)
     else:

@@ -114,7 +114,7 @@ def _climb(problem: Problem, marginal: Marginal, start: Array) -> tuple[Maximum 
         roughness=ROUGHNESS,
     )
     if optima.converged[0] or (optima.reached[0] and problem.family.one_peak):
-        return classify(optima, 0, units), None
+        return classify(optima, 0, units, len(marginal.entry_units)), None
     intercepts = np.pad(problem.intercepts, ((0, 0), (0, len(marginal.entry_units))))
     anchored = Anchored(problem.likelihood, intercepts, anchor(problem.likelihood.observations), units[0], 1, objective)
     optima = maximise(
@@ -126,7 +126,7 @@ def _climb(problem: Problem, marginal: Marginal, start: Array) -> tuple[Maximum 
         return None, None
     if not optima.reached[0]:
         return None, point
-    top = classify(optima, 0, units)
+    top = classify(optima, 0, units, len(marginal.entry_units))
     factor, runaway = jacobian @ top.covariance_factor, jacobian @ top.runaway
     return replace(top, coefficients=point, covariance_factor=factor, runaway=runaway), None
 

@@ -31,8 +31,11 @@ class Maximum:
         return not self.runaway.shape[1]
 
 
-def classify(optima: Optima, member: int, units: Array) -> Maximum:
-    """Split one member's inverse information into the directions that the data hold and those that run away."""
+def classify(optima: Optima, member: int, units: Array, entries: int = 0) -> Maximum:
+    """Split one member's inverse information into the directions that the data hold and those that run away.
+
+    The last `entries` are those of random effects' factors. A climb can level off among them, but they go nowhere.
+    """
     information = optima.information[member] * np.outer(units, units)
     if optima.converged[member] and is_positive_definite(information[None], _RUNAWAY)[0]:
         covariance_factor = np.linalg.inv(np.linalg.cholesky(information)).T
@@ -40,6 +43,8 @@ def classify(optima: Optima, member: int, units: Array) -> Maximum:
     else:
         curvatures, axes = np.linalg.eigh(information)
         flat = curvatures <= max(_RUNAWAY, curvatures[0])  # The flattest, at least.
+        is_entry = np.sum(axes[len(units) - entries :] ** 2, axis=0) > 0.5
+        curvatures, flat = np.where(is_entry, np.maximum(np.abs(curvatures), _RUNAWAY), curvatures), flat & ~is_entry
         covariance_factor = axes / np.sqrt(np.where(flat, np.clip(curvatures, *_RUNAWAY_CURVATURES), curvatures))
     covariance_factor = covariance_factor * units[:, None]
     value, iterations = float(optima.value[member]), int(optima.iterations[member])
