@@ -12,7 +12,7 @@ from models.core.table import as_categorical
 from models.distributions.mixed import nodes_for
 from models.inference.information import events, fitted_units
 from models.inference.levels import Deviation, LevelEffects, Packed, RandomEffects
-from models.inference.restricted import MOST_DF, Restricted
+from models.inference.restricted import MOST_DF, Restricted, entry_errors, wide_point
 from models.inference.results import Correlation, RandomEffect
 from models.inference.uncertainty import Student, tails
 from models.likelihood.groups import Grouping, factors_of
@@ -47,20 +47,11 @@ class Credibility:
 
     @cached_property
     def _doubts(self) -> Array:
-        """[source, coefficient]: independent errors of the factors' entries."""
-        return np.pad(np.linalg.qr(self.restricted.factor[self._width :].T).R, ((0, 0), (self._width, 0)))
+        return entry_errors(self.restricted, self._width)
 
     @cached_property
     def _wide_point(self) -> Array:
-        """With each covariance at its mean over its own error, which is above zero even where its estimate is not."""
-        point, doubts = self.restricted.point, self._doubts
-        doubts = (
-            doubts
-            * np.minimum(1, 1 / np.abs(doubts[:, self._width :] / self.marginal.entry_units).max(axis=1))[:, None]
-        )
-        each = zip(self.problem.groupings, *map(self._factors, (point, *doubts)), strict=True)
-        triangles = [np.linalg.qr(np.hstack(factors).T).R.T[own.free] for own, *factors in each]
-        return np.concatenate([point[: self._width], *triangles])
+        return wide_point(self.restricted, self.marginal)
 
     @cached_property
     def _wide(self) -> Modes:

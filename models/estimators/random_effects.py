@@ -87,13 +87,14 @@ def _estimate(found: Smoothed, marginal: Marginal) -> Estimate:
     precision = held_entries(marginal).precision
     precision[:width, :width] += problem.transform.T * found.precisions @ problem.transform
     own = restricted(
-        held, precision, top, is_needed=not is_textbook and (held is not marginal or not is_slight(marginal))
+        held,
+        precision,
+        top,
+        problem.likelihood,
+        is_needed=not is_textbook and (held is not marginal or not is_slight(marginal)),
     )
     if found.doubt.size and not is_textbook:
-        doubt = np.linalg.qr(found.doubt.T).R.T
-        own = own._replace(
-            factor=np.hstack([own.factor, doubt]), changes=np.pad(own.changes, ((0, 0), *[(0, doubt.shape[1])] * 2))
-        )
+        own = own.widened(np.linalg.qr(found.doubt.T).R.T)
     credibility = Credibility(problem, modes, held, own)
     intervals = replace(
         _intervals(problem, top, own), held_shape=held_shape, notes=dispersion.notes(is_allowed_for=not is_textbook)

@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from models.core.arrays import Array, Integers
+from models.likelihood.groups import factors_of
+from models.likelihood.likelihood import Likelihood
 from models.likelihood.marginal import ROUGHNESS, Marginal
 from models.numerics.newton import (
     ALONE,
@@ -43,12 +45,26 @@ class Restricted(NamedTuple):
     """Of the covariance of the objective's coefficients. Its columns are the axes."""
     changes: Array
     """[source, axis, axis]: how that covariance moves with each independent error of the spreads."""
+    between: Array | None = None
+    """[axis, direction]. A form's squared length along these, over its own, is the least that 1 / df can be."""
 
     def df(self, forms: Array) -> Array:
         """Of each of [form, axis]."""
-        moves = np.einsum("fi,sij,fj->fs", forms, self.changes, forms, optimize=True)
-        return np.asarray(
-            np.nan_to_num(2 * np.vecdot(forms, forms) ** 2 / np.vecdot(moves, moves), nan=MOST_DF).clip(1, MOST_DF)
+        moves, variances = (
+            np.einsum("fi,sij,fj->fs", forms, self.changes, forms, optimize=True),
+            np.vecdot(forms, forms),
+        )
+        found = 2 * variances**2 / np.vecdot(moves, moves)
+        if self.between is not None:
+            found = np.fmin(found, variances / np.sum((forms @ self.between) ** 2, axis=1))
+        return np.asarray(np.nan_to_num(found, nan=MOST_DF).clip(1, MOST_DF))
+
+    def widened(self, more: Array) -> "Restricted":
+        """With more axes, [coefficient, axis], whose variance is taken as known."""
+        extra = (0, more.shape[1])
+        between = None if self.between is None else np.pad(self.between, (extra, (0, 0)))
+        return Restricted(
+            self.point, np.hstack([self.factor, more]), np.pad(self.changes, ((0, 0), extra, extra)), between
         )
 
 
@@ -105,16 +121,19 @@ def is_slight(marginal: Marginal) -> bool:
     )
 
 
-def restricted(marginal: Marginal, precision: Array, top: Maximum, *, is_needed: bool) -> Restricted:
-    """`precision` is the penalty's. Where the restricted likelihood has no maximum, the fit's own covariance stands."""
+def restricted(marginal: Marginal, precision: Array, top: Maximum, given: Likelihood, *, is_needed: bool) -> Restricted:
+    """`precision` is the penalty's, and `given` the likelihood with the effects known.
+
+    Where the restricted likelihood has no maximum, the fit's own covariance stands.
+    """
     count = top.covariance_factor.shape[1]
     if is_needed and (marginal.likelihood.family.one_peak or top.converged):
         with suppress(np.linalg.LinAlgError):
-            return _restricted(marginal, precision, top)
+            return _restricted(marginal, precision, top, given)
     return Restricted(top.coefficients, top.covariance_factor, np.zeros((0, count, count)))
 
 
-def _restricted(marginal: Marginal, precision: Array, top: Maximum) -> Restricted:
+def _restricted(marginal: Marginal, precision: Array, top: Maximum, given: Likelihood) -> Restricted:
     units, point = marginal.units, top.coefficients
     # What runs away is held where it is.
     held = (top.runaway / units[:, None] / np.linalg.norm(top.runaway / units[:, None], axis=0)) / units[:, None]
@@ -130,11 +149,12 @@ def _restricted(marginal: Marginal, precision: Array, top: Maximum) -> Restricte
     point, information = _climb(Remembered(own), np.where(is_small, errors, point), units)
     assert own.slopes is not None
     factor = np.linalg.inv(np.linalg.cholesky(information)).T
-    given = np.linalg.solve(information[np.ix_(others, others)], np.linalg.inv(factor).T[others])
+    conditional = np.linalg.solve(information[np.ix_(others, others)], np.linalg.inv(factor).T[others])
     sources = np.linalg.qr(factor[spreads].T).R
-    changes = np.tensordot(sources, given.T @ own.slopes @ given, 1)
+    changes = np.tensordot(sources, conditional.T @ own.slopes @ conditional, 1)
     axes = np.linalg.eigh(np.sum(changes @ changes, axis=0)).eigenvectors
-    return Restricted(point, factor @ axes, axes.T @ changes @ axes)
+    found = Restricted(point, factor @ axes, axes.T @ changes @ axes)
+    return _with_correlations(found, marginal, objective.penalty.precision, given)
 
 
 def _climb(objective: Objective, start: Array, units: Array) -> tuple[Array, Array]:
@@ -154,3 +174,44 @@ def _climb(objective: Objective, start: Array, units: Array) -> tuple[Array, Arr
     if not optima.reached[0]:
         raise np.linalg.LinAlgError
     return optima.coefficients[0], optima.information[0]
+
+
+def entry_errors(own: Restricted, width: int) -> Array:
+    """[source, coefficient]: independent errors of the factors' entries, which follow `width` coefficients."""
+    return np.pad(np.linalg.qr(own.factor[width:].T).R, ((0, 0), (width, 0)))
+
+
+def wide_point(own: Restricted, marginal: Marginal) -> Array:
+    """With each covariance at its mean over its own error, which is above zero even where its estimate is not."""
+    errors = entry_errors(own, width := marginal.likelihood.width)[:, width:]
+    errors = errors * np.minimum(1, 1 / np.abs(errors / marginal.entry_units).max(axis=1))[:, None]
+    groupings = marginal.groupings
+    each = zip(groupings, *(factors_of(groupings, entries) for entries in (own.point[width:], *errors)), strict=True)
+    triangles = [np.linalg.qr(np.hstack(factors).T).R.T[grouping.free] for grouping, *factors in each]
+    return np.concatenate([own.point[:width], *triangles])
+
+
+def _with_correlations(own: Restricted, marginal: Marginal, precision: Array, given: Likelihood) -> Restricted:
+    """Few groups often put a correlation at ±1, where one effect seems to be known from another.
+
+    So the coefficients' covariance counts twice what they owe to the fitted covariances, as in Kenward and Roger
+    (1997), and gains what it would at the wide point. Its part between the groups has no more degrees of freedom than
+    they leave.
+    """
+    counts = [each.count for each in marginal.groupings if each.free.sum() > each.width]
+    if not counts:
+        return own
+    width = given.width
+    others = np.setdiff1d(np.arange(width), marginal.spreading)
+    fitted, wide = (
+        np.linalg.inv((marginal.information(point) + precision[:width, :width])[np.ix_(others, others)])
+        for point in (own.point, wide_point(own, marginal))
+    )
+    owed = own.factor[others] @ np.linalg.qr(own.factor[width:].T).Q
+    sizes, axes = np.linalg.eigh(wide - fitted + owed @ owed.T)
+    own = own.widened(np.eye(len(own.point))[:, others] @ (axes * np.sqrt(sizes.clip(0))))
+    sizes, axes = np.linalg.eigh(
+        own.factor[:width].T @ given(own.point[None, :width]).information[0] @ own.factor[:width]
+    )
+    shares = 1 - 1 / np.maximum(sizes, 1)
+    return own._replace(between=axes * np.sqrt(shares / max(min(counts) - shares.sum(), 1)))

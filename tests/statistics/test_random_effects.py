@@ -1,5 +1,7 @@
 """Random effects, against lme4 and glmmTMB (tests/data/shrunk.R), the analysis of variance, and integrals by SciPy."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -33,7 +35,7 @@ from tests.statistics.entry_points import (
     rows_of,
     scored,
 )
-from tests.statistics.oracles import design
+from tests.statistics.oracles import design, least_squares
 from tests.statistics.test_smooths import DEFAULT, D, R
 
 BALANCED = {"formula": "y ~ arm + (1 | g)", "family": "lognormal"} | DEFAULT
@@ -355,3 +357,32 @@ def test_shapes_that_ran_to_an_edge_without_the_effects_come_back_to_a_higher_to
     result = fit(case.problem().asking(intervals="normal")).result
     assert result.outcome == "converged"
     assert np.abs(column(result.coefficients, "estimate")[-2:]).max() < 2
+
+
+def six_groups(seed):
+    """Samples with a random slope, and an arm that has no effect."""
+    rng, g = np.random.default_rng(seed), np.repeat(np.arange(6), 6)
+    while True:
+        x, (levels, slopes) = rng.normal(size=36), rng.normal(0, [[0.6], [0.3]], (2, 6))
+        y = np.exp(levels[g] + slopes[g] * x + rng.normal(0, 0.5, 36))
+        yield {"y": y, "x": x, "g": 1.0 * g, "arm": 1.0 * (g % 2)}
+
+
+def arm_of(columns):
+    own = fit_of(columns, formula="y ~ x + arm + (x | g)", family="lognormal", intervals="small_sample")
+    return own.result.coefficients[2]
+
+
+def test_with_a_random_slope_and_six_groups_an_interval_between_them_still_covers():
+    """Half these fits put the correlation at ±1. On Satterthwaite's rule alone, 8 of the 40 intervals miss."""
+    assert 36 <= sum(own.lower < 0 < own.upper for own in map(arm_of, islice(six_groups(1), 40))) < 40
+
+
+def test_a_climb_that_levels_off_among_the_deviations_lets_no_coefficient_run_away():
+    """The intercepts' deviation is nearly 0, so the error is about that of least squares with six slopes."""
+    columns = next(islice(six_groups(5), 139, None))
+    x = design(columns["arm"], *(columns["x"] * (columns["g"] == k) for k in range(6)))
+    _, squares, inverse = least_squares(x, np.log(columns["y"]))
+    arm = arm_of(columns)
+    assert arm.lower < arm.estimate < arm.upper
+    assert arm.se == pytest.approx(np.sqrt(squares / 28 * inverse[1, 1]), rel=0.3)
