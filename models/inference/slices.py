@@ -26,7 +26,8 @@ from models.optimise.starts import least_squares_and_units
 _MOST_ROWS, _MOST_COEFFICIENTS = 3000, 60
 """On more rows an edge is no accident, and walks succeed. Each slice stores a square matrix."""
 _STEPS = 30
-_DEEPEST, _MOST_SLICES = 4.0, 8
+_USUAL_DEPTH, _DEEPEST, _ENOUGH_SLICES = 1.96, 4.0, 8
+"""The first is that of a 95% interval. Each slice costs every prediction an evaluation."""
 _NEAR = 3
 """In a slice's standard errors."""
 _ALIKE = 0.3
@@ -150,17 +151,16 @@ def slices_of(problem: Problem, fit: Array, others: Array) -> list[Slice]:
         return []
     integrated = np.nan_to_num(tops.value - log_determinant(tops.information[:, span, span]) / 2, nan=-np.inf)
     falls = np.minimum(likelihood.values(fit[None]) - tops.value, integrated[sound].max() - integrated)
-    depths, kept, rows = np.sqrt(2 * np.maximum(falls, 0)), list[int](), problem.n
-    for k in sound[np.argsort(depths[sound])].tolist():
-        if depths[k] < _DEEPEST and (np.abs(starts[kept] - starts[k])[:, held].max(axis=1) > _ALIKE).all():
-            kept.append(k)
+    depths, rows = np.sqrt(2 * np.maximum(falls, 0)), problem.n
+    levels = starts[:, held & problem.intercepts.any(axis=0)]
+    kept = sound[_worth_keeping(depths[sound], levels[sound])]
     # As least squares would, for the scale's coefficients that were fitted.
     inflation = (
         np.sqrt(rows / (rows - likelihood.scale_design.width)) if len(family.shapes) > len(free_shapes(family)) else 1
     )
     found = []
-    for place, k in enumerate(kept[:_MOST_SLICES]):
-        gaps = np.linalg.norm((starts[kept[:place]] - starts[k])[:, held], axis=1)
+    for place, k in enumerate(kept):
+        gaps = np.linalg.norm(levels[kept[:place]] - levels[k], axis=1)
         sizes, axes = np.linalg.eigh(tops.information[k][np.ix_(~held, ~held)])
         factor = problem.transform @ jacobians[k][:, ~held] @ (axes / np.sqrt(np.abs(sizes))) * inflation
         found.append(
@@ -172,6 +172,21 @@ def slices_of(problem: Problem, fit: Array, others: Array) -> list[Slice]:
             )
         )
     return found
+
+
+def _worth_keeping(depths: Array, shapes: Array) -> list[int]:
+    """From the least deep. Those on either side of each shape's ends come first, and then the likeliest."""
+    distinct: list[int] = []
+    for k in np.argsort(depths).tolist():
+        if (np.abs(shapes[distinct] - shapes[k]).max(axis=1, initial=0) > _ALIKE).all():
+            distinct.append(k)
+    wanted, inner = distinct[:1], [k for k in distinct if depths[k] < _USUAL_DEPTH]
+    for along in (*shapes.T, *-shapes.T) if inner else ():
+        last = max(inner, key=along.__getitem__)
+        wanted += [last, next((k for k in distinct if along[k] > along[last]), last)]
+    likeliest = [k for k in distinct if depths[k] < _DEEPEST and k not in wanted]
+    wanted += likeliest[: max(_ENOUGH_SLICES - len(set(wanted)), 0)]
+    return [k for k in distinct if k in wanted and (inner or depths[k] < _DEEPEST)]
 
 
 def sliced_p_value(slices: list[Slice], forms: LinearForms) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from benchmarks.designs import Design
 from benchmarks.local import formula, regression_data
 from models.diagnostics.likelihood_ratio import likelihood_ratio
 from models.inference.estimands import LinearForms
@@ -83,3 +84,18 @@ def test_a_strong_effect_has_a_small_p_value_though_another_top_is_nearly_as_hig
     test = likelihood_ratio(larger, smaller)
     assert larger.model.profiled.outposts
     assert stats.norm.isf(test.p_value / 2) == pytest.approx(np.sqrt(test.statistic), rel=0.15)
+
+
+def test_the_slices_that_are_kept_reach_past_each_end_of_a_shapes_interval():
+    """The eight likeliest all lie within it, and the highest of them is at 0.8, below the true q."""
+    drawn = Design("hard family", 4101, 13)
+    columns, _, options = drawn.sample(np.random.default_rng([4101, 13, 13]))
+    done = fit_of(columns, family="generalized_gamma", intervals="small_sample", **options)
+    (inside, near), (outside, far) = sorted((own.coefficients[-1], own.depth) for own in done.model.profiled.slices)[
+        -2:
+    ]
+    assert near < 1.96 < far
+    assert done.result.coefficients[-1].upper == pytest.approx(
+        np.interp(1.96, [near, far], [inside, outside]), abs=1e-3
+    )
+    assert inside > drawn.shapes[1]
