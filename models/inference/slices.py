@@ -19,7 +19,7 @@ from models.inference.skovgaard import log_determinant
 from models.inference.uncertainty import Wald
 from models.likelihood.problem import Problem
 from models.numerics.newton import Evaluation, Objective, maximise
-from models.optimise.anchoring import anchor
+from models.optimise.anchoring import Anchored, anchor
 from models.optimise.climbs import Climbs, free_shapes, shape_grid
 from models.optimise.starts import least_squares_and_units
 
@@ -30,6 +30,8 @@ _USUAL_DEPTH, _DEEPEST, _ENOUGH_SLICES = 1.96, 4.0, 8
 """The first is that of a 95% interval. Each slice costs every prediction an evaluation."""
 _NEAR = 3
 """In a slice's standard errors."""
+_FARTHEST_SHIFT = 2
+"""The same. Beyond it the quadratic says nothing."""
 _ALIKE = 0.3
 """On their links. Slices whose held shapes are nearer than this say the same."""
 _LEAST_ERROR = 1e-6
@@ -145,33 +147,45 @@ def slices_of(problem: Problem, fit: Array, others: Array) -> list[Slice]:
     starts = starts[np.abs(starts[:, held]).max(axis=1) < _FARTHEST_SHAPE]
     anchored, span = climbs.anchored(likelihood, len(starts)), likelihood.scale_span
     tops = maximise(_Holding(anchored, held), starts, units, max_iterations=_STEPS, precision=1e-6)
-    points, jacobians, _ = anchored.plain(tops.coefficients, np.arange(len(starts)))
-    is_sound = tops.converged & np.isfinite(points).all(axis=1) & np.isfinite(jacobians).all(axis=(1, 2))
-    if not len(sound := np.flatnonzero(is_sound)):
+    if not len(sound := np.flatnonzero(tops.converged)):
+        return []
+    sizes, axes = np.linalg.eigh(tops.information[sound][:, ~held][:, :, ~held])
+    factors, centres = np.zeros((len(starts), len(fit), sizes.shape[1])), tops.coefficients.copy()
+    factors[np.ix_(sound, ~held)] = axes / np.sqrt(np.abs(sizes))[:, None]
+    centres[sound], factors[sound] = _as_least_squares(problem, anchored, centres[sound], factors[sound])
+    points, jacobians, _ = anchored.plain(centres, np.arange(len(starts)))
+    points, factors = points @ problem.transform.T, problem.transform @ jacobians @ factors
+    if not len(sound := sound[np.isfinite(points[sound, :, None] + factors[sound]).all(axis=(1, 2))]):
         return []
     integrated = np.nan_to_num(tops.value - log_determinant(tops.information[:, span, span]) / 2, nan=-np.inf)
     falls = np.minimum(likelihood.values(fit[None]) - tops.value, integrated[sound].max() - integrated)
-    depths, rows = np.sqrt(2 * np.maximum(falls, 0)), problem.n
+    depths = np.sqrt(2 * np.maximum(falls, 0))
     levels = starts[:, held & problem.intercepts.any(axis=0)]
     kept = sound[_worth_keeping(depths[sound], levels[sound])]
-    # As least squares would, for the scale's coefficients that were fitted.
-    inflation = (
-        np.sqrt(rows / (rows - likelihood.scale_design.width)) if len(family.shapes) > len(free_shapes(family)) else 1
-    )
-    found = []
-    for place, k in enumerate(kept):
-        gaps = np.linalg.norm(levels[kept[:place]] - levels[k], axis=1)
-        sizes, axes = np.linalg.eigh(tops.information[k][np.ix_(~held, ~held)])
-        factor = problem.transform @ jacobians[k][:, ~held] @ (axes / np.sqrt(np.abs(sizes))) * inflation
-        found.append(
-            Slice(
-                depth=depths[k],
-                coefficients=(problem.transform @ points[k]).tolist(),
-                factor=factor.tolist(),
-                inward=int(gaps.argmin()) if place else None,
-            )
+    gaps = np.linalg.norm(levels[kept] - levels[kept, None], axis=2)
+    return [
+        Slice(
+            depth=depths[k],
+            coefficients=points[k].tolist(),
+            factor=factors[k].tolist(),
+            inward=int(gaps[place, :place].argmin()) if place else None,
         )
-    return found
+        for place, k in enumerate(kept)
+    ]
+
+
+def _as_least_squares(problem: Problem, anchored: Anchored, tops: Array, factors: Array) -> tuple[Array, Array]:
+    """The centres and factors of slices whose spread is fitted, allowing for the scale's p coefficients.
+
+    Least squares has errors √(n / (n - p)) times as large, and the middle of its interval for the log spread lies
+    about p + 2 variances above the maximum.
+    """
+    powers, count = [shape.spread_power for shape in problem.family.shapes], problem.likelihood.scale_design.width
+    if len(problem.family.shapes) == len(free_shapes(problem.family)):
+        return tops, factors
+    pulls = (count + 2) * (powers @ anchored.to_levels[1:]) @ factors
+    pulls /= np.maximum(np.linalg.norm(pulls, axis=1, keepdims=True) / _FARTHEST_SHIFT, 1)
+    return tops + np.matvec(factors, pulls), factors * np.sqrt(problem.n / (problem.n - count))
 
 
 def _worth_keeping(depths: Array, shapes: Array) -> list[int]:

@@ -39,7 +39,7 @@ def test_between_two_slices_an_interval_is_that_of_the_quadratic_that_joins_them
     assert sliced.depths_at_zero(np.array([-9.0, -3])) == pytest.approx([9 / 5, 3 / 2])
 
 
-def test_each_slice_is_scipys_maximum_with_the_tail_held():
+def test_each_slice_is_scipys_maximum_with_the_tail_held_moved_as_least_squares_would_be():
     columns = regression_data("loglogistic", 40, 2)
     own, x = fitted_of(columns, family="burr", formula=formula(2)), design(columns["x0"], columns["x1"])
 
@@ -54,11 +54,12 @@ def test_each_slice_is_scipys_maximum_with_the_tail_held():
     for each in found[:3]:
         *free, tail = each.coefficients
         best = optimize.minimize(cost, np.add(free, 0.1), tail)
-        assert free == pytest.approx(best.x, abs=2e-3)
         assert each.depth <= np.sqrt(2 * max(best.fun - least, 0)) + 0.01
         hessian = optimize.approx_fprime(best.x, lambda at: optimize.approx_fprime(at, cost, 1e-5, tail), 1e-4)  # noqa: B023
-        errors = np.sqrt(np.linalg.inv(hessian).diagonal() * 40 / 37)
-        assert np.linalg.norm(each.factor, axis=1) == pytest.approx([*errors, 0], rel=0.01, abs=1e-9)
+        covariance = np.linalg.inv(hessian)
+        assert free[1:] == pytest.approx((best.x - 5 * covariance[3])[1:], abs=2e-3)
+        errors = np.sqrt(covariance.diagonal() * 40 / 37)
+        assert np.linalg.norm(each.factor[1:], axis=1) == pytest.approx([*errors[1:], 0], rel=0.01, abs=1e-9)
 
 
 @pytest.mark.parametrize(("family", "seed"), [("burr", 1), ("exponentiated_weibull", 0), ("generalized_gamma", 1)])
