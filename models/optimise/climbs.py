@@ -39,6 +39,8 @@ _PLACEMENTS = (0.5, 0, 1)
 """The quantiles of the residuals at which a start is tried: the middle first, then each end."""
 _MIDDLE_PREFERENCE = 3
 """In log-likelihood for each row. It is large, so that an end is chosen only if the middle is hopeless."""
+_HOPELESS = 1e4
+"""In log-likelihood for each row. From so low a start a climb chases its farthest rows, and overshoots."""
 _PENALTY = 0.003
 """The precision of a normal prior with a deviation of 18 units, which is felt only on a plateau."""
 _CONVERGED_BONUS = 1e-6
@@ -131,11 +133,20 @@ class Climbs:
     def starts(self, likelihood: Likelihood, shapes: Array, *, scatter: bool = False) -> Array:
         """From [start, shape], anchored points [start, coefficient], each placed where it suits the residuals best.
 
-        A light tail overflows on a far row unless the start is beside that row. With `scatter` the
-        slopes vary too: on few rows, a family with a sharp edge has a maximum for each way to lay that edge.
+        A light tail overflows on a far row unless the start is beside that row, or, if both tails are light, is wide
+        enough for every row. With `scatter` the slopes vary too: on few rows, a family with a sharp edge has a maximum
+        for each way to lay that edge.
         """
+        points, values = self._placed(likelihood, shapes, float(self.regression.spread[0]), scatter)
+        if (is_hopeless := values < -_HOPELESS * likelihood.size).any():
+            wide, heights = self._placed(likelihood, shapes, np.ptp(self.regression.residuals) / 2, scatter)
+            points = np.where((is_hopeless & (heights > -_HOPELESS * likelihood.size))[:, None], wide, points)
+        return points
+
+    def _placed(self, likelihood: Likelihood, shapes: Array, spread: float, scatter: bool) -> tuple[Array, Array]:
+        """Starts with this spread of log y, and their log-likelihoods."""
         family, regression = likelihood.family, self.regression
-        shapes = with_spread(family, shapes, float(regression.spread[0])).copy()
+        shapes = with_spread(family, shapes, spread).copy()
         for column, shape in zip(shapes.T, family.shapes, strict=True):
             column[:] = compressed(column, shape.link.straight_to)
         shifts = np.repeat(np.quantile(regression.residuals, _PLACEMENTS), len(shapes))
@@ -149,8 +160,8 @@ class Climbs:
         plain = self.anchored(likelihood, len(points)).plain(points, np.arange(len(points)))[0]
         values = np.nan_to_num(likelihood.values(plain), nan=-np.inf).reshape(len(_PLACEMENTS), len(shapes))
         values[0] += _MIDDLE_PREFERENCE * likelihood.size
-        by_placement = points.reshape(len(_PLACEMENTS), len(shapes), -1)
-        return np.asarray(by_placement[values.argmax(axis=0), np.arange(len(shapes))])
+        best = values.argmax(axis=0), np.arange(len(shapes))
+        return points.reshape(len(_PLACEMENTS), len(shapes), -1)[best], values[best]
 
     def run(
         self, likelihood: Likelihood, points: Array, steps: int, centre: Array | None = None, level: float = RIDGE_LEVEL

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from benchmarks.convergence import Case
 from benchmarks.designs import Design
 from benchmarks.local import RIGHT, problem_of
 from models.core.records import Refusal
@@ -181,3 +182,17 @@ def test_rounding_error_far_along_a_ridge_does_not_pass_for_a_top(sample):
     result = fit_of(columns, family="gamma_loglogistic", intervals="small_sample", **options).result
     assert result.outcome == "boundary"
     assert result.coefficients[-1].lower < drawn.shapes[1] < result.coefficients[-1].upper == np.inf
+
+
+def test_a_family_with_two_light_tails_finds_its_top_on_rows_that_span_23_powers_of_ten():
+    case = Case("transmuted_birnbaum_saunders", 3000, False, True, 53)
+    columns, problem = case.data(), case.problem()
+    x, y = np.column_stack([np.ones(3000), columns["x"], columns["group"]]), columns["y"]
+
+    def cost(point):
+        law = stats.fatiguelife(np.exp(point[3]), scale=np.exp(x @ point[:3]))
+        return -np.sum(law.logpdf(y) + np.log1p(np.tanh(point[4]) * (1 - 2 * law.cdf(y))))
+
+    best, top = optimize.minimize(cost, [8, -1, -1, 10, -2]), find_maximum(problem.likelihood, problem.intercepts)
+    assert top.converged
+    assert top.value + problem.likelihood.jacobian[0] == pytest.approx(-best.fun, abs=1e-3)
