@@ -85,7 +85,8 @@ def groups(sizes):
             peers = {"GPBoost": partial(gpboost_gamma, columns, list(counts))}
             if len(counts) > 1 and n <= _MOST_ROWS_IN_R:
                 peers["glmmTMB"] = partial(in_r, "glmmTMB", "crossed", columns)
-            race(f"{work}, {n:,} rows", ours, peers, 2, near(0.1 / np.sqrt(n)))
+            # On a million rows GPBoost's slopes are about half a standard error from ours.
+            race(f"{work}, {n:,} rows", ours, peers, 2, near(max(0.1 / np.sqrt(n), 5e-4)))
 
 
 def _many_groups():

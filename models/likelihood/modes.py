@@ -19,7 +19,8 @@ _QUICK, _NOISE = 0.01, 1e-5
 """A squared step below the second that has stopped shrinking is rounding error, as far out on a ridge."""
 _JUMP = 2.4
 """In errors: the best step of a random walk (Gelman, Roberts and Gilks 1996)."""
-_RUN = WIDE_BLOCK // 4
+_DESIGN_CELLS = 25 * WIDE_BLOCK
+"""Rows times coefficients at once."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Joint:
             found = weighted_rows(row_logliks(likelihood.family, observations, jets), observations.weights)
             return found.map(lambda part: np.broadcast_to(part, (1, run.stop - run.start))[0])
 
-        runs = list(blocks(len(likelihood), _RUN))
+        runs = list(blocks(len(likelihood), WIDE_BLOCK))
         found = list(in_parallel(of_run, runs))
         return found[0] if len(runs) == 1 else combined(found, np.concatenate)
 
@@ -145,7 +146,7 @@ class Modes:
         joint, found = self.joint, list[Array]()
         for own, factor in zip(joint.groupings, joint.factors, strict=True):
             sums = np.zeros((own.count, own.width, joint.likelihood.width))
-            for run in blocks(len(own.codes), _RUN * 100 // joint.likelihood.width):
+            for run in blocks(len(own.codes), _DESIGN_CELLS // joint.likelihood.width):
                 some, part = own.take(run), joint.likelihood.some(run)
                 for m, (design, span) in enumerate(zip(part.designs, part.spans, strict=True)):
                     for a, k in enumerate(own.parameters):

@@ -10,14 +10,14 @@ from itertools import product
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
-from models.core.arrays import Array, Integers, in_parallel
+from models.core.arrays import WIDE_BLOCK, Array, Integers, in_parallel
 from models.likelihood.modes import Modes, ordered
 from models.likelihood.rows import row_logliks, weighted_rows
 from models.numerics.jets import constants, variables
 from models.numerics.newton import Evaluation
 
-_CELLS = 65_536
-"""Nodes times rows at once."""
+_CELLS = 2 * WIDE_BLOCK
+"""Nodes times rows in a thread's task."""
 
 
 @cache
