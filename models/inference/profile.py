@@ -227,7 +227,7 @@ class Profiler:
         spreads, losses, going = walks.scales.copy(), zeros.copy(), np.arange(count)
         (low, high), reached = np.full((2, count), np.inf) * [[-1], [1]], walks.starts.copy()
         for number in range(_MOST_ROUNDS):
-            some, before = walks.take(going), Held(*(part[going] for part in last))
+            some, before = walks.take(going), Held._make(part[going] for part in last)
             stiffness = _STIFFNESS / spreads[going] ** 2
             targets = aims[going] + falls[going] / stiffness
             spring = Spring(self.objective, estimands, self.transform, some.which, some.members, targets, stiffness)

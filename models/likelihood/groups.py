@@ -66,9 +66,9 @@ class Grouping:
 
     def totals(self, values: Array) -> Array:
         """By level. Runs are added several times faster than scattered rows."""
-        return (
-            np.bincount(self.codes, values, self.count) if self.starts is None else np.add.reduceat(values, self.starts)
-        )
+        if self.starts is None:
+            return np.asarray(np.bincount(self.codes, values, self.count), dtype=float)
+        return np.asarray(np.add.reduceat(values, self.starts))
 
     def in_order(self) -> Rows:
         """The rows, level by level. SciPy's change of layout is a counting sort."""

@@ -139,7 +139,7 @@ class Climbs:
         """
         points, values = self._placed(likelihood, shapes, float(self.regression.spread[0]), scatter)
         if (is_hopeless := values < -_HOPELESS * likelihood.size).any():
-            wide, heights = self._placed(likelihood, shapes, np.ptp(self.regression.residuals) / 2, scatter)
+            wide, heights = self._placed(likelihood, shapes, float(np.ptp(self.regression.residuals)) / 2, scatter)
             points = np.where((is_hopeless & (heights > -_HOPELESS * likelihood.size))[:, None], wide, points)
         return points
 
